@@ -93,6 +93,8 @@ function environment(folder: string): NodeJS.ProcessEnv {
     PATH: searchPath,
     RIG_FOLDER: folder,
     TMPDIR: join(folder, 't'),
+    // The runner does without tsx's cache, which would outlive it. A file's cache goes with its folder.
+    TSX_DISABLE_CACHE: undefined,
     XDG_STATE_HOME: join(folder, 'state'),
     DOCKER_HOST: `unix://${join(folder, 'docker.sock')}`,
     DOCKER_CONFIG: join(folder, 'docker-client'),
