@@ -136,10 +136,15 @@ test('trouble comes first with its log as text, and the buttons act', async (con
 
 test('a page that loses one of its files on the way loads again', async (context) => {
   const page = await open(context, '');
-  await page.route('**/views/tree.js', (route) => route.abort(), { times: 1 });
+  const overview = page.getByRole('heading', { name: 'Overview' });
+  await overview.waitFor();
+  // The message shows for only a second at each try, so the file stays lost until it has been seen.
+  let lost = true;
+  await page.route('**/views/tree.js', (route) => (lost ? route.abort() : route.continue()));
   await page.reload();
   await page.getByText('The inspector did not load').waitFor();
-  await page.getByRole('heading', { name: 'Overview' }).waitFor();
+  lost = false;
+  await overview.waitFor();
 });
 
 test('after kill -9 the page says so, a recording replays with no agent, and the page reconnects', async (context) => {
