@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { IS_STARTING } from '../../actors/pipelines/status.ts';
-import { signal } from '../fleet/fleet.ts';
+import { signal } from '../support/fleet/fleet.ts';
 import type { TestAgent } from '../support/agent.ts';
 import type { NatsNode } from '../support/rig-nats.ts';
 import { until, within } from '../support/wait.ts';

@@ -1,5 +1,5 @@
-import { applyToFleet, FLEET, signal } from '../fleet/fleet.ts';
-import { unevenStreams } from '../fleet/replicas.ts';
+import { applyToFleet, FLEET, signal } from '../support/fleet/fleet.ts';
+import { unevenStreams } from '../support/fleet/replicas.ts';
 import type { TestAgent } from '../support/agent.ts';
 import { startPipelineAgent } from '../support/pipelines.ts';
 import { startNatsCluster } from '../support/rig.ts';

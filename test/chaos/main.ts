@@ -40,6 +40,6 @@ Object.assign(process.env, {
   CHAOS_FLEET: fleet ? 'yes' : '',
   CI: 'true',
 });
-const file = fileURLToPath(new URL('chaos.test.ts', import.meta.url));
+const file = fileURLToPath(new URL('../engines/chaos/chaos.test.ts', import.meta.url));
 process.argv.splice(2, Infinity, '--timeout', String(600 + kills * 40), file);
 await import('../support/run.ts');

@@ -3,7 +3,7 @@ import { healthMachine } from '../../machines/application/health.ts';
 import { janitorMachine } from '../../machines/application/janitor.ts';
 import { defaultApplicationSettings as settings } from '../../machines/application/settings.ts';
 import { watcherMachine } from '../../machines/application/watcher.ts';
-import { check, container, web } from '../applications/world.ts';
+import { check, container, web } from '../support/applications/world.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
 import { answers, isCalling, sends } from './harness/model.ts';

@@ -1,5 +1,5 @@
 /** Every order in which an application's model can move, with no abstraction: equal scenes alone are merged. */
-import { web } from '../applications/world.ts';
+import { web } from '../support/applications/world.ts';
 import { applicationModel, type Budget, startOf, type World } from './application-model.ts';
 import { type Model, type Scene, storyOf } from './harness/model.ts';
 import { search } from './harness/search.ts';

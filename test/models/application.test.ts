@@ -1,4 +1,4 @@
-import { check, container, web } from '../applications/world.ts';
+import { check, container, web } from '../support/applications/world.ts';
 import { suite } from '../support/suite.ts';
 import { applicationModel, startOf } from './application-model.ts';
 import { cover } from './harness/cover.ts';

@@ -1,7 +1,7 @@
 import { supervisorMachine } from '../../machines/application/supervisor.ts';
 import { pipelineMachine } from '../../machines/pipeline/pipeline.ts';
 import { pipelinesMachine } from '../../machines/pipeline/supervisor.ts';
-import { web } from '../applications/world.ts';
+import { web } from '../support/applications/world.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
 import { answers, charged, isCalling, type Move, type Step, sends, throws } from './harness/model.ts';

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, realpathSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { searchPath } from './rig-programs.ts';
 import { sandboxed, whyNoSandbox } from './rig-sandbox.ts';
 import { cleanUp } from './run-cleanup.ts';
@@ -23,8 +23,8 @@ export interface FileResult {
 
 const noSandbox = whyNoSandbox();
 
-export function needsNetwork(file: string): boolean {
-  return basename(file).includes('.online.');
+function needsNetwork(file: string): boolean {
+  return basename(dirname(resolve(file))) === 'online';
 }
 
 /** Runs one test file in a process and a folder of its own, and in a sandbox where one can be made. */

@@ -1,17 +1,16 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command, InvalidArgumentError } from 'commander';
-import { type FileResult, needsNetwork, runFile } from './run-file.ts';
+import { type FileResult, runFile } from './run-file.ts';
 import type { Outcome } from './run-report.ts';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 
 const command = new Command('npm run test:only --')
-  .argument('[paths...]', 'test files, or folders to search for *.test.ts (default: test)')
+  .argument('<paths...>', 'test files, or folders to search for *.test.ts')
   .option('--build', 'build dist first')
-  .option('--online', 'also run the files in those folders that need the network')
   .option('--match <text>', 'run only the tests whose suite and name contain this', '')
   .option('--jobs <count>', 'how many files run at once', positiveInteger, 2)
   .option('--timeout <seconds>', 'the limit for one file', positiveInteger, 600)
@@ -19,17 +18,13 @@ const command = new Command('npm run test:only --')
   .parse();
 const flags = command.opts<{
   build?: true;
-  online?: true;
   match: string;
   jobs: number;
   timeout: number;
   verbose?: true;
 }>();
 
-const paths = command.args.length > 0 ? command.args : [relative('.', join(root, 'test')) || '.'];
-const candidates = [...new Set(paths.flatMap(testFiles))];
-const leftOut = candidates.filter((file) => needsNetwork(file) && !flags.online && !paths.includes(file));
-const files = candidates.filter((file) => !leftOut.includes(file));
+const files = [...new Set(command.args.flatMap(testFiles))];
 const live = flags.verbose ?? files.length === 1;
 
 if (
@@ -105,7 +100,6 @@ function summarise(): void {
     const lines = new Set(chosen.map((outcome) => `  ${outcome.file}: ${line(outcome)}`));
     if (lines.size > 0) console.log(`\n${heading}\n${[...lines].join('\n')}`);
   };
-  if (leftOut.length > 0) console.log(`\nLeft out without --online:\n  ${leftOut.join('\n  ')}`);
   list('Skipped suites:', 'skipped', ({ suite, reason }) => `${suite}: ${reason}`);
   list('Failures:', 'failed', ({ suite, test, reason }) => `${suite}: ${test}: ${reason?.split('\n')[0]}`);
 

@@ -1,0 +1,171 @@
+import * as assert from 'uvu/assert';
+import { startTestAgent, type TestAgent, troupe } from '../../support/agent.ts';
+import { cluster, kubectl } from '../../support/rig.ts';
+import { type Context, suite } from '../../support/suite.ts';
+import { tempDir } from '../../support/temp.ts';
+import { until } from '../../support/wait.ts';
+import { type ApiProxy, startApiProxy } from '../../support/kubernetes/api-proxy.ts';
+import { chain, IN, OUT, shell } from '../../support/kubernetes/manifests.ts';
+import { apply, get, overlapping, patiently } from '../../support/kubernetes/subject.ts';
+
+const whole = suite('faults in a cluster', { needs: ['kubernetes', 'nats'], timeoutMs: 240_000 });
+const test = overlapping(whole, 7);
+
+const START_DEADLINE_S = 25;
+let agent: TestAgent;
+let proxy: ApiProxy;
+
+const taskOf = async (pipeline: string) =>
+  (await agent.status()).pipelines
+    .find(({ name }) => name === pipeline)
+    ?.tasks.find(({ name }) => name === 'work');
+const podsOf = async (selector: string): Promise<any[]> =>
+  (await get('pods', `--selector=${selector}`)).items;
+const slowly = { ...patiently, intervalMs: 1000 };
+
+async function declare(context: Context, name: string, task: object, ...values: string[]): Promise<void> {
+  await apply(context, chain(name, { work: task }));
+  await until(() => taskOf(name), patiently);
+  for (const value of values) await agent.drop(`${name}/drop`, value);
+}
+
+/** The task's Pod, once it has printed `ready`. */
+function readyPod(pipeline: string, other?: string): Promise<string> {
+  return until(async () => {
+    const names = (await podsOf(`troupe.pipeline=${pipeline}`)).map(({ metadata }) => metadata.name);
+    const name = names.find((each) => each !== other);
+    return name && (await kubectl('logs', name)).includes('ready') && name;
+  }, slowly);
+}
+
+const release = (pod: string) => kubectl('exec', pod, '--', 'touch', '/tmp/go');
+
+/** It writes half of its output, and the rest once it is released. Told to end, it exits with 0. */
+const halting = shell(`trap 'exit 0' TERM; printf half > ${OUT}; echo ready
+  until [ -f /tmp/go ]; do sleep 0.5; done; cat ${IN} >> ${OUT}`);
+
+async function results(pipeline: string, count: number): Promise<string[]> {
+  await until(async () => ((await taskOf(pipeline))?.published ?? 0) >= count, patiently);
+  return agent.results(`${pipeline}/work/out`);
+}
+
+test.before(async (context) => {
+  await apply(context, (await troupe(['kubernetes', 'manifests', '--only=crds'])).stdout);
+  await kubectl('wait', '--for=condition=Established', 'crd', '--all');
+  proxy = await startApiProxy(context);
+  agent = await startTestAgent(context, {
+    args: ['--runtime=kubernetes'],
+    env: { KUBECONFIG: proxy.kubeconfig },
+    settings: {
+      // Long enough that only polling can end a wait, while the watch is silent.
+      kubernetes: { resyncMs: 600_000, pollMs: 1000 },
+      pipelines: {
+        startDeadlineMs: START_DEADLINE_S * 1000,
+        recheckMs: 600_000,
+        retryFirstMs: 100,
+        retryLongestMs: 100,
+      },
+    },
+  });
+  const idle = { name: 'idle', image: 'busybox', args: ['sleep', '600'], stopGracePeriod: '1s' };
+  await agent.apply({ name: 'site', spec: { containers: [idle] } });
+});
+
+const disruptions = {
+  deleted: (pod: string) => kubectl('delete', 'pod', pod, '--wait=false'),
+  evicted(pod: string, context: Context) {
+    const eviction = JSON.stringify({ apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: pod } });
+    const file = `${tempDir(context, { eviction })}/eviction`;
+    return kubectl('create', '--raw', `/api/v1/namespaces/default/pods/${pod}/eviction`, '--filename', file);
+  },
+};
+for (const [how, disrupt] of Object.entries(disruptions)) {
+  test(`a Pod that is ${how} in its run is no success, though it exits with 0`, async (context) => {
+    await declare(context, how, { executor: halting }, ' and whole');
+    const first = await readyPod(how);
+    // The Pod stays, so that the agent is sure to see it with the phase that its exit code gave it.
+    await kubectl('patch', 'pod', first, '--patch={"metadata":{"finalizers":["example.com/hold"]}}');
+    await disrupt(first, context);
+    await until(
+      async () => (await get('pod', first)).status.containerStatuses[0].state.terminated.exitCode === 0,
+      slowly,
+    );
+    await until(async () => (await taskOf(how))?.reason.includes(`its Pod was ${how}`), patiently);
+    await kubectl('patch', 'pod', first, '--patch={"metadata":{"finalizers":null}}');
+    await release(await readyPod(how, first));
+    assert.equal(await results(how, 1), ['half and whole']);
+  });
+}
+
+for (const [name, more, reason, warm] of [
+  ['unschedulable', { resources: { requests: { cpu: '4096' } } }, /Unschedulable.*Insufficient cpu/, false],
+  ['warm-and-unschedulable', { resources: { requests: { memory: '9Ti' } } }, /Insufficient memory/, true],
+  ['imageless', { image: 'localhost:5000/absent:1' }, /ErrImagePull|ImagePullBackOff/, false],
+] as const) {
+  test(`a Pod that is ${name} shows its reason at once, and fails at the start deadline`, async (context) => {
+    await declare(context, name, { retries: 0, warm, executor: shell('true', more) }, 'x');
+    const waiting = await until(async () => {
+      const task = await taskOf(name);
+      return reason.test(task?.reason ?? '') && task;
+    }, patiently);
+    assert.equal([waiting.executing, waiting.failed], [1, 0]);
+    assert.match(await agent.run(['why', name]), reason);
+
+    await until(async () => (await get(`pipeline/${name}`)).status.state === 'Degraded', slowly);
+    const [failure] = (await agent.json('failed')).filter(({ pipeline }) => pipeline === name);
+    assert.match(failure.reason, `did not start within ${START_DEADLINE_S}s`);
+    assert.match(failure.reason, reason);
+  });
+}
+
+test('the five newest failed Pods are kept, with their logs', async (context) => {
+  const executor = shell(`cat ${IN}; exit 1`);
+  await declare(context, 'failing', { retries: 0, concurrency: 2, executor }, ...'1234567'.split(''));
+  await until(async () => (await taskOf('failing'))?.failed === 7, patiently);
+  await until(async () => (await podsOf('troupe.pipeline=failing')).length === 5, slowly);
+  assert.match(await kubectl('logs', '--selector=troupe.pipeline=failing'), /^(?=.*7)[1-7]{5}$/);
+});
+
+test('the cache knows an image by its digest', async (context) => {
+  await declare(context, 'cached', { cache: true, executor: shell(`hostname > ${OUT}`) }, 'same');
+  const [pod] = await results('cached', 1);
+  await agent.drop('cached/drop', 'same');
+  assert.equal(await results('cached', 2), [pod, pod]);
+});
+
+whole('a silent watch loses nothing', async (context) => {
+  await declare(context, 'silent', { retries: 0, executor: halting }, '!');
+  const pod = await readyPod('silent');
+  proxy.setWatches('silent');
+  context.defer(() => proxy.setWatches('sound'));
+  await release(pod);
+  assert.equal(await results('silent', 1), ['half!']);
+});
+
+whole('an API server restart loses nothing, and neither do the expired watches after it', async (context) => {
+  await agent.untilStatus(({ applications }) => applications[0]?.state === 'running', patiently);
+  const uid = async () => (await podsOf('troupe.application=site'))[0].metadata.uid;
+  const before = await uid();
+  // The second value arrives, and the first run ends, while the API server is down.
+  await declare(
+    context,
+    'outage',
+    { retries: 0, executor: shell(`echo ready; sleep 6; cat ${IN} > ${OUT}`) },
+    'a',
+  );
+  await readyPod('outage');
+  await cluster.apiServer.kill();
+  proxy.setWatches('expired');
+  await agent.drop('outage/drop', 'b');
+  await until(async () => (await taskOf('outage'))?.reason.includes('does not answer'), patiently);
+  await cluster.apiServer.start();
+
+  await until(() => proxy.watched.includes('"code":410'), patiently);
+  assert.equal(await results('outage', 2), ['a', 'b']);
+  assert.is(await uid(), before);
+  await kubectl('delete', 'pipeline/outage');
+  await until(async () => !(await taskOf('outage')), patiently);
+  proxy.setWatches('sound');
+});
+
+test.run();

@@ -1,0 +1,120 @@
+import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import * as assert from 'uvu/assert';
+import {
+  dropAll,
+  fileDrop,
+  finalResults,
+  IN,
+  OUT,
+  pipeline,
+  range,
+  shell,
+  startPipelineAgent,
+  taskStatus,
+  untilTask,
+} from '../../support/pipelines.ts';
+import { startNats } from '../../support/rig.ts';
+import { suite } from '../../support/suite.ts';
+import { until } from '../../support/wait.ts';
+
+const test = suite('retention', { needs: ['nats'] });
+/** These tests look for their tiny payloads on the disk. */
+const onDisk = { files: { inlineBytes: 0 } };
+const eager = { ...onDisk, pipelines: { retentionIntervalMs: 100, sweepGraceMs: 1000 } };
+
+/** The stored payloads, as text to path. */
+function payloads(agent) {
+  const folder = join(agent.stateDir, 'files');
+  const paths = readdirSync(folder, { recursive: true }).map((name) => join(folder, name));
+  const stored = paths.filter((path) => /[0-9a-f]{60}[^/]*$/.test(path) && statSync(path).isFile());
+  return new Map(stored.map((path) => [readFileSync(path, 'utf8'), path]));
+}
+
+const untilStored = (agent, expected) =>
+  until(() => [...payloads(agent).keys()].toSorted().join(' ') === expected, {
+    what: `exactly the payloads ${expected}`,
+  });
+
+test('used intermediates go, while results and what a slot or a set-aside snapshot needs stay', async (context) => {
+  const agent = await startPipelineAgent(context, { settings: eager });
+  const mark = shell('mark', 'drop', `[ "$(cat ${IN})" != b ] && (cat ${IN}; echo -n +) > ${OUT}`, {
+    retries: 0,
+  });
+  const pair = shell(
+    'pair',
+    { in: { from: 'mark', minSequenceLength: 2 } },
+    `cat {{range .inputs.in}}{{.path}} {{end}} > ${OUT}`,
+  );
+  await agent.apply(
+    pipeline('p', [fileDrop(), mark, pair], { retention: { intermediates: { maxAge: '1ms' } } }),
+  );
+  const [first, second] = await dropAll(agent, 'p/drop', 'abcd');
+  assert.equal(await finalResults(agent, 'p/pair/out'), ['a+c+']);
+  await untilStored(agent, 'a+c+ b d+');
+  assert.equal(await agent.results('p/drop/out'), []);
+  assert.match((await agent.attempt(['cat', first])).stderr, 'retention');
+  assert.is(await agent.run(['cat', second]), 'b');
+
+  await agent.restart();
+  await agent.drop('p/drop', 'e');
+  assert.equal(await finalResults(agent, 'p/pair/out'), ['a+c+', 'd+e+']);
+});
+
+test('no rule removes a value that a link has not read, and a size rule keeps the newest results', async (context) => {
+  const agent = await startPipelineAgent(context, { settings: eager });
+  const retention = { intermediates: { maxAge: '1ms' }, results: { maxSize: '35KiB' } };
+  const pad = shell('pad', 'drop', `(cat ${IN}; head -c 9999 /dev/zero) > ${OUT}`);
+  await agent.apply(pipeline('p', [fileDrop(), pad], { retention }));
+  await agent.apply(pipeline('witness', [fileDrop()], { retention: { results: { maxAge: '1ms' } } }));
+  await agent.run(['stop', 'p']);
+  await dropAll(agent, 'p/drop', range(6));
+  await agent.drop('witness/drop', 'younger');
+  await untilStored(agent, '1 2 3 4 5 6');
+
+  await agent.run(['start', 'p']);
+  await untilTask(agent, 'p/pad', ({ published }) => published === 6);
+  await until(async () => (await agent.results('p/pad/out')).map((text) => text[0]).join('') === '456');
+});
+
+test('a purge frees the payloads', async (context) => {
+  const agent = await startPipelineAgent(context, { settings: onDisk });
+  await agent.apply(pipeline('p', [fileDrop()]));
+  await agent.drop('p/drop', 'a');
+  await agent.run(['delete', 'p']);
+  await untilStored(agent, 'a');
+  await agent.run(['delete', '--purge', 'p']);
+  assert.is(payloads(agent).size, 0);
+});
+
+test('an agent that is started against another NATS server removes no payload of the first', async (context) => {
+  const [first, second] = [await startNats(context), await startNats(context)];
+  const on = ({ url }) => ({ args: ['--runtime', 'process', '--nats', url] });
+  const agent = await startPipelineAgent(context, {
+    ...on(first),
+    settings: { ...onDisk, pipelines: { retentionIntervalMs: 50, sweepGraceMs: 1 } },
+  });
+  await agent.apply(pipeline('p', [fileDrop()]));
+  await agent.drop('p/drop', 'precious');
+  await agent.restart(on(second));
+  await until(() => agent.log().includes('no payload is removed'));
+  await agent.restart(on(first));
+  assert.equal(await finalResults(agent, 'p/drop/out'), ['precious']);
+});
+
+test('a payload that fails its checksum is reported and never passed on', async (context) => {
+  const agent = await startPipelineAgent(context, { settings: onDisk });
+  await agent.apply(pipeline('p', [fileDrop(), shell('copy', 'drop', `cp ${IN} ${OUT}`)]));
+  await agent.run(['stop', 'p']);
+  const [damaged] = await dropAll(agent, 'p/drop', ['rotten', 'sound']);
+  const path = payloads(agent).get('rotten');
+  chmodSync(path, 0o600);
+  writeFileSync(path, 'rotteN');
+  await agent.run(['start', 'p']);
+  assert.equal(await finalResults(agent, 'p/copy/out'), ['sound']);
+  assert.match((await agent.json('failed'))[0].reason, 'checksum');
+  assert.is((await agent.attempt(['cat', damaged])).code, 1);
+  assert.is((await taskStatus(agent, 'p/copy')).failed, 1);
+});
+
+test.run();

@@ -1,0 +1,48 @@
+import { once } from 'node:events';
+import { createRequire } from 'node:module';
+import { type AddressInfo, createServer } from 'node:net';
+import { getHeapSpaceStatistics } from 'node:v8';
+import * as assert from 'uvu/assert';
+import { loadClient } from '../../../adapters/docker/client.ts';
+import { trimHeapWhenIdle } from '../../../adapters/heap/index.ts';
+import { suite } from '../../support/suite.ts';
+import { until } from '../../support/wait.ts';
+
+const test = suite('footprint');
+
+test('the heap that a burst of work grew is given back', async (context) => {
+  const youngMb = () =>
+    (getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')?.space_size ?? 0) /
+    2 ** 20;
+  const kept: object[] = [];
+  while (youngMb() < 16) kept.push(Array.from({ length: 10_000 }, (_, index) => ({ index })));
+  kept.length = 0;
+
+  const over = new AbortController();
+  context.defer(() => over.abort());
+  trimHeapWhenIdle(over.signal, 100);
+  await until(() => youngMb() < 4, { intervalMs: 300, timeoutMs: 6000 });
+});
+
+test('the Docker client loads no gRPC, and SSH only for an ssh:// host', async (context) => {
+  const loaded = (name: string) =>
+    Object.keys(createRequire(import.meta.url).cache).some((path) => path.includes(`/node_modules/${name}/`));
+  let greeting = '';
+  const server = createServer((socket) =>
+    socket.once('data', (bytes) => {
+      greeting = String(bytes);
+      socket.destroy();
+    }),
+  );
+  context.defer(() => server.close());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+
+  const clientFor = await loadClient(`ssh://someone@127.0.0.1:${(server.address() as AddressInfo).port}`);
+  assert.equal([loaded('dockerode'), loaded('@grpc/grpc-js'), loaded('ssh2')], [true, false, false]);
+  await clientFor()
+    .ping()
+    .catch(() => {});
+  assert.match(greeting, /^SSH-2\.0-/);
+});
+
+test.run();

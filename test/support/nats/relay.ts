@@ -1,0 +1,56 @@
+import { once } from 'node:events';
+import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import type { Scope } from '../suite.ts';
+
+export interface Relay {
+  readonly url: string;
+  readonly cuts: number;
+  /** Once the client has sent this text so many times, breaks the connection in place of the next answer. */
+  cutAfter(text: string | undefined, times?: number): void;
+  /** While it is blocked, no connection lasts. */
+  block(isBlocked: boolean): void;
+}
+
+/** Stands between a client and a local server, to lose an answer at a chosen moment. */
+export async function startRelay(scope: Scope, port: number): Promise<Relay> {
+  let trigger: string | undefined;
+  let left = 0;
+  let cuts = 0;
+  let blocked = false;
+  const clients = new Set<Socket>();
+  const listener = createServer({ noDelay: true }, (client) => {
+    if (blocked) return void client.destroy();
+    clients.add(client.on('close', () => clients.delete(client)));
+    const server = connect({ port, host: '127.0.0.1', noDelay: true });
+    let isDoomed = false;
+    client.on('data', (data) => {
+      server.write(data);
+      if (trigger === undefined) return;
+      left -= data.toString('latin1').split(trigger).length - 1;
+      if (left <= 0) [isDoomed, trigger] = [true, undefined];
+    });
+    server.on('data', (data) => {
+      // Pings go on, or one could break the connection before the request has been served.
+      if (!isDoomed || !data.includes('MSG ')) return void client.write(data);
+      cuts++;
+      server.destroy();
+    });
+    client.on('error', () => {}).on('close', () => server.destroy());
+    server.on('error', () => {}).on('close', () => client.destroy());
+  }).listen(0, '127.0.0.1');
+  scope.defer(() => listener.close());
+  await once(listener, 'listening');
+  return {
+    url: `nats://127.0.0.1:${(listener.address() as AddressInfo).port}`,
+    get cuts() {
+      return cuts;
+    },
+    block(isBlocked) {
+      blocked = isBlocked;
+      if (blocked) for (const client of clients) client.destroy();
+    },
+    cutAfter(text, times = 1) {
+      [trigger, left] = [text, times];
+    },
+  };
+}

@@ -1,0 +1,161 @@
+import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
+import { buffer } from 'node:stream/consumers';
+import type { Shelf } from '../../../actors/ports/links.ts';
+import type { SourceContext, StepContext } from '../../../actors/ports/task-types.ts';
+import { fileStore } from '../../../adapters/files/index.ts';
+import { builtInTaskTypes } from '../../../adapters/tasks/index.ts';
+import type { Notice } from '../../../machines/events.ts';
+import type { TaskSpec } from '../../../machines/pipeline/spec.ts';
+import type { Payload, ValueRef } from '../../../machines/pipeline/value.ts';
+import { renderTemplate, renderTemplateBytes } from '../../../machines/template/index.ts';
+import { textOf } from '../files/stores.ts';
+import type { Scope } from '../suite.ts';
+import { tempDir } from '../temp.ts';
+import { until } from '../wait.ts';
+
+type Options = Record<string, string>;
+
+function taskOf(type: string, options: Options, timeoutMs?: number): TaskSpec {
+  return {
+    name: 't',
+    type,
+    options,
+    timeoutMs,
+    inputs: [{ name: 'in', typeRef: 'file', min: 1, max: 1, slide: 1 }],
+    outputs: [{ name: 'o', typeRef: 'file', ready: 'Auto', options }],
+    snapshotPolicy: 'AllNew',
+    launchPolicy: 'Auto',
+    servicePorts: [],
+    routes: [],
+    concurrency: 1,
+    retries: 2,
+    warm: false,
+    cache: false,
+    written: {},
+  };
+}
+
+/** Runs steps as the agent would, on a real file store. */
+export function steps(scope: Scope) {
+  const files = fileStore({ folder: tempDir(scope) });
+  const readUri = (uri: string) => buffer(files.read(uri));
+  let made = 0;
+
+  async function value(content: string | Uint8Array | Payload, name?: string): Promise<ValueRef> {
+    const isPayload = typeof content === 'object' && 'uri' in content;
+    const payload = isPayload ? content : await files.put([Buffer.from(content)]);
+    const createdAt = new Date(Date.UTC(2026, 0, 1) + ++made).toISOString();
+    return { ...payload, id: `k-i${made}`, task: 'up', output: 'o', createdAt, name };
+  }
+
+  async function run(
+    typeName: string,
+    options: Options,
+    values: ValueRef[],
+    { timeoutMs, ...overrides }: Partial<StepContext> & { timeoutMs?: number } = {},
+  ) {
+    const type = await builtInTaskTypes.get(typeName)?.();
+    assert.ok(type?.kind === 'step');
+    const batches: (readonly Payload[])[] = [];
+    const data = { snapshot: { in: { id: values[0]?.id ?? '', uri: values[0]?.uri ?? '' } } };
+    await type.run({
+      pipeline: 'p',
+      task: taskOf(typeName, options, timeoutMs),
+      files,
+      signal: new AbortController().signal,
+      snapshotId: values.map(({ id }) => id).join('-'),
+      inputs: { in: values },
+      emit: async (payloads) => void batches.push(payloads),
+      render: (template) => renderTemplate(template, data, readUri),
+      renderBytes: (template) => renderTemplateBytes(template, data, readUri),
+      resolve: async () => undefined,
+      ...overrides,
+    });
+    const payloads = batches.flat();
+    return { batches, payloads, texts: await Promise.all(payloads.map(({ uri }) => textOf(files, uri))) };
+  }
+
+  return { files, value, run };
+}
+
+/** One source task, whose notes, keys and values outlive each `start`. */
+export function source(scope: Scope, typeName: string, options: Options) {
+  const files = fileStore({ folder: tempDir(scope) });
+  const stored = new Map<string, string>();
+  const keys = new Map<string, string>();
+  const state = {
+    files,
+    values: [] as { text: string; name?: string }[],
+    notices: [] as Notice[],
+    /** Counts repeats too. */
+    publishCalls: 0,
+    hasRoom: true,
+    waitsForRoom: 0,
+    /** Stands for a crash between a publish and the note of it. */
+    notesFail: false,
+    clockOffsetMs: 0,
+    notes: stored,
+    texts: () => state.values.map(({ text }) => text),
+    /** Once this has happened, forget the keys as the inbox does after a day. */
+    forgetKeys: () => keys.clear(),
+    has: (count: number) => until(() => state.values.length >= count, { what: `${count} values` }),
+    start,
+  };
+  const notes: Shelf<unknown> = {
+    get: async (key) => JSON.parse(stored.get(key) ?? 'null') ?? undefined,
+    async put(key, item) {
+      if (state.notesFail) throw new Error('crashed');
+      stored.set(key, JSON.stringify(item));
+    },
+    delete: async (key) => void stored.delete(key),
+    count: async () => stored.size,
+    async *all() {
+      for (const text of stored.values()) yield JSON.parse(text);
+    },
+  };
+
+  function start(links?: SourceContext['links']) {
+    const abort = new AbortController();
+    const context: SourceContext = {
+      pipeline: 'p',
+      task: taskOf(typeName, options),
+      files,
+      notes,
+      links: links as SourceContext['links'],
+      signal: abort.signal,
+      environment: {
+        agentName: 'test',
+        now: () => Date.now() + state.clockOffsetMs,
+        random: Math.random,
+        sha256: (text) => createHash('sha256').update(text).digest('hex'),
+        report: (notice) => void state.notices.push(notice),
+      },
+      async room() {
+        if (!state.hasRoom) state.waitsForRoom += 1;
+        await until(() => state.hasRoom || abort.signal.aborted);
+        abort.signal.throwIfAborted();
+      },
+      async publish({ uri, name }, key = `unkeyed-${state.publishCalls}`) {
+        const text = await textOf(files, uri);
+        state.publishCalls += 1;
+        if (!keys.has(key)) keys.set(key, `k-i${state.values.push({ text, ...(name && { name }) })}`);
+        return keys.get(key) as string;
+      },
+    };
+    const ended = (async () => {
+      const type = await builtInTaskTypes.get(typeName)?.();
+      assert.ok(type?.kind === 'source');
+      await type.run(context);
+    })();
+    const quietly = ended.catch(() => {});
+    const stop = () => {
+      abort.abort();
+      return quietly;
+    };
+    scope.defer(stop);
+    return { ended, stop };
+  }
+
+  return state;
+}
