@@ -22,6 +22,7 @@ import { kubernetesRuntime } from './adapters/kubernetes/index.ts';
 import { deviceVariables, manifestReader } from './adapters/manifests/index.ts';
 import { namedServer, natsLinks, privateServer } from './adapters/nats/index.ts';
 import { processRuntime } from './adapters/process/index.ts';
+import { bootId } from './adapters/shared/boot.ts';
 import { httpSource, pathSource } from './adapters/sources/index.ts';
 import { openEventLog, type StateFolder } from './adapters/state/index.ts';
 import { builtInTaskTypes } from './adapters/tasks/index.ts';
@@ -77,6 +78,7 @@ export async function chooseParts(
   inspector.redactor.learn(folder.token);
   const environment: Environment = {
     agentName,
+    bootId: bootId(),
     now: Date.now,
     random: Math.random,
     sha256: digest('sha256'),

@@ -222,7 +222,14 @@ class Bench {
       owners: fakeRecords(),
       taskTypes: await this.#taskTypes(),
       sha1: digest('sha1'),
-      environment: { agentName: 'test', now, random: () => 0, sha256: digest('sha256'), report: () => {} },
+      environment: {
+        agentName: 'test',
+        bootId: 'test',
+        now,
+        random: () => 0,
+        sha256: digest('sha256'),
+        report: () => {},
+      },
     });
     const control = branch.control(() => actor);
     const actor: AnyActorRef = createActor(branch.logic, { clock: this.#clock });

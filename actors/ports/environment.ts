@@ -4,6 +4,8 @@ import type { Notice } from '../../machines/events.ts';
 export interface Environment {
   /** The agent's `--name`, which is the `troupe.agent` label. */
   readonly agentName: string;
+  /** Changes when the machine restarts. What was not flushed under another one may be lost. */
+  readonly bootId: string;
   /** Milliseconds since 1970, for stamping records. Never for measuring a wait. */
   now(): number;
   /** From 0 up to 1. */

@@ -43,6 +43,7 @@ export async function timeSimulatedStart(count: number): Promise<number> {
       agentName: 'bench',
       now: Date.now,
       random: Math.random,
+      bootId: 'first',
       sha256: (text) => createHash('sha256').update(text).digest('hex'),
       report: () => {},
     },

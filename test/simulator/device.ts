@@ -93,6 +93,7 @@ export class Device {
   readonly network = { cutUntil: 0 };
   /** It does not come back until the other agents are at rest. */
   lost = false;
+  reboots = 0;
   readonly services = new FakeExecutorServices();
   readonly folder: Folder = { files: new Map() };
   readonly records = {
@@ -132,6 +133,7 @@ export class Device {
     const life = new Life(world, name);
     const environment: Environment = {
       agentName: name,
+      bootId: `boot ${this.reboots}`,
       now: world.now,
       random: world.random(`${name} luck`).next,
       sha256,

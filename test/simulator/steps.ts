@@ -40,7 +40,10 @@ function strikeAgent(
     device.crash();
     if (step.do === 'loseOwner' && devices.filter(({ lost }) => !lost).length > 1)
       return void (device.lost = true);
-    if (step.do === 'reboot') for (const workload of device.workloads()) workloads.harm(workload, 255);
+    if (step.do === 'reboot') {
+      device.reboots++;
+      for (const workload of device.workloads()) workloads.harm(workload, 255);
+    }
     world.after(step.ms, () => device.boot());
   };
   if (step.afterCalls === 0) burn();

@@ -2,3 +2,4 @@ export { docker, engine, importBusybox, registry, startLoginRegistry } from './r
 export { cluster, kubectl } from './rig-kubernetes.ts';
 export { type NatsServer, startNats, startNatsCluster } from './rig-nats.ts';
 export { findProgram, runProgram } from './rig-programs.ts';
+export { newBootId } from './rig-boot.ts';

@@ -82,6 +82,7 @@ export function world(context, settings: Partial<ApplicationSettings> = {}) {
       agentName: 'edge',
       now,
       random: () => 0,
+      bootId: 'first',
       sha256: (text: string) => createHash('sha256').update(text).digest('hex'),
       report: (notice: Notice) => void notices.push(notice),
     },

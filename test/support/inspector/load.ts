@@ -42,6 +42,7 @@ export async function startLoadedAgent(applications: number, stateDir?: string) 
     agentName: 'load',
     now,
     random: Math.random,
+    bootId: 'first',
     sha256: digest('sha256'),
     report: (notice) =>
       notice.level !== 'debug' && inspector?.note({ time: new Date().toISOString(), ...notice }),

@@ -72,6 +72,7 @@ export async function startSources(context, options: any = {}) {
     agentName: 'test',
     now: Date.now,
     random: Math.random,
+    bootId: 'first',
     sha256: (text) => createHash('sha256').update(text).digest('hex'),
     report: (notice) => void notices.push(notice),
   };

@@ -128,6 +128,7 @@ export function source(scope: Scope, typeName: string, options: Options) {
         agentName: 'test',
         now: () => Date.now() + state.clockOffsetMs,
         random: Math.random,
+        bootId: 'first',
         sha256: (text) => createHash('sha256').update(text).digest('hex'),
         report: (notice) => void state.notices.push(notice),
       },
