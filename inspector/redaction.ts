@@ -95,11 +95,11 @@ export class Redactor {
   }
 }
 
-/** What stands in for a field that may hold a secret. Variables keep their names. */
+/** What stands in for a field that may hold a secret. Variables and options keep their names. */
 function hidden(key: string, field: unknown): string | undefined {
   if (field === undefined) return undefined;
   const isObject = typeof field === 'object' && field !== null;
-  if (key === 'env' && isObject) {
+  if ((key === 'env' || key === 'options') && isObject) {
     const names = Array.isArray(field)
       ? field.map((each: { name?: string }) => each.name)
       : Object.keys(field);

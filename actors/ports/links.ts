@@ -104,7 +104,7 @@ export interface TaskStore {
 }
 
 export interface PipelineStore {
-  /** The spec as it was last opened, without its executors' `env` and `container`, which may hold secrets. */
+  /** The spec as it was last opened, without what may hold secrets: `options`, `written`, `env` and `container`. */
   readonly spec: PipelineSpec;
   readonly tasks: ReadonlyMap<string, TaskStore>;
 }

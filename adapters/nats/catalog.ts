@@ -1,5 +1,5 @@
 import type { PipelineStore } from '../../actors/ports/links.ts';
-import { Corrupt, Refused } from '../../machines/errors.ts';
+import { Corrupt, Refused, Unavailable } from '../../machines/errors.ts';
 import { objectionToOpening } from '../../machines/fleet/records.ts';
 import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
 import { FORMAT, newKey } from './layout.ts';
@@ -78,7 +78,13 @@ export class Catalog {
   async names(signal?: AbortSignal): Promise<string[]> {
     const names = new Set<string>();
     for await (const record of this.#records.all(signal)) {
-      if (!checked(record)?.spec) continue;
+      // A deleted pipeline is never opened again. On a full disk this waits for the next listing.
+      if (holdsSecrets(checked(record))) {
+        await this.#scrub(record.name, signal).catch((error: unknown) => {
+          if (!(error instanceof Unavailable)) throw error;
+        });
+      }
+      if (!record.spec) continue;
       names.add(record.name);
       for (const key of keysOf(record.tasks)) this.#pipelineOfKey.set(key, record.name);
     }
@@ -142,6 +148,10 @@ export class Catalog {
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
       const held = await this.#records.held(name, signal);
       const record = checked(held.item);
+      if (holdsSecrets(record)) {
+        await this.#scrub(name, signal);
+        continue;
+      }
       if (!record?.change) return { ...held, refusal };
       const { change, ...settled } = record;
       let next: PipelineRecord | undefined = record.spec && settled;
@@ -166,6 +176,14 @@ export class Catalog {
       await streams.drop(record.tasks, new Set(keysOf(kept)), signal);
     }
     throw contended(`The record of pipeline ${name}`);
+  }
+
+  /** Release 0.1.0 recorded tasks' options. If another write comes first, the next look tries again. */
+  async #scrub(name: string, signal?: AbortSignal): Promise<void> {
+    const { item, message } = await this.#records.held(name, signal);
+    if (!message || !item || !holdsSecrets(checked(item))) return;
+    await this.#records.removeBefore(message, signal);
+    await this.#records.swap(name, message, scrubbed(item), signal);
   }
 
   async #makeStreams(
@@ -200,6 +218,16 @@ export class Catalog {
 function isSameSpec(stored: PipelineSpec | undefined, spec: PipelineSpec): boolean {
   if (spec.fleet === undefined) return JSON.stringify(stored) === JSON.stringify(spec);
   return stored?.fleet?.name === spec.fleet.name && stored.fleet.revision === spec.fleet.revision;
+}
+
+function scrubbed(record: PipelineRecord): PipelineRecord {
+  const { spec, change } = record;
+  const undo = change?.undo?.spec ? { spec: withoutSecrets(change.undo.spec) } : change?.undo;
+  return { ...record, spec: spec && withoutSecrets(spec), change: change && { ...change, undo } };
+}
+
+function holdsSecrets(record: PipelineRecord | undefined): boolean {
+  return record !== undefined && JSON.stringify(scrubbed(record)) !== JSON.stringify(record);
 }
 
 function checked(record: PipelineRecord | undefined): PipelineRecord | undefined {

@@ -99,6 +99,11 @@ export class NatsShelf<T> implements Shelf<T> {
     return true;
   }
 
+  /** Removes what a crash has left of the messages that this one replaced. */
+  removeBefore({ subject, sequence }: Stored, signal?: AbortSignal): Promise<void> {
+    return this.#clear(subject, sequence - 1, signal);
+  }
+
   async #overwrite(key: string, item: T | undefined, signal?: AbortSignal): Promise<void> {
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
       const previous = await this.#stream.get({ last_by_subj: this.#subject(key) }, signal);

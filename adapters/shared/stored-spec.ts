@@ -1,6 +1,6 @@
 import type { PipelineSpec, TaskSpec } from '../../machines/pipeline/spec.ts';
 
-/** The spec without what may hold secrets: each executor's environment and container, also as it was written. */
+/** The spec without what may hold secrets: options, each executor's environment and container, and tasks as written. */
 export function withoutSecrets(spec: PipelineSpec): PipelineSpec {
   return JSON.parse(JSON.stringify({ ...spec, tasks: spec.tasks.map(taskWithoutSecrets) })) as PipelineSpec;
 }
@@ -9,8 +9,8 @@ function taskWithoutSecrets(task: TaskSpec): TaskSpec {
   return {
     ...task,
     executor: task.executor && { ...task.executor, env: {}, container: {} },
-    written: Object.fromEntries(
-      Object.entries(task.written).filter(([name]) => name.toLowerCase() !== 'executor'),
-    ),
+    outputs: task.outputs.map((output) => ({ ...output, options: {} })),
+    options: {},
+    written: {},
   };
 }
