@@ -81,7 +81,7 @@ test.run();
 const debian = suite('set-up without nats-server', { needs: ['dpkg-deb'] });
 const ensure = [
   '--eval',
-  "import('../../rig/scripts/nats-server.js').then((module) => module.ensureNatsServer([]))",
+  "import('./scripts/nats-server.js').then((module) => module.ensureNatsServer([]))",
 ];
 
 debian('fetches its own package lists if there are none, and unpacks the server once', (context) => {
