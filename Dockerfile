@@ -1,5 +1,5 @@
 # The agent, for a Kubernetes cluster. See docs/kubernetes.md.
-ARG BASE=node:22-bookworm-slim
+ARG BASE=node:22-trixie-slim
 
 FROM ${BASE} AS build
 WORKDIR /opt/troupe

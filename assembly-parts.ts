@@ -47,7 +47,7 @@ export async function chooseParts(
   otherSources: readonly Source[],
 ): Promise<AgentParts & { readonly inspector: Inspector; readonly links: Links }> {
   const { agentName, versionKey } = folder;
-  const { sync, inspect } = options;
+  const { sync = true, inspect } = options;
   const inside = (name: string): string => join(folder.path, name);
 
   const events = await openEventLog(folder.path, settings.events);

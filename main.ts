@@ -48,9 +48,9 @@ await runCli(process.argv.slice(2), {
     return joined(await findRecording(path));
   },
   serveRecording: async (path, listen) => (await import('./assembly.ts')).serveRecording(path, listen),
-  findNatsServer: async () => (await import('./adapters/nats/index.ts')).findNatsServer(),
+  chooseNatsServer: async (stateFolder) =>
+    (await import('./adapters/nats/index.ts')).chooseServer(join(stateFolder, 'nats'), true),
   async ensureNatsServer() {
-    if (await (await import('./adapters/nats/index.ts')).findNatsServer()) return;
     // Plain JavaScript, which `npm start` shares, and which is shipped as it is.
     const script = new URL('../scripts/nats-server.js', import.meta.url).href;
     ((await import(script)) as { ensureNatsServer: () => void }).ensureNatsServer();

@@ -2,7 +2,7 @@
 # Installs every program that the test suites need. For Debian, as root, with micromamba on PATH.
 set -euo pipefail
 
-debian=(bsdutils busybox-static chromium containernetworking-plugins curl docker-registry docker.io fish git iproute2 iptables nats-server openssl procps systemd zsh)
+debian=(bsdutils busybox-static chromium containernetworking-plugins curl docker-registry docker.io e2fsprogs fish git iproute2 iptables nats-server openssl procps systemd zsh)
 conda=(coredns etcd grpcurl kubernetes-client=1.34.3 kubernetes-node=1.34.3 kubernetes-server=1.34.3)
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/troupe/test-tools
 
@@ -27,15 +27,10 @@ if [ "$(cat "$tools/installed" 2>/dev/null)" != "${conda[*]}" ]; then
   echo "${conda[*]}" >"$tools/installed"
 fi
 
-# Debian 13's nats-server, beside the system's own. It is only unpacked, and apt checks its signature.
-if [ ! -x "$tools/bin/nats-server-2.10" ]; then
-  work=$(mktemp -d)
-  trap 'rm -rf "$work"' EXIT
-  mkdir -p "$work/lists/partial"
-  echo 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main' \
-    >"$work/sources.list"
-  apt=(apt-get -qq -o Dir::State::Lists="$work/lists" -o Dir::Cache="$work" -o APT::Sandbox::User=root
-    -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=/dev/null -o Acquire::Languages=none)
-  (cd "$work" && "${apt[@]}" update && "${apt[@]}" download nats-server && dpkg-deb --extract ./*.deb files)
-  install "$work/files/usr/sbin/nats-server" "$tools/bin/nats-server-2.10"
-fi
+# Agents get the server that set-up brings. Debian 12's own stands for an old one that a user runs.
+node --eval "import('$(realpath "$(dirname "$0")")/nats-server.js').then((script) => script.ensureNatsServer([]))"
+ln -sf "$(realpath -e "$tools/../bin/nats-server")" "$tools/bin/nats-server-2.10"
+ln -sf /usr/sbin/nats-server "$tools/bin/nats-server-2.9"
+
+# The quick tier also runs on the newest Node that is recommended.
+[ -x "$tools-node-24/bin/node" ] || micromamba create --yes --quiet --prefix "$tools-node-24" --channel conda-forge nodejs=24

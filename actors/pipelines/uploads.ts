@@ -76,16 +76,24 @@ async function* storeTogether(
 ): AsyncGenerator<string> {
   const payloads: Payload[] = [];
   let failure: { error: unknown } | undefined;
-  front.stage.arriving.add(payloads);
+  const stored: Payload[] = [];
+  front.stage.arriving.add(stored);
+  // All at once, so that they share their flushes.
+  const storing = uploads.map(async (upload) => {
+    const payload = await payloadOf(front, upload, signal);
+    stored.push(payload);
+    return payload;
+  });
   try {
-    for (const upload of uploads) payloads.push(await payloadOf(front, upload, signal));
+    await Promise.allSettled(storing);
+    for (const payload of storing) payloads.push(await payload);
   } catch (error) {
     failure = { error };
   }
   try {
     yield* addAllToInbox((await findOutput(front, to, signal)).task, to.output, payloads, signal);
   } finally {
-    front.stage.arriving.delete(payloads);
+    front.stage.arriving.delete(stored);
   }
   if (failure) throw failure.error;
 }

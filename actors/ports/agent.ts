@@ -154,7 +154,7 @@ export interface RunOptions extends NatsOptions {
   readonly labels?: Labels;
   /** The device's variables, for `${VAR}` in manifests and for applications to inherit. */
   readonly variables?: Labels;
-  /** Flush payloads and the private NATS before a commit counts. */
+  /** False acknowledges writes before they are flushed. True also refuses a `nats` server that cannot flush. */
   readonly sync?: boolean;
   readonly maxUploadBytes?: number;
   readonly backlogLimit?: number;

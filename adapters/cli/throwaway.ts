@@ -35,7 +35,8 @@ export async function withThrowawayAgent(
   let agent: RunningAgent | undefined;
   let failure: Error | undefined;
   try {
-    agent = await tools.startAgent({ ...options, stateDir });
+    // Nothing in the folder is of use after a power cut.
+    agent = await tools.startAgent({ ...options, stateDir, sync: false });
     signal.throwIfAborted();
     await use(agent);
   } catch (error) {

@@ -40,7 +40,7 @@ export interface Toolbox {
   /** Refuses while anything writes to the folder. Ends `to`. */
   backUp(stateFolder: string, to: Writable): Promise<void>;
   restore(stateFolder: string, backup: AsyncIterable<Uint8Array>): Promise<void>;
-  /** Gets `nats-server` if it is missing. If it cannot, it says why on stderr and goes on. */
+  /** Gets `nats-server` if it is missing or too old to flush. If it cannot, it says why on stderr and goes on. */
   ensureNatsServer(): Promise<void>;
   /** The caller closes it. */
   docker(scratchFolder: string): Promise<Runtime>;
@@ -50,6 +50,6 @@ export interface Toolbox {
   /** `path` is a recording or a state folder. */
   readRecording(path: string): Promise<AsyncIterable<string | Uint8Array>>;
   serveRecording(path: string, listen: Address): Promise<{ readonly url: string; close(): Promise<void> }>;
-  /** The path of the `nats-server` program, if there is one. */
-  findNatsServer(): Promise<string | undefined>;
+  /** The `nats-server` that an agent would start on this state folder, or else what to do. */
+  chooseNatsServer(stateFolder: string): Promise<{ binary?: { path: string; line: string }; advice: string }>;
 }

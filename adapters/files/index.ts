@@ -1,11 +1,12 @@
 import { existsSync, realpathSync } from 'node:fs';
-import { mkdir, rename, statfs } from 'node:fs/promises';
+import { rename, statfs } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { INLINE_BYTES } from '../../actors/ports/files.ts';
 import type { PayloadCache } from '../../actors/ports/fleet.ts';
 import { Refused } from '../../machines/errors.ts';
 import { dataUri, parseUri } from '../../machines/pipeline/uri.ts';
-import { asOutage, flushFolder, hasCode } from '../shared/disk/basics.ts';
+import { asOutage, hasCode } from '../shared/disk/basics.ts';
+import { flush, makeLastingFolder } from '../shared/disk/flush.ts';
 import { locate } from './inline.ts';
 import { Layout, uniqueName } from './layout.ts';
 import { Payloads } from './payloads.ts';
@@ -19,7 +20,7 @@ import { Workspaces } from './workspaces.ts';
 export interface FileStoreOptions {
   /** Made on first use. */
   readonly folder: string;
-  /** Flush to the disk before saying that something is stored. */
+  /** Unless false, what is said to be stored has been flushed to the disk. */
   readonly sync?: boolean;
   /** Files of up to this size are not stored, but ride in their URI. Without it, none does. */
   readonly inlineBytes?: number;
@@ -30,7 +31,7 @@ export const defaultFileSettings = { inlineBytes: 512 };
 
 export function fileStore({
   folder,
-  sync = false,
+  sync = true,
   inlineBytes = 0,
   now = Date.now,
 }: FileStoreOptions): PayloadCache {
@@ -111,11 +112,11 @@ export function fileStore({
       const parent = withoutLinks(dirname(resolve(path)));
       const partial = join(parent, `.troupe-${uniqueName()}`);
       try {
-        await mkdir(parent, { recursive: true });
+        await makeLastingFolder(parent);
         if (!('digest' in payload)) await maker.file(partial, 0o644, sync, (file) => file.writeFile(payload));
         else await payloads.copyOut(payload, partial, { maker, flush: sync, writable: true, signal });
         await rename(partial, path);
-        if (sync) await flushFolder(parent);
+        if (sync) await flush(parent);
       } catch (error) {
         await removeTree(partial).catch(() => {});
         if (!hasCode(error, 'ENOTEMPTY', 'EEXIST', 'EISDIR', 'ENOTDIR')) throw asOutage(error, parent);

@@ -4,7 +4,8 @@ import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Refused } from '../../machines/errors.ts';
 import { sha256 } from '../shared/disk/content.ts';
-import { flushFolder, hasCode, ignoring, Maker } from '../shared/disk/basics.ts';
+import { hasCode, ignoring, Maker } from '../shared/disk/basics.ts';
+import { flush } from '../shared/disk/flush.ts';
 import { removeTree } from '../shared/disk/tree.ts';
 
 const FORMAT_VERSION = 1;
@@ -56,8 +57,7 @@ export class Layout {
         await rename(path, stampPath);
       });
     }
-    if (this.sync)
-      for (const folder of [this.payloads, this.root, dirname(this.root)]) await flushFolder(folder);
+    if (this.sync) for (const folder of [this.payloads, this.root, dirname(this.root)]) await flush(folder);
   }
 
   temporaryPath(): string {

@@ -4,7 +4,8 @@ import { Corrupt, NotFound, Refused } from '../../machines/errors.ts';
 import type { FileUri } from '../../machines/pipeline/uri.ts';
 import { bytesOf } from './archive.ts';
 import { type CopyPlan, copy, hashOf, sha256 } from '../shared/disk/content.ts';
-import { flushFolder, hasCode, ignoring } from '../shared/disk/basics.ts';
+import { hasCode, ignoring } from '../shared/disk/basics.ts';
+import { flush, flushTree } from '../shared/disk/flush.ts';
 import type { Layout } from './layout.ts';
 import { attempt, placeNew, QUICK_BYTES, readSmall, renewIfSame } from './quick.ts';
 import { entriesOf, type Opened, openPlain, removeTree } from '../shared/disk/tree.ts';
@@ -188,7 +189,8 @@ export class Payloads {
       if (error instanceof Corrupt || hasCode(error, 'EIO')) return false;
       throw error;
     }
-    if (this.#layout.sync) await flushFolder(dirname(path));
+    // Whoever stored it may have been killed before the flush, or run without one.
+    if (this.#layout.sync) await Promise.all([flushTree(path), flush(dirname(path))]);
     return true;
   }
 
@@ -200,7 +202,7 @@ export class Payloads {
       await mkdir(dirname(path), 0o700).catch(ignoring('EEXIST'));
       await rename(temporary, path);
     });
-    if (this.#layout.sync) await Promise.all([dirname(path), this.#layout.payloads].map(flushFolder));
+    if (this.#layout.sync) await Promise.all([dirname(path), this.#layout.payloads].map(flush));
   }
 
   async #open(key: PayloadKey): Promise<Opened> {

@@ -3,7 +3,8 @@ import { dirname } from 'node:path/posix';
 import { pipeline } from 'node:stream/promises';
 import { Corrupt, messageOf, Refused } from '../../machines/errors.ts';
 import type { FileUri } from '../../machines/pipeline/uri.ts';
-import { flushFolder, hasCode } from '../shared/disk/basics.ts';
+import { hasCode } from '../shared/disk/basics.ts';
+import { flush } from '../shared/disk/flush.ts';
 import { hashOf } from '../shared/disk/content.ts';
 import { openPlain } from '../shared/disk/tree.ts';
 import type { Layout } from './layout.ts';
@@ -41,7 +42,7 @@ async function unpack(layout: Layout, root: string, archive: Chunks): Promise<vo
     entry.resume();
   }
   await feeding;
-  if (layout.sync) for (const folder of folders) await flushFolder(folder);
+  if (layout.sync) for (const folder of folders) await flush(folder);
 }
 
 /** Stores a file's bytes or a folder's archive, if they are what the URI names. */

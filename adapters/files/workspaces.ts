@@ -6,7 +6,8 @@ import { Refused } from '../../machines/errors.ts';
 import { fileUri, parseUri, safeLocalPath } from '../../machines/pipeline/uri.ts';
 import type { Payload } from '../../machines/pipeline/value.ts';
 import { CHUNK_BYTES, chunksOf, copy } from '../shared/disk/content.ts';
-import { flushFolder, hasCode, ignoring } from '../shared/disk/basics.ts';
+import { hasCode, ignoring } from '../shared/disk/basics.ts';
+import { flush } from '../shared/disk/flush.ts';
 import { appendHeld, type HeldExtent, readHeld } from './held.ts';
 import { inlinePayload, locate } from './inline.ts';
 import { attempt, emptyOutputs, QUICK_FILES, readOutput, type Staged, swapInputs } from './quick.ts';
@@ -136,7 +137,7 @@ export class Workspaces {
       this.#heldExtents.delete(name);
       if (known === undefined) await mkdir(paths.root, 0o755).catch(ignoring('EEXIST'));
       const extent = await appendHeld(paths.held, entries, known, sync);
-      if (known === undefined && sync) await Promise.all([paths.root, work].map(flushFolder));
+      if (known === undefined && sync) await Promise.all([paths.root, work].map(flush));
       this.#heldExtents.set(name, extent);
       return extent.count - entries.length;
     });
@@ -176,7 +177,7 @@ export class Workspaces {
     this.#forget(name);
     if (!(await this.#made(paths.root))) {
       await rm(paths.held, { force: true });
-      if (this.#layout.sync) await flushFolder(paths.root);
+      if (this.#layout.sync) await flush(paths.root);
     }
     for (const folder of [paths.inputs, paths.outputs]) {
       if (!(await this.#made(folder))) await this.#empty(folder);

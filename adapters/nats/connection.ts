@@ -5,6 +5,7 @@ import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
 import type { Notice } from '../../machines/events.ts';
 import { codeOf, dial, JETSTREAM_OFF, type Session } from './dial.ts';
 import type { NatsServer, ServerAddress } from './server.ts';
+import { canSync, FIRST_TO_SYNC } from './versions.ts';
 import { abortable } from './waiting.ts';
 
 export interface Deadlines {
@@ -51,6 +52,7 @@ export class Connection {
   #session?: Session;
   #outage?: Error;
   #isProbing = false;
+  #version?: string;
 
   constructor(server: NatsServer, report: (notice: Notice) => void, deadlines: Deadlines) {
     this.#server = server;
@@ -172,7 +174,11 @@ export class Connection {
       let address: ServerAddress | undefined;
       try {
         address = await this.#server.address(signal);
-        const dialling = dial(address, { sync: this.#server.sync, timeoutMs: requestMs, pingMs });
+        const dialling = dial(address, {
+          sync: this.#server.sync === 'required',
+          timeoutMs: requestMs,
+          pingMs,
+        });
         dialling.then(({ client }) => (signal.aborted ? client.close() : undefined)).catch(() => {});
         const session = await abortable(dialling, signal);
         this.#up(session);
@@ -192,12 +198,23 @@ export class Connection {
 
   #up(session: Session): void {
     const wasDown = this.#outage !== undefined;
+    this.#noteVersion(session.client.info?.version ?? '');
     this.#outage = undefined;
     this.#session = session;
     for (const listener of this.#listeners.keys()) this.#subscribe(session, listener);
     // Last, so that the event can itself be announced.
     if (wasDown) this.#report({ type: 'nats.available', level: 'info', message: 'NATS is available again' });
     this.#changed();
+  }
+
+  #noteVersion(version: string): void {
+    if (version !== this.#version && this.#server.sync === 'expected' && !canSync(version)) {
+      const message =
+        `The server that --nats names is ${version}, and loses its last minute of writes if its machine loses ` +
+        `power. Upgrade it to ${FIRST_TO_SYNC} or later, and set "sync_interval: always"`;
+      this.#report({ type: 'nats.unflushed', level: 'warn', message });
+    }
+    this.#version = version;
   }
 
   #down(error: Error): void {

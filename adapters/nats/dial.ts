@@ -1,7 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import type * as Nats from 'nats';
 import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
-import { canSync, type ServerAddress, tooOldToSync } from './server.ts';
+import type { ServerAddress } from './server.ts';
+import { canSync, tooOldToSync } from './versions.ts';
 
 /** One connection, from its handshake to its end. */
 export interface Session {

@@ -8,7 +8,7 @@ export interface ExternalServerOptions extends ServerAddress {
 }
 
 /** A server or cluster that someone else runs. Throws `Refused` for a bad URL. */
-export function externalServer({ sync = false, ...options }: ExternalServerOptions): NatsServer {
+export function externalServer({ sync, ...options }: ExternalServerOptions): NatsServer {
   const seeds = options.urls.flatMap((list) => list.split(',')).map(parseSeed);
   if (seeds.length === 0) throw new Refused('No NATS URL was given');
   const login = seeds.find((seed) => seed.login !== undefined)?.login;
@@ -20,7 +20,8 @@ export function externalServer({ sync = false, ...options }: ExternalServerOptio
     urls: seeds.map((seed) => seed.url),
   };
   return {
-    sync,
+    // No client can see whether a server flushes, so that is its operator's choice unless the user insists.
+    sync: sync === undefined ? 'expected' : sync ? 'required' : 'waived',
     address: () => Promise.resolve(address),
     mayHoldData: () => Promise.resolve(true),
     unwell: () => {},

@@ -9,4 +9,4 @@ export {
 export { namedServer } from './options.ts';
 export { defaultServerTimes, privateServer, type PrivateServerOptions } from './private-server.ts';
 export type { NatsServer, ServerAddress } from './server.ts';
-export { findNatsServer } from './server-process.ts';
+export { chooseServer } from './server-choice.ts';

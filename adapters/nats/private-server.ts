@@ -5,9 +5,9 @@ import { Refused, Unavailable } from '../../machines/errors.ts';
 import type { Notice } from '../../machines/events.ts';
 import { natsServerMachine, type ServerTimes } from '../../machines/nats-server/machine.ts';
 import type { NatsServer } from './server.ts';
+import { usualPlaces } from './server-choice.ts';
 import { OFFICIAL_IMAGE } from './server-container.ts';
 import { hasRun } from './server-folder.ts';
-import { usualPlaces } from './server-process.ts';
 import { endRun, type Run, type RunSettings, startRun } from './server-runs.ts';
 import { OneAtATime } from './waiting.ts';
 
@@ -22,8 +22,9 @@ export interface PrivateServerOptions extends Partial<ServerTimes> {
   /** For its data, settings and credentials, and nothing else. Made on first use. */
   readonly folder: string;
   readonly report?: (notice: Notice) => void;
+  /** Unless false, each write is flushed before it is acknowledged. */
   readonly sync?: boolean;
-  /** Runs `image` when there is no binary, if it is Docker. Close it after the server. */
+  /** Runs `image` when no binary is new enough, if it is Docker. Close it after the server. */
   readonly runtime?: Runtime;
   readonly image?: string;
   /** For the container's `troupe.agent` label. */
@@ -42,7 +43,7 @@ export function privateServer(options: PrivateServerOptions): NatsServer {
   };
   const settings: RunSettings = {
     folder: resolve(options.folder),
-    sync: options.sync ?? false,
+    sync: options.sync ?? true,
     places: options.places ?? usualPlaces(),
     runtime: options.runtime?.kind === 'docker' ? options.runtime : undefined,
     image: options.image ?? OFFICIAL_IMAGE,
@@ -83,7 +84,7 @@ export function privateServer(options: PrivateServerOptions): NatsServer {
   const isOpen = (): boolean => actor.getSnapshot().status === 'active';
 
   return {
-    sync: settings.sync,
+    sync: settings.sync ? 'required' : 'waived',
     async address(signal) {
       if (isOpen()) actor.send({ type: 'needed' });
       const before = actor.getSnapshot().context.failure;

@@ -5,7 +5,8 @@ import type { Labels } from '../../machines/workload.ts';
 import { CONFIG_FILE } from './server-folder.ts';
 import { type Ending, type Launched, LOG_LINES } from './server-process.ts';
 
-export const OFFICIAL_IMAGE = 'nats:2.11';
+export const IMAGE_LINE = '2.11';
+export const OFFICIAL_IMAGE = `nats:${IMAGE_LINE}`;
 export const CONTAINER_PORT = 4222;
 
 export interface ContainerLaunch {

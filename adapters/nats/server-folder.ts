@@ -1,11 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { access, chmod, mkdir, readFile, rename, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { Refused } from '../../machines/errors.ts';
+import { flush, flushTree } from '../shared/disk/flush.ts';
 import { codeOf } from './dial.ts';
 import { FORMAT } from './layout.ts';
 import { isAlive, type ProcessIdentity } from './server-process.ts';
 import { checkFormat } from './stream.ts';
+import type { Line } from './versions.ts';
 
 export const USER = 'troupe';
 export const CONFIG_FILE = 'nats-server.conf';
@@ -15,6 +17,8 @@ export interface ServerRecord {
   readonly format: number;
   readonly password: string;
   readonly port?: number;
+  /** The newest that has been started on the folder. */
+  readonly line?: Line;
   /** The agent that started it last, and what it started. Either may have ended since. */
   readonly agent?: ProcessIdentity;
   readonly process?: ProcessIdentity;
@@ -86,6 +90,12 @@ async function writePrivate(folder: string, name: string, text: string): Promise
   const draft = join(folder, `${name}.new`);
   await writeFile(draft, text, { mode: 0o600, flush: true });
   await rename(draft, join(folder, name));
+  await Promise.all([folder, dirname(folder)].map(flush));
+}
+
+/** A server that was killed may not have flushed its last write, which the next one would serve as stored. */
+export async function flushStore(folder: string): Promise<void> {
+  if (await hasRun(folder)) await flushTree(join(folder, 'jetstream'));
 }
 
 /** Says so if a server that a killed agent left behind may still be writing to the folder. */

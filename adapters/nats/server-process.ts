@@ -1,9 +1,6 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { constants } from 'node:fs';
-import { access, readFile, stat } from 'node:fs/promises';
-import { homedir } from 'node:os';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -24,28 +21,6 @@ export interface Ending {
 
 export interface Launched {
   readonly ended: Promise<Ending>;
-}
-
-export function usualPlaces(env: NodeJS.ProcessEnv = process.env): string[] {
-  const cache = env.XDG_CACHE_HOME || join(homedir(), '.cache');
-  return [...(env.PATH ?? '').split(delimiter).filter(isAbsolute), '/usr/sbin', join(cache, 'troupe', 'bin')];
-}
-
-export async function findNatsServer(places: readonly string[] = usualPlaces()): Promise<string | undefined> {
-  for (const file of places.map((place) => join(place, 'nats-server'))) {
-    try {
-      await access(file, constants.X_OK);
-      if ((await stat(file)).isFile()) return file;
-    } catch {
-      // Not here.
-    }
-  }
-  return undefined;
-}
-
-export async function versionOf(binary: string, signal: AbortSignal): Promise<string | undefined> {
-  const { stdout } = await promisify(execFile)(binary, ['-v'], { signal });
-  return /\d+\.\d+\.\d+/.exec(stdout)?.[0];
 }
 
 /** Nothing if no process has this pid, or it has ended and holds no file any more. */

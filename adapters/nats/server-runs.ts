@@ -4,24 +4,28 @@ import type { Runtime } from '../../actors/ports/runtime.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
 import { LABEL } from '../../machines/workload.ts';
 import { newKey, tokenOf } from './layout.ts';
-import { canSync, type ServerAddress, tooOldToSync } from './server.ts';
-import { CONTAINER_PORT, launchContainer } from './server-container.ts';
-import { CONFIG_FILE, newRecord, readRecord, USER, writeConfig, writeRecord } from './server-folder.ts';
+import type { ServerAddress } from './server.ts';
+import { chooseServer } from './server-choice.ts';
+import { CONTAINER_PORT, IMAGE_LINE, launchContainer } from './server-container.ts';
+import {
+  CONFIG_FILE,
+  flushStore,
+  newRecord,
+  readRecord,
+  USER,
+  writeConfig,
+  writeRecord,
+} from './server-folder.ts';
 import { freePort, greets, LOOPBACK } from './server-port.ts';
 import {
   type Ending,
   endProcess,
-  findNatsServer,
   identify,
   isAlive,
   type Launched,
   launchProcess,
-  versionOf,
 } from './server-process.ts';
-
-const INSTALL =
-  'Pipelines need nats-server, and none was found. Get it with `troupe doctor --fix`, ' +
-  '`sudo apt-get install nats-server` or `brew install nats-server`, or name a server with --nats';
+import { isAtLeast } from './versions.ts';
 
 export interface RunSettings {
   readonly folder: string;
@@ -56,7 +60,9 @@ export async function endRun({ folder, runtime, graceMs }: RunSettings, signal: 
     await runtime.stop(container, graceMs, signal);
     await runtime.remove(container, signal);
   }
-  if (agent) await writeRecord(folder, lasting);
+  if (agent === undefined) return;
+  await flushStore(folder);
+  await writeRecord(folder, lasting);
 }
 
 /** Resolves once the server takes clients. `watching` ends the wait for a container's exit. */
@@ -66,10 +72,7 @@ export async function startRun(
   watching: AbortSignal,
 ): Promise<Run> {
   const { folder, sync, runtime, agentName } = settings;
-  const binary = await findNatsServer(settings.places);
-  const version = binary && sync ? await versionOf(binary, signal) : undefined;
-  if (version && !canSync(version)) throw tooOldToSync(version);
-
+  const { least, binary, advice } = await chooseServer(folder, sync, settings.places);
   const earlier = (await readRecord(folder)) ?? newRecord();
   const { password } = earlier;
   const name = `troupe-${newKey()}`;
@@ -80,14 +83,14 @@ export async function startRun(
     port = await freePort(earlier.port);
     await writeConfig(folder, { name, listen: `${LOOPBACK}:${port}`, password, sync });
     launched = await launchProcess(
-      [binary, '-c', join(folder, CONFIG_FILE), '-sd', folder],
+      [binary.path, '-c', join(folder, CONFIG_FILE), '-sd', folder],
       async (server) => {
         await writeRecord(folder, { ...earlier, port, agent, process: server });
         signal.throwIfAborted();
       },
     );
-  } else if (runtime) {
-    const imageId = await imageFor(runtime, settings.image, signal);
+  } else if (runtime && isAtLeast(IMAGE_LINE, least)) {
+    const imageId = await imageFor(runtime, settings.image, advice, signal);
     const container = `troupe-nats-${tokenOf(folder).slice(0, 12)}`;
     const labels = { ...(agentName && { [LABEL.agent]: agentName }), 'troupe.nats': 'private' };
     port = await freePort(earlier.port);
@@ -97,26 +100,33 @@ export async function startRun(
     signal.throwIfAborted();
     launched = await launchContainer(runtime, { name: container, labels, imageId, folder, port }, watching);
   } else {
-    throw new Refused(INSTALL);
+    throw new Refused(advice);
   }
 
   while (!(await greets(port, name))) {
     const ending = await Promise.race([launched.ended, sleep(20, undefined, { signal })]);
     if (ending) throw failedStart(ending);
   }
+  // Only now, since a server that never started must not bar an older one.
+  const line = binary?.line ?? IMAGE_LINE;
+  if (line !== earlier.line) await writeRecord(folder, { ...earlier, ...(await readRecord(folder)), line });
   return { ...launched, port, address: { urls: [`nats://${LOOPBACK}:${port}`], user: USER, password } };
 }
 
-async function imageFor(runtime: Runtime, image: string, signal: AbortSignal): Promise<string> {
+async function imageFor(
+  runtime: Runtime,
+  image: string,
+  advice: string,
+  signal: AbortSignal,
+): Promise<string> {
   try {
     return (await runtime.ensureImage({ image, pull: 'ifAbsent' }, signal)).id;
   } catch (error) {
-    const message = `${INSTALL}. The image ${image} could not be used instead: ${messageOf(error)}`;
-    throw error instanceof Refused ? new Refused(message) : new Unavailable(message);
+    // Also for a registry that is out of reach: the user can end the wait, and the start is tried again.
+    throw new Refused(`${advice}. The image ${image} could not be used instead: ${messageOf(error)}`);
   }
 }
 
 function failedStart({ how, logTail }: Ending): Error {
-  if (logTail.some((line) => line.includes('unknown field "sync_interval"'))) return tooOldToSync();
   return new Unavailable(`nats-server ${how} as it started: ${logTail.at(-1) ?? 'it logged nothing'}`);
 }

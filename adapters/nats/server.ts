@@ -1,5 +1,3 @@
-import { Refused } from '../../machines/errors.ts';
-
 /** All that a client needs to connect. Only `urls` may be logged. */
 export interface ServerAddress {
   /** Without credentials. */
@@ -14,8 +12,8 @@ export interface ServerAddress {
 }
 
 export interface NatsServer {
-  /** Whether the user asked that every write be flushed to disk. */
-  readonly sync: boolean;
+  /** What becomes of a server that cannot flush each write: it is refused, warned of, or taken as it is. */
+  readonly sync: 'required' | 'expected' | 'waived';
   /** Starts a private server if need be, and waits until it listens or an attempt has failed. */
   address(signal?: AbortSignal): Promise<ServerAddress>;
   /** False for a private server that has never run. */
@@ -24,16 +22,4 @@ export interface NatsServer {
   unwell(address: ServerAddress, reason: string): void;
   /** Stops a private server. Its data stays. */
   close(): Promise<void>;
-}
-
-export function tooOldToSync(version?: string): Refused {
-  return new Refused(
-    `--sync needs nats-server 2.10 or later, and this one is ${version ?? 'older'}: it cannot flush each ` +
-      'write to disk. Upgrade it, or run without --sync',
-  );
-}
-
-export function canSync(version: string): boolean {
-  const [major = 0, minor = 0] = version.split('.').map(Number);
-  return major > 2 || (major === 2 && minor >= 10);
 }

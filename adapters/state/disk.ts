@@ -2,21 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { open, readFile, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { Corrupt, messageOf, Refused, Unavailable } from '../../machines/errors.ts';
+import { flush } from '../shared/disk/flush.ts';
 
 export const UNFINISHED = '.unfinished';
 
 export function codeOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
-}
-
-/** Makes a rename or removal in this folder survive a power cut. */
-export async function flushFolder(path: string): Promise<void> {
-  const folder = await open(path, 'r');
-  try {
-    await folder.sync();
-  } finally {
-    await folder.close();
-  }
 }
 
 /** Replaces the file whole or not at all, flushed, for its owner's eyes only. */
@@ -31,7 +22,7 @@ export async function writeWhole(path: string, text: string): Promise<void> {
       await file.close();
     }
     await rename(draft, path);
-    await flushFolder(dirname(path));
+    await flush(dirname(path));
   } catch (cause) {
     await rm(draft, { force: true }).catch(() => {});
     throw new Unavailable(`cannot write ${path}: ${messageOf(cause)}`, { cause });

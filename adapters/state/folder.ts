@@ -1,10 +1,11 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { chmod, mkdir, readFile, realpath } from 'node:fs/promises';
+import { chmod, readFile, realpath } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import type { Records } from '../../actors/ports/records.ts';
 import { Corrupt, messageOf, Refused, Unavailable } from '../../machines/errors.ts';
+import { makeLastingFolder } from '../shared/disk/flush.ts';
 import { codeOf, readStamped, writeWhole } from './disk.ts';
 import { lockFolder } from './lock.ts';
 import { fileRecords } from './records.ts';
@@ -46,7 +47,7 @@ export async function checkStateFolder(path: string): Promise<void> {
 export async function openStateFolder(given: string, name?: string): Promise<StateFolder> {
   let release: (() => Promise<void>) | undefined;
   try {
-    await mkdir(given, { recursive: true, mode: 0o700 });
+    await makeLastingFolder(given, 0o700);
     const path = await realpath(given);
     await checkStateFolder(path);
     await chmod(path, 0o700);

@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
-import { mkdir, readdir, rm } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { Records } from '../../actors/ports/records.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
-import { codeOf, flushFolder, readStamped, UNFINISHED, writeWhole } from './disk.ts';
+import { codeOf, readStamped, UNFINISHED, writeWhole } from './disk.ts';
+import { flush, makeLastingFolder } from '../shared/disk/flush.ts';
 
 const FORMAT = 1;
 
@@ -52,8 +53,7 @@ export function fileRecords<T>(folder: string): Records<T> {
     put(key, record) {
       const text = JSON.stringify({ version: FORMAT, key, record });
       return inTurn(async () => {
-        const made = await mkdir(folder, { recursive: true, mode: 0o700 });
-        if (made) await Promise.all([flushFolder(dirname(made)), flushFolder(dirname(folder))]);
+        await makeLastingFolder(folder, 0o700);
         await writeWhole(pathOf(key), text);
       });
     },
@@ -65,7 +65,7 @@ export function fileRecords<T>(folder: string): Records<T> {
           if (codeOf(error) === 'ENOENT') return;
           throw error;
         }
-        await flushFolder(folder);
+        await flush(folder);
       }),
   };
 }

@@ -9,7 +9,8 @@ import { type Extract, extract, type Header } from 'tar-stream';
 import { messageOf, Refused } from '../../machines/errors.ts';
 import { removeTree } from '../shared/disk/tree.ts';
 import { BACKUP_FORMAT, BACKUP_STAMP, STATE } from './backup.ts';
-import { codeOf, flushFolder, parseStamped } from './disk.ts';
+import { codeOf, parseStamped } from './disk.ts';
+import { flush, makeLastingFolder } from '../shared/disk/flush.ts';
 import { checkStateFolder, RESTORING, STAMP } from './folder.ts';
 import { lockFolder } from './lock.ts';
 
@@ -18,7 +19,7 @@ const NO_CONTENT = new RegExp(`^(claim-.*\\.sock|lost\\+found|${RESTORING})$`);
 
 /** Fills an empty or missing folder from a backup, whole or not at all. */
 export async function restore(given: string, bytes: AsyncIterable<Uint8Array>): Promise<void> {
-  await mkdir(given, { recursive: true, mode: 0o700 });
+  await makeLastingFolder(given, 0o700);
   const folder = await realpath(given);
   const release = await lockFolder(folder);
   try {
@@ -39,7 +40,7 @@ export async function restore(given: string, bytes: AsyncIterable<Uint8Array>): 
     }
     for (const name of await readdir(staging)) await rename(join(staging, name), join(folder, name));
     await removeTree(staging);
-    await flushFolder(folder);
+    await flush(folder);
   } finally {
     await release();
   }
@@ -99,7 +100,7 @@ async function writeEntries(archive: Extract, into: string): Promise<void> {
   }
   // Last, since some are read-only, and a stored folder's time says when it may be swept.
   for (const [path, header] of [...folders].reverse()) {
-    await flushFolder(path);
+    await flush(path);
     if (header?.mtime) await utimes(path, header.mtime, header.mtime);
     if (header?.mode) await chmod(path, header.mode & 0o777);
   }

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { open, realpath, rename, rm } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { messageOf, Refused } from '../../../machines/errors.ts';
+import { flush } from '../../shared/disk/flush.ts';
 import type { Cli } from '../context.ts';
 import { uploadsOf } from '../input.ts';
 import { note } from '../output.ts';
@@ -23,6 +24,7 @@ export function addBackupCommands({ command, tools, stateFolder }: Cli): void {
     try {
       await tools.backUp(stateFolder(), file.createWriteStream({ flush: true }));
       await rename(draft, path);
+      await flush(dirname(path));
     } finally {
       await rm(draft, { force: true });
     }

@@ -47,10 +47,10 @@ function checks({ tools, stateFolder, agent }: Cli): Record<string, () => Promis
         : ['ok', 'the engine answers'];
     },
     async nats() {
-      const path = await tools.findNatsServer();
-      const advice =
-        'Pipelines need it, or Docker with the image "nats", or --nats URL. "troupe doctor --fix" gets it, as do "apt install nats-server" and "brew install nats-server"';
-      return path ? ['ok', path] : ['warn', `nats-server was not found. ${advice}`];
+      const { binary, advice } = await tools.chooseNatsServer(stateFolder());
+      return binary
+        ? ['ok', `${binary.path} (${binary.line})`]
+        : ['warn', `${advice}. Docker with the image "nats" serves too, as does --nats URL`];
     },
   };
 }
@@ -58,7 +58,10 @@ function checks({ tools, stateFolder, agent }: Cli): Record<string, () => Promis
 export function addDoctorCommands(cli: Cli): void {
   cli
     .command('doctor', 'check this machine', ['troupe doctor', 'troupe doctor --fix'])
-    .option('--fix', 'first get nats-server, from apt or Homebrew, if it is missing; needs no root')
+    .option(
+      '--fix',
+      'first get nats-server, from Debian or Homebrew, if it is missing or too old; needs no root',
+    )
     .option(...JSON_FLAG)
     .action(async ({ fix, ...flags }: JsonFlag & { fix?: boolean }) => {
       if (fix) await cli.tools.ensureNatsServer();

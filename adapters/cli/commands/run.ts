@@ -96,7 +96,8 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     )
     .option('--stately', "offer Stately's inspector, a third party's page that sees every context and event")
     .option('--stately-url <url>', 'send the standard XState stream to this WebSocket server', nonEmpty)
-    .option('--sync', 'flush to disk before a result counts, against power loss (needs NATS 2.10)')
+    .option('--sync', 'refuse a --nats server that is too old to flush each write')
+    .option('--no-sync', 'acknowledge before flushing: faster, but a power cut loses recent work')
     .option('--max-upload <size>', 'the largest upload (default: 16GiB)', byteSize)
     .option(
       '--backlog-limit <count>',

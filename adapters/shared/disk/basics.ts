@@ -23,16 +23,6 @@ export function asOutage(error: unknown, folder: string): unknown {
   return new Unavailable(problem, { cause: error });
 }
 
-export async function flushFolder(path: string): Promise<void> {
-  const handle = await open(path, 'r');
-  try {
-    // Some network file systems cannot flush a folder, and need not.
-    await handle.sync().catch(ignoring('EINVAL', 'ENOTSUP'));
-  } finally {
-    await handle.close();
-  }
-}
-
 /** Makes files and folders with exactly the modes asked for, whatever the umask. */
 export class Maker {
   readonly #umask = currentUmask();
@@ -70,5 +60,15 @@ function currentUmask(): number {
     );
   } catch {
     return 0o777;
+  }
+}
+
+export async function flushFolder(path: string): Promise<void> {
+  const handle = await open(path, 'r');
+  try {
+    // Some network file systems cannot flush a folder, and need not.
+    await handle.sync().catch(ignoring('EINVAL', 'ENOTSUP'));
+  } finally {
+    await handle.close();
   }
 }

@@ -1,7 +1,8 @@
 /** Hashing and copying, done in one pass so that the digest is that of the very bytes that were copied. */
 import { createHash } from 'node:crypto';
 import { type FileHandle, link, lstat, symlink, unlink } from 'node:fs/promises';
-import { flushFolder, type Maker } from './basics.ts';
+import { type Maker } from './basics.ts';
+import { flushAll } from './flush.ts';
 import { type Entry, entriesOf, isExecutable, type Opened } from './tree.ts';
 
 export const CHUNK_BYTES = 256 * 1024;
@@ -84,17 +85,19 @@ export async function hashOf(source: Opened, label: string, signal?: AbortSignal
 export async function copy(source: Opened, label: string, to: string, plan: CopyPlan): Promise<Content> {
   if (source.stats.isFile()) return copyFile(source, to, plan);
   const hash = new FolderHash();
-  const folders = [to];
+  // Flushed together at the end, and not one by one.
+  const written = [to];
+  const unflushed = { ...plan, flush: false };
   await plan.maker.folder(to, 0o755);
   for await (const entry of entriesOf(source, label)) {
     plan.signal?.throwIfAborted();
     const path = `${to}/${entry.path}`;
     if (entry.kind === 'link') await symlink(entry.target, path);
     if (entry.kind === 'folder') await plan.maker.folder(path, 0o755);
-    if (entry.kind === 'folder' && plan.flush) folders.push(path);
-    hash.add(entry, entry.kind === 'file' ? await copyFile(entry.file, path, plan) : undefined);
+    if (entry.kind !== 'link' && plan.flush) written.push(path);
+    hash.add(entry, entry.kind === 'file' ? await copyFile(entry.file, path, unflushed) : undefined);
   }
-  if (plan.flush) for (const folder of folders) await flushFolder(folder);
+  if (plan.flush) await flushAll(written);
   return hash.finish();
 }
 

@@ -3,17 +3,20 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { dockerRuntime } from '../../../adapters/docker/index.ts';
-import { findNatsServer, type PrivateServerOptions, privateServer } from '../../../adapters/nats/index.ts';
+import { type PrivateServerOptions, privateServer } from '../../../adapters/nats/index.ts';
 import { Refused, Unavailable } from '../../../machines/errors.ts';
 import { openOne, originsIn, range, rejects, result } from '../../contracts/links-samples.ts';
-import { docker, engine, importBusybox } from '../../support/rig.ts';
+import { docker, engine, findProgram, importBusybox } from '../../support/rig.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 import { linksTo, persist } from '../../support/nats/helpers.ts';
 
 // Docker suites run in a mount namespace of their own, which the small disk needs too.
-const test = suite('the private NATS server in a sandbox', { needs: ['docker', 'nats'], timeoutMs: 120_000 });
+const test = suite('the private NATS server in a sandbox', {
+  needs: ['docker', 'nats-server-2.10'],
+  timeoutMs: 120_000,
+});
 
 const containers = () => docker('ps', '--all', '--quiet', '--filter', 'label=troupe.nats');
 
@@ -24,7 +27,7 @@ function containerised(scope: Scope, options: Partial<PrivateServerOptions> = {}
 }
 
 test.before(async () => {
-  const binary = (await findNatsServer()) ?? '';
+  const binary = findProgram('nats-server-2.10') ?? '';
   const libraries =
     execFileSync('sh', ['-c', 'ldd "$0" || true', binary], { encoding: 'utf8' }).match(/\/\S+/g) ?? [];
   const files = Object.fromEntries(libraries.map((path) => [path, readFileSync(path)]));
@@ -49,10 +52,10 @@ test('with no binary it runs as a container, which is healed and removed', async
   assert.equal(await server.address(), address);
   await links.close();
   assert.is(await containers(), '');
-  assert.equal(await originsIn((await openOne(linksTo(context, privateServer({ folder })))).log), [
-    's1',
-    's2',
-  ]);
+  // The binaries here are older than the image, so the image goes on serving its store.
+  const next = linksTo(context, containerised(context, { folder, places: undefined }));
+  assert.equal(await originsIn((await openOne(next)).log), ['s1', 's2']);
+  assert.is.not(await containers(), '');
 });
 
 test('a container that an earlier agent left is ended before a binary takes its folder', async (context) => {
@@ -67,7 +70,7 @@ test('a container that an earlier agent left is ended before a binary takes its 
 
 test('a missing image gives the install command', async (context) => {
   const links = linksTo(context, containerised(context, { image: 'localhost:5000/nats:none' }));
-  await rejects(openOne(links), Refused, /apt-get install nats-server.*nats:none could not be used/);
+  await rejects(openOne(links), Refused, /troupe doctor --fix.*nats:none could not be used/);
 });
 
 test('a full disk is an outage that ends when there is room, and loses nothing', async (context) => {

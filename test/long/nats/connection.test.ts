@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { externalServer } from '../../../adapters/nats/index.ts';
-import { canSync } from '../../../adapters/nats/server.ts';
+import { canSync } from '../../../adapters/nats/versions.ts';
 import { freePort } from '../../../adapters/nats/server-port.ts';
 import { Refused, Unavailable } from '../../../machines/errors.ts';
 import { openOne, originsIn, range, rejects, request, result } from '../../contracts/links-samples.ts';

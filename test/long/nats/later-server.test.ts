@@ -1,12 +1,7 @@
-import { readFileSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { privateServer } from '../../../adapters/nats/index.ts';
-import { collect, openOne, originsIn, result, specOf } from '../../contracts/links-samples.ts';
-import { findProgram } from '../../support/rig-programs.ts';
+import { collect, openOne, specOf } from '../../contracts/links-samples.ts';
 import { startNats } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
-import { tempDir } from '../../support/temp.ts';
 import { linksTo, persist } from '../../support/nats/helpers.ts';
 import { workThroughKills } from '../../support/nats/kills.ts';
 
@@ -33,17 +28,6 @@ test('what was replaced and then deleted stays deleted through a kill', async (c
 test('nothing is lost or doubled when the server is killed during writes and trims', async (context) => {
   const done = await workThroughKills(context, 10, program);
   for (const [kind, count] of Object.entries(done)) assert.ok(count > 0, kind);
-});
-
-test('the private server takes the setting that flushes every write', async (context) => {
-  const place = tempDir(context);
-  symlinkSync(findProgram(program) ?? program, join(place, 'nats-server'));
-  const folder = tempDir(context);
-  const server = privateServer({ folder, places: [place], sync: true });
-  const { log } = await openOne(linksTo(context, server));
-  await log.append([result(log, 1)]);
-  assert.equal(await originsIn(log), ['s1']);
-  assert.match(readFileSync(join(folder, 'nats-server.conf'), 'utf8'), 'sync_interval: always');
 });
 
 test.run();

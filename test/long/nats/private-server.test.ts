@@ -5,7 +5,8 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { type PrivateServerOptions, privateServer } from '../../../adapters/nats/index.ts';
-import { findNatsServer, identify, usualPlaces } from '../../../adapters/nats/server-process.ts';
+import { chooseServer, usualPlaces } from '../../../adapters/nats/server-choice.ts';
+import { identify } from '../../../adapters/nats/server-process.ts';
 import { Refused, Unavailable } from '../../../machines/errors.ts';
 import type { Notice } from '../../../machines/events.ts';
 import { openOne, originsIn, rejects, result } from '../../contracts/links-samples.ts';
@@ -33,7 +34,9 @@ function start(scope: Scope, options: Partial<PrivateServerOptions> = {}) {
 
 function fakeBinary(scope: Scope, script: string): string {
   const place = tempDir(scope);
-  writeFileSync(join(place, 'nats-server'), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  writeFileSync(join(place, 'nats-server'), `#!/bin/sh\n[ "$1" = -v ] && exec echo v2.10.0\n${script}\n`, {
+    mode: 0o755,
+  });
   return place;
 }
 
@@ -165,8 +168,8 @@ test('a damaged or newer record is refused without quoting it', async (context) 
 test('with no binary it gives the install command, and starts once there is one', async (context) => {
   const place = tempDir(context);
   const { links } = start(context, { places: [place], backoff: { firstMs: 20, longestMs: 20 } });
-  await rejects(openOne(links), Refused, /apt-get install nats-server/);
-  const real = await findNatsServer(usualPlaces());
+  await rejects(openOne(links), Refused, /None was found\. Get it with `troupe doctor --fix`/);
+  const real = (await chooseServer(place, true)).binary?.path;
   writeFileSync(join(place, 'nats-server'), `#!/bin/sh\nexec '${real}' "$@"\n`, { mode: 0o755 });
   await until(() => openOne(links));
 });
@@ -190,17 +193,6 @@ test('closing ends a server that is still starting', async (context) => {
   await links.close();
   await opening;
   assert.equal(serversOn(folder), []);
-});
-
-test('sync is refused on a server before 2.10, and set on a later one', async (context) => {
-  const old = start(context, { sync: true, places: [fakeBinary(context, 'echo nats-server: v2.9.10')] });
-  await rejects(openOne(old.links), Refused, /needs nats-server 2\.10 or later, and this one is 2\.9\.10/);
-  const { folder, links } = start(context, {
-    sync: true,
-    places: [fakeBinary(context, 'echo nats-server: v2.10.0')],
-  });
-  await rejects(openOne(links), Unavailable);
-  assert.match(readFileSync(join(folder, 'nats-server.conf'), 'utf8'), 'sync_interval: always');
 });
 
 test.run();

@@ -22,7 +22,7 @@ function project(scope: Scope, programs: Record<string, string>, files: Record<s
   const cwd = tempDir(scope, { 'package.json': '{"type": "module"}', 'bin/calls': '', ...files });
   cpSync(join(root, 'scripts'), join(cwd, 'scripts'), { recursive: true });
   for (const [name, script] of Object.entries(programs)) {
-    const record = `[ "$1" = --version ] && exit; echo "${name} $*" >> '${cwd}/bin/calls'`;
+    const record = `[ "$1" = -v ] && exec echo v2.10.0; [ "$1" = --version ] && exit; echo "${name} $*" >> '${cwd}/bin/calls'`;
     writeFileSync(join(cwd, 'bin', name), `#!/bin/sh\n${record}\n${script}\n`, { mode: 0o755 });
   }
   const env = { ...process.env, PATH: join(cwd, 'bin') + delimiter + process.env.PATH, XDG_CACHE_HOME: cwd };
@@ -79,16 +79,14 @@ test('stops at a compile error, and shows it', (context) => {
 test.run();
 
 const debian = suite('set-up without nats-server', { needs: ['dpkg-deb'] });
-const ensure = [
-  '--eval',
-  "import('./scripts/nats-server.js').then((module) => module.ensureNatsServer([]))",
-];
+const ensure = ['--eval', "import('./scripts/nats-server.js').then((module) => module.ensureNatsServer([]))"];
 
-debian('fetches its own package lists if there are none, and unpacks the server once', (context) => {
-  const content = tempDir(context, {
+/** A project whose apt gives a package of this version, once its own lists are fetched. */
+function offering(scope: Scope, version: string, files: Record<string, string> = {}) {
+  const content = tempDir(scope, {
     'DEBIAN/control':
       'Package: nats-server\nVersion: 1\nArchitecture: all\nMaintainer: test\nDescription: test\n',
-    'usr/sbin/nats-server': '#!/bin/sh\n',
+    'usr/sbin/nats-server': serverOf(version),
   });
   for (const path of ['DEBIAN', 'usr/sbin/nats-server']) chmodSync(join(content, path), 0o755);
   const aptGet = `case "$*" in
@@ -96,11 +94,25 @@ debian('fetches its own package lists if there are none, and unpacks the server 
     *Lists=*download*) [ -e updated ] && dpkg-deb --build '${content}' nats-server.deb ;;
     *) exit 100 ;;
   esac`;
-  const { cwd, node, calls } = project(context, { 'apt-get': aptGet });
+  return project(scope, { 'apt-get': aptGet }, files);
+}
+
+const serverOf = (version: string) => `#!/bin/sh\necho nats-server: v${version}\n`;
+
+debian('replaces a server that cannot flush, and unpacks only once', (context) => {
+  const { cwd, node, calls } = offering(context, '2.10.27', { 'troupe/bin/nats-server': serverOf('2.9.10') });
+  chmodSync(join(cwd, 'troupe/bin/nats-server'), 0o755);
   node(...ensure);
   node(...ensure);
   assert.equal(readdirSync(join(cwd, 'troupe/bin')), ['nats-server']);
-  assert.is(calls().length, 3);
+  assert.is(readFileSync(join(cwd, 'troupe/bin/nats-server'), 'utf8'), serverOf('2.10.27'));
+  assert.is(calls().length, 2);
+});
+
+debian('brings no server that cannot flush', (context) => {
+  const { cwd, node } = offering(context, '2.9.10');
+  assert.match(node(...ensure).stderr, /2\.10 or later[^]*holds no nats-server that is new enough/);
+  assert.equal(readdirSync(join(cwd, 'troupe/bin')), []);
 });
 
 debian('says why and what to do when apt has no such package, and goes on', (context) => {

@@ -12,7 +12,7 @@ export const PROJECT = {
 
 /** Puts a stand-in for the Dockerfile's image on the node, made of this machine's Node and nats-server. */
 export async function loadAgentImage(): Promise<void> {
-  const programs = { 'bin/node': process.execPath, 'bin/nats-server': findProgram('nats-server') ?? '' };
+  const programs = { 'bin/node': process.execPath, 'bin/nats-server': findProgram('nats-server-2.10') ?? '' };
   const linked = await Promise.all(
     Object.values(programs).map((path) => runProgram('ldd', [path]).catch(() => '')),
   );

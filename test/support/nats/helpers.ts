@@ -18,7 +18,7 @@ export function linksTo(
 ): NatsLinks & { notices: Notice[] } {
   const notices: Notice[] = [];
   const links = natsLinks({
-    server: typeof server === 'string' ? externalServer({ urls: [server] }) : server,
+    server: typeof server === 'string' ? externalServer({ urls: [server], sync: false }) : server,
     report: (notice) => notices.push(notice),
     outageMs: 300,
     reconnectMs: 50,
