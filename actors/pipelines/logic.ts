@@ -40,6 +40,7 @@ import { dismantle, open, vet } from './pipeline-effects.ts';
 import { sweepPayloads, trimLogs } from './retention-effects.ts';
 import * as runs from './run-effects.ts';
 import { exposeService } from './services.ts';
+import { awaitExit, locate } from './sightings.ts';
 import { outputLogOf, pathOf, type Stage, taskStoreOf } from './stage.ts';
 import { declarationOf, liveLedgers, runsHere, type SupervisorRef } from './tree.ts';
 import { type Clock, clockOf } from './waiting.ts';
@@ -66,7 +67,7 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
   const image = imageMachine.provide({ actors: { fetchImage: effect(runs.fetchImage) } });
   const shared = {
     image,
-    locate: effect(runs.locate),
+    locate: effect(locate),
     discard: effect(runs.discard),
     stage: effect(runs.stageFolders),
     listener: activity(runs.listen),
@@ -75,7 +76,7 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
     actors: {
       ...shared,
       launch: effect(runs.launch),
-      awaitExit: effect(runs.awaitExit),
+      awaitExit: effect(awaitExit),
       halt: effect(runs.halt),
       store: effect(runs.storeOutputs),
       examine: effect(runs.examine),

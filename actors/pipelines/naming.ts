@@ -8,6 +8,8 @@ export const RUN_LABEL = {
   tag: 'troupe.run',
   spec: 'troupe.spec',
   port: 'troupe.port',
+  /** The boot of the machine in which its folders were laid out. */
+  boot: 'troupe.boot',
 } as const;
 
 function slug(text: string, length: number): string {

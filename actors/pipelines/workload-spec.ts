@@ -68,6 +68,7 @@ export function workloadSpecOf(
       ...labelsOf(stage, plan.pipeline, plan.task),
       [RUN_LABEL.tag]: order.tag,
       [RUN_LABEL.spec]: specHash(stage, order),
+      [RUN_LABEL.boot]: stage.environment.bootId,
       ...(callback && { [RUN_LABEL.port]: String(callback.port) }),
     },
     ...(imageId !== undefined && { image: imageId }),

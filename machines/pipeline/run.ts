@@ -26,6 +26,8 @@ export interface Sighting extends Pick<Workload, 'state' | 'exitCode' | 'outOfMe
   readonly endedWithEngine?: boolean;
   /** It was made from an earlier spec of the task. */
   readonly outdated: boolean;
+  /** The machine may have gone down since it began, so its folders may be half written. */
+  readonly predatesBoot?: boolean;
   /** Where it was told to find the gRPC services. */
   readonly port: number;
 }
@@ -95,7 +97,8 @@ export const runMachine = setup({
     absent: ({ context }) => context.seen === undefined,
     stillRunning: ({ context }) => context.seen?.state === 'running',
     unusable: ({ context: { seen } }) =>
-      seen !== undefined && (seen.outdated || seen.state === 'created' || seen.state === 'unknown'),
+      seen !== undefined &&
+      (seen.outdated || seen.predatesBoot || seen.state === 'created' || seen.state === 'unknown'),
     // We cannot know which snapshot it holds, so its next outputs could not be told from a repeat.
     mayHoldASnapshot: ({ context: { order, seen } }) =>
       order.snapshot === undefined && order.plan.incoming.length > 0 && seen?.state === 'running',

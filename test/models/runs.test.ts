@@ -42,6 +42,7 @@ const CONTAINERS = {
   overdue: { state: 'running', ranForMs: 2000 },
   outdated: { state: 'running', outdated: true },
   succeeded: { state: 'exited', exitCode: 0 },
+  rebooted: { state: 'exited', exitCode: 0, predatesBoot: true },
   failed: { state: 'exited', exitCode: 1 },
   killed: { state: 'exited', exitCode: 137 },
 };
@@ -59,7 +60,9 @@ test('every transition of the run chart keeps the rules', () => {
   cover<{ container: Container; staged: boolean }>({
     machine: runMachine,
     starts: [
-      ...(['none', 'outdated'] as const).map((container) => startOf(`finds ${container}`, batch, container)),
+      ...(['none', 'outdated', 'rebooted'] as const).map((container) =>
+        startOf(`finds ${container}`, batch, container),
+      ),
       startOf('calls the agent', { plan: planOf(CALLS_AGENT), snapshot }, 'none'),
       startOf('long-lived', { plan: planOf(CUSTOM) }, 'running'),
     ],
