@@ -1,8 +1,17 @@
+import { existsSync } from 'node:fs';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
-import { Refused } from '../../machines/errors.ts';
+import { join } from 'node:path';
+import { messageOf, Refused } from '../../machines/errors.ts';
+import type { Labels } from '../../machines/workload.ts';
 
-/** What the agent reads from its environment, apart from what may hold a password. */
-const INHERITED = ['PATH', 'DOCKER_HOST', 'KUBECONFIG', 'XDG_CACHE_HOME', 'TROUPE_SETTINGS'];
+export interface Service {
+  readonly command: readonly string[];
+  readonly variables: Labels;
+  /** From `keepSecrets`. */
+  readonly secretsFile: string | undefined;
+  readonly forUserManager: boolean;
+}
 
 /** systemd expands `%` everywhere. */
 function literal(text: string): string {
@@ -14,9 +23,26 @@ function literal(text: string): string {
 const quoted = (word: string): string =>
   /^[\w./:=,@+-]+$/.test(word) ? word : `"${literal(word).replace(/["\\]/g, '\\$&')}"`;
 
+/** Writes an environment file that only this user can read. An earlier one stays, since a unit may name it. */
+export async function keepSecrets(stateFolder: string, secrets: Labels): Promise<string> {
+  const text = Object.entries(secrets)
+    .map(([name, value]) => `${name}="${value.replace(/["\\`$]/g, '\\$&')}"\n`)
+    .join('');
+  try {
+    await mkdir(stateFolder, { recursive: true, mode: 0o700 });
+    for (let number = 1; ; number++) {
+      const path = join(stateFolder, `systemd-${number}.env`);
+      if (!existsSync(path)) await writeFile(path, text, { flag: 'wx', mode: 0o600, flush: true });
+      if ((await readFile(path, 'utf8')) === text) return path;
+    }
+  } catch (cause) {
+    const names = Object.keys(secrets).join(', ');
+    throw new Refused(`cannot keep ${names} in the state folder: ${messageOf(cause)}`, { cause });
+  }
+}
+
 /** A unit that runs this command as this user, in this folder. */
-export function systemdUnit(command: readonly string[], forUserManager: boolean): string {
-  const variables = INHERITED.flatMap((name) => (process.env[name] ? `${name}=${process.env[name]}` : []));
+export function systemdUnit({ command, variables, secretsFile, forUserManager }: Service): string {
   return [
     '[Unit]',
     'Description=Troupe agent',
@@ -27,9 +53,11 @@ export function systemdUnit(command: readonly string[], forUserManager: boolean)
     `ExecStart=${command.map((word) => quoted(word.replaceAll('$', () => '$$'))).join(' ')}`,
     `WorkingDirectory=${literal(process.cwd())}`,
     ...(forUserManager ? [] : [`User=${literal(userInfo().username)}`]),
-    ...variables.map((variable) => `Environment=${quoted(variable)}`),
-    '# For passwords, such as TROUPE_NATS_URL and TROUPE_SOURCE_KEY. Anyone can read the unit itself.',
+    ...Object.entries(variables).map(([name, value]) => `Environment=${quoted(`${name}=${value}`)}`),
+    '# Anyone can read this unit, so passwords belong in an environment file of mode 0600.',
     `EnvironmentFile=-${forUserManager ? '%E' : '/etc'}/troupe/environment`,
+    // systemd reads the path as a pattern.
+    ...(secretsFile ? [`EnvironmentFile=${literal(secretsFile).replace(/[*?[\\]/g, '\\$&')}`] : []),
     '# Host processes outlive the agent, as containers do, and the next agent adopts them.',
     'KillMode=process',
     'OOMPolicy=continue',

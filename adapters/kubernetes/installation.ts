@@ -102,6 +102,7 @@ function agent({ namespace, image, stateClaim, node }: Installation): object[] {
       { name: 'TROUPE_STATE_DIR', value: folder },
       { name: 'NODE_NAME', valueFrom: { fieldRef: { fieldPath: 'spec.nodeName' } } },
     ],
+    envFrom: [{ secretRef: { name: NAME, optional: true } }],
     ports: [{ name: 'http', containerPort: HTTP_PORT }],
     readinessProbe: { ...check, periodSeconds: 5 },
     livenessProbe: { ...check, periodSeconds: 30, failureThreshold: 10 },

@@ -1,8 +1,9 @@
 import { Option } from 'commander';
 import type { Installation } from '../../../actors/ports/agent.ts';
 import type { Cli } from '../context.ts';
-import { print } from '../output.ts';
+import { note, print } from '../output.ts';
 import { nonEmpty } from '../parse.ts';
+import { troupeVariables } from '../run-settings.ts';
 
 export function addKubernetesCommands({ command, tools }: Cli): void {
   const example = 'troupe kubernetes manifests --image registry.example.com/troupe:1 | kubectl apply -f -';
@@ -23,5 +24,14 @@ export function addKubernetesCommands({ command, tools }: Cli): void {
     .option('--node <name>', 'keep the agent on this node, whose disk then holds its state', nonEmpty)
     .option('--state-claim <name[/path]>', "keep the agent's state on this claim", nonEmpty)
     .addOption(new Option('--only <part>', 'print one part').choices(['crds', 'rbac', 'agent']))
-    .action(async (flags: Installation) => print((await tools.kubernetesManifests(flags)).trimEnd()));
+    .action(async (flags: Installation) => {
+      await print((await tools.kubernetesManifests(flags)).trimEnd());
+      const names = troupeVariables(process.env);
+      if (names.length === 0 || (flags.only ?? 'agent') !== 'agent') return;
+      const values = names.map((name) => `--from-literal=${name}="$${name}"`).join(' ');
+      note(
+        `The agent takes its variables from a Secret, not from this shell. To give it ${names.join(', ')}:`,
+      );
+      note(`  kubectl create secret generic troupe --namespace ${flags.namespace} ${values}`);
+    });
 }

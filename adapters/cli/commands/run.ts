@@ -4,6 +4,7 @@ import type { RunOptions } from '../../../actors/ports/agent.ts';
 import type { AgentEvent } from '../../../machines/events.ts';
 import type { Labels } from '../../../machines/workload.ts';
 import type { Cli } from '../context.ts';
+import { deviceVariablesWith } from '../device-variables.ts';
 import { withNatsFlags } from '../nats-flags.ts';
 import { byteSize, duration, label, listenAddress, nonEmpty, several, wholeNumber } from '../parse.ts';
 import { onStopSignal } from '../signals.ts';
@@ -85,7 +86,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .option('--label <key=value>', "a label of this device, for manifests' scheduling (repeatable)", label)
     .option(
       '--env <key=value>',
-      'a device variable, for ${VAR} in manifests and for applications (repeatable)',
+      'a device variable, for ${VAR} in manifests and for applications (repeatable); see also TROUPE_ENV',
       label,
     )
     .option('--rm', 'remove every workload on exit')
@@ -95,7 +96,11 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
       nonEmpty,
     )
     .option('--stately', "offer Stately's inspector, a third party's page that sees every context and event")
-    .option('--stately-url <url>', 'send the standard XState stream to this WebSocket server', nonEmpty)
+    .addOption(
+      new Option('--stately-url <url>', 'send the standard XState stream to this WebSocket server')
+        .env('TROUPE_STATELY_URL')
+        .argParser(nonEmpty),
+    )
     .option('--sync', 'refuse a --nats server that is too old to flush each write')
     .option('--no-sync', 'acknowledge before flushing: faster, but a power cut loses recent work')
     .option('--max-upload <size>', 'the largest upload (default: 16GiB)', byteSize)
@@ -124,7 +129,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
           stateDir: stateFolder(),
           allowedHosts: allowHost,
           labels: label,
-          variables: env,
+          variables: deviceVariablesWith(env, process.env),
           maxUploadBytes: maxUpload,
         });
         // A second signal gives up the removal. The outcome is reported below.

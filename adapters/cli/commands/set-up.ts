@@ -5,7 +5,8 @@ import { Argument, type Command, Option } from 'commander';
 import { SCHEMA_KINDS, type SchemaKind } from '../../../actors/ports/manifests.ts';
 import { Refused } from '../../../machines/errors.ts';
 import type { Cli } from '../context.ts';
-import { print } from '../output.ts';
+import { note, print } from '../output.ts';
+import { runSettings } from '../run-settings.ts';
 
 const NAMES_MS = 2000;
 
@@ -62,25 +63,39 @@ export function addSetUpCommands(cli: Cli): void {
     .argument('[run-argument...]', 'after "--": the paths and flags of "troupe run"')
     .option('--user', 'for "systemctl --user"')
     .action(async (given: string[], { user }: { user?: boolean }, self: Command) => {
-      checkRunArguments(self, given);
+      const { args, variables, secrets } = runSettings(parsedRun(self, given), given, process.env);
       const program = [process.execPath, await realpath(process.argv[1] ?? '')];
-      const { systemdUnit } = await import('../systemd.ts');
-      await print(systemdUnit([...program, 'run', '--state-dir', stateFolder(), ...given], user === true));
+      const { keepSecrets, systemdUnit } = await import('../systemd.ts');
+      const names = Object.keys(secrets).join(', ');
+      const secretsFile = names ? await keepSecrets(stateFolder(), secrets) : undefined;
+      const command = [...program, 'run', '--state-dir', stateFolder(), ...args];
+      await print(systemdUnit({ command, variables, secretsFile, forUserManager: user === true }));
+      if (secretsFile) note(`Anyone can read a unit, so it takes ${names} from ${secretsFile}`);
     });
 
   addCompletionCommands(cli);
 }
 
 /** A mistake would otherwise show only in the journal. */
-function checkRunArguments(self: Command, given: string[]): void {
+function parsedRun(self: Command, given: string[]): Command {
   const run = self.parent?.commands.find((each) => each.name() === 'run');
-  const [unknown] = run?.parseOptions(given).unknown ?? [];
+  if (run === undefined) throw new Error('there is no command "run"');
+  const {
+    operands,
+    unknown: [unknown],
+  } = run.parseOptions(given);
   if (unknown?.startsWith('--state-dir')) self.error('error: put --state-dir before the "--"');
-  if (unknown) self.error(`error: "troupe run" has no option '${unknown}'`);
-  if (run?.getOptionValue('rm'))
+  if (unknown) self.error(`error: "troupe run" has no option '${unknown.split('=')[0]}'`);
+  if (run.getOptionValue('rm'))
     self.error('error: with --rm, each restart of the unit would remove every workload');
-  if (given.some((word) => /:\/\/[^/]*@/.test(word)))
-    self.error('error: anyone can read a unit, so leave the password out; see EnvironmentFile in the unit');
+  if (/:\/\/[^/]*@|\?/.test(String(run.getOptionValue('source'))))
+    self.error(
+      'error: --source takes no login or query, so leave the password out, and set TROUPE_SOURCE_KEY',
+    );
+  // Such as a URL that has lost its flag.
+  if (operands.some((word) => /:\/\/[^/]*@/.test(word)))
+    self.error('error: anyone can read the paths in a unit, so leave the password out');
+  return run;
 }
 
 function addCompletionCommands({ command, tools }: Cli): void {

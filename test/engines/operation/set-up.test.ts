@@ -44,9 +44,9 @@ const unit = suite('troupe systemd', { needs: ['systemd-analyze'] });
 
 unit('prints a unit that systemd accepts, and that keeps awkward words whole', async (context) => {
   const cwd = tempDir(context);
-  const args = ['systemd', '--state-dir', 'my state', '--', '--env', 'A=50% of $B "c"', 'manifests'];
-  const { stdout } = await troupe(args, { cwd });
-  assert.match(stdout, ` run --state-dir "${cwd}/my state" --env "A=50%% of $$B \\"c\\"" manifests\n`);
+  const args = ['systemd', '--state-dir', 'my state', '--', '--label', 'A=50% of $B "c"', 'manifests'];
+  const { stdout } = await troupe([...args, '--nats-token', 'hunter2'], { cwd });
+  assert.match(stdout, ` run --state-dir "${cwd}/my state" --label "A=50%% of $$B \\"c\\"" manifests\n`);
   for (const line of ['KillMode=process', `WorkingDirectory=${cwd}`]) assert.match(stdout, `\n${line}\n`);
   writeFileSync(join(cwd, 'troupe.service'), stdout);
   const verdict = spawnSync('systemd-analyze', ['verify', join(cwd, 'troupe.service')], { encoding: 'utf8' });
@@ -60,7 +60,9 @@ unit('refuses flags that would fail or do harm at each start, and passwords', as
     [['--runtme', 'process'], '--runtme'],
     [['--runtime', 'lxc'], 'lxc'],
     [['--rm'], 'remove every workload'],
-    [['--nats', 'nats://me:hunter2@host'], 'leave the password out'],
+    [['nats://me:hunter2@host'], 'leave the password out'],
+    [['--source', 'https://me:hunter2@host'], 'leave the password out'],
+    [['--source', 'https://host/?key=hunter2'], 'leave the password out'],
   ] as const;
   for (const [flags, reason] of cases) {
     const { code, stdout, stderr } = await troupe(['systemd', '--', ...flags]);
