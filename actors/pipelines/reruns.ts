@@ -1,5 +1,6 @@
 import { NotFound, Refused } from '../../machines/errors.ts';
-import { slotOfValue, snapshotsOf } from '../../machines/pipeline/replay.ts';
+import { snapshotsOf } from '../../machines/pipeline/replay.ts';
+import { slotsOfValue } from '../../machines/pipeline/rewiring.ts';
 import {
   type Inputs,
   refOf,
@@ -73,7 +74,7 @@ export async function replay(front: Front, address: TaskAddress, ids: readonly s
   for (const id of ids) {
     const value = await valueOf(front, id);
     const isOurs = value.pipeline === address.pipeline;
-    if (isOurs && slotOfValue(plan, value) !== undefined) chosen.push(value);
+    if (isOurs && slotsOfValue(plan, value).length > 0) chosen.push(value);
     else if (isOurs && value.task === address.task && Object.keys(value.inputs).length > 0) {
       snapshots.set(JSON.stringify(value.inputs), await inputsThatMade(front, value));
     } else {

@@ -1,6 +1,6 @@
 import { cursorOf, type Ledger } from './ledger.ts';
-import { linksFrom, linksOf, type TaskPlan } from './plan.ts';
-import { slotInputs } from './policy.ts';
+import { linksFrom, linksOf, plansOf, type TaskPlan } from './plan.ts';
+import { rewired, successorsOf } from './rewiring.ts';
 import type { PipelineSpec } from './spec.ts';
 
 /** What a task has stored. */
@@ -34,10 +34,15 @@ export function lossesOf(
   const lose = (count: number, noun: string, where: string): void => {
     if (count > 0) losses.push(`${counted(count, noun)} ${where}`);
   };
-  for (const { name, outputs } of before.tasks) {
+  const plans = plansOf(after);
+  const links = linksOf(before);
+  for (const old of plansOf(before)) {
+    const { name, outputs } = old.spec;
     const held = holdings.get(name);
     if (held === undefined) continue;
-    const next = after.tasks.find((task) => task.name === name);
+    const ledger = rewired(old, held.ledger);
+    const plan = plans.find(({ task }) => task === name);
+    const next = plan?.spec;
     const droppedOutputs = outputs.filter(
       (output) => !next?.outputs.some((kept) => kept.name === output.name),
     );
@@ -45,8 +50,9 @@ export function lossesOf(
       if (linksFrom(before, name, output.name).length > 0) continue;
       lose(unread(held.outputs.get(output.name), 0), 'result', `of ${name}/${output.name}`);
     }
-    for (const [input, slot] of Object.entries(held.ledger.slots)) {
-      if (next !== undefined && slotInputs(next).some((kept) => kept.name === input)) continue;
+    const keptSlots = plan ? Object.values(rewired(plan, ledger).slots) : [];
+    for (const [input, slot] of Object.entries(ledger.slots)) {
+      if (keptSlots.includes(slot)) continue;
       lose(slot.filter(({ fresh }) => fresh).length, 'value', `collected for ${name}/${input}`);
     }
     if (next === undefined || droppedOutputs.length > 0) {
@@ -54,16 +60,12 @@ export function lossesOf(
       lose(held.inbox, 'value', `pushed to ${name} and not yet moved on`);
     }
     if (next === undefined) lose(held.setAside, 'snapshot', `of ${name} set aside`);
-  }
-  for (const { name, key, from, to } of linksOf(before)) {
-    const stays = linksFrom(after, from.task, from.output).some((link) => link.to.task === to.task);
-    const ledger = holdings.get(to.task)?.ledger;
-    if (stays || ledger === undefined) continue;
-    lose(
-      unread(holdings.get(from.task)?.outputs.get(from.output), cursorOf(ledger, key)),
-      'value',
-      `waiting on link ${name}`,
-    );
+    const keptLinks = plan && successorsOf(Object.keys(ledger.cursors), plan);
+    for (const { name: link, key, from, to } of links) {
+      if (to.task !== name || keptLinks?.has(key)) continue;
+      const extent = holdings.get(from.task)?.outputs.get(from.output);
+      lose(unread(extent, cursorOf(ledger, key)), 'value', `waiting on link ${link}`);
+    }
   }
   return losses;
 }

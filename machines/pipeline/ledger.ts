@@ -1,7 +1,8 @@
 import { Refused } from '../errors.ts';
 import { own } from '../own.ts';
-import { sourceOfKey, type TaskPlan } from './plan.ts';
+import type { TaskPlan } from './plan.ts';
 import { inSlot, type Slots, slotInputs } from './policy.ts';
+import { rewired } from './rewiring.ts';
 import type { Inputs, Payload, RunRecord } from './value.ts';
 
 const FORMAT = 1;
@@ -86,11 +87,8 @@ export function checkedLedger(stored: Ledger | undefined): Ledger {
   return stored;
 }
 
-/** A link that is new to a task takes over from one that read the same output, as after renaming an input. */
 export function cursorOf({ cursors }: Ledger, key: string): number {
-  const twin = (): number | undefined =>
-    Object.entries(cursors).find(([other]) => sourceOfKey(other) === sourceOfKey(key))?.[1];
-  return own(cursors, key) ?? twin() ?? 0;
+  return own(cursors, key) ?? 0;
 }
 
 /** The last positions of the logs that a task reads. */
@@ -100,7 +98,8 @@ export interface LogEnds {
 }
 
 /** Fits a stored ledger to today's plan, and to logs that a power cut may have shortened. */
-export function resume(plan: TaskPlan, stored: Ledger, ends: LogEnds, stopped: boolean): Ledger {
+export function resume(plan: TaskPlan, saved: Ledger, ends: LogEnds, stopped: boolean): Ledger {
+  const stored = rewired(plan, saved);
   const cursor = (key: string): number => Math.min(cursorOf(stored, key), own(ends.links, key) ?? 0);
   const rereads = plan.spec.snapshotPolicy !== 'AllNew';
   const slot = (name: string): Slots[string] =>
@@ -110,7 +109,7 @@ export function resume(plan: TaskPlan, stored: Ledger, ends: LogEnds, stopped: b
     stopped,
     // Moving on to the next launch makes the collector remove an executor that is no longer wanted.
     launch: plan.mode === 'custom' && !stopped ? stored.launch : stored.launch + 1,
-    cursors: Object.fromEntries(plan.incoming.map(({ key }) => [key, cursor(key)])),
+    cursors: Object.fromEntries(Object.keys(stored.cursors).map((key) => [key, cursor(key)])),
     inboxCursor: Math.min(stored.inboxCursor, ends.inbox),
     slots: Object.fromEntries(slotInputs(plan.spec).map(({ name }) => [name, slot(name)])),
   };

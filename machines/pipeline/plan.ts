@@ -44,6 +44,11 @@ export function sourceOfKey(key: string): string {
   return key.slice(0, key.indexOf('>'));
 }
 
+/** The input that it feeds. */
+export function inputOfKey(key: string): string {
+  return key.slice(key.indexOf('>') + 1);
+}
+
 export function linksFrom(pipeline: PipelineSpec, task: string, output: string): Link[] {
   return linksOf(pipeline).filter(({ from }) => from.task === task && from.output === output);
 }

@@ -1,20 +1,19 @@
 import { Refused } from '../errors.ts';
 import { counted } from './changes.ts';
 import type { TaskPlan } from './plan.ts';
-import { slotFor, slotInputs } from './policy.ts';
+import { slotInputs } from './policy.ts';
+import { slotsOfValue } from './rewiring.ts';
 import type { Inputs, ValueRef } from './value.ts';
 
-/** The input whose slot would take this value, if a link brings it to the task. */
-export function slotOfValue({ incoming, spec }: TaskPlan, { task, output }: ValueRef): string | undefined {
-  const link = incoming.find(({ from }) => from.task === task && from.output === output);
-  return link && slotFor(spec, link.to.input).name;
-}
-
-/** Deals chosen values into whole snapshots, in the order given. */
+/** Deals chosen values into whole snapshots, in the order given. Each goes to every input that reads its output. */
 export function snapshotsOf(plan: TaskPlan, values: readonly ValueRef[]): Inputs[] {
   const queues = slotInputs(plan.spec).map((input) => ({
     input,
-    left: values.filter((value) => slotOfValue(plan, value) === input.name),
+    left: values.flatMap((value) =>
+      slotsOfValue(plan, value)
+        .filter((slot) => slot === input.name)
+        .map(() => value),
+    ),
   }));
   const snapshots: Inputs[] = [];
   while (queues.some(({ left }) => left.length > 0)) {

@@ -14,6 +14,7 @@ import {
 } from './ledger.ts';
 import { errorOf, noteTrouble, untroubled } from './patience.ts';
 import { workerPrefix } from './pool.ts';
+import { refitted } from './rewiring.ts';
 import type { SnapshotCommand } from './snapshot.ts';
 import {
   COLLECTOR,
@@ -117,7 +118,8 @@ export const taskVocabulary = taskSetup.extend({
 
     cutRerun: enqueueActions(({ context, enqueue }) => {
       if (context.rerun === undefined) return;
-      const { inputs, position } = context.rerun;
+      const { position } = context.rerun;
+      const inputs = refitted(context.plan, context.rerun.inputs);
       adoptLedger(
         enqueue,
         context,
