@@ -24,7 +24,7 @@ export const poolMachine = setup({
   types: {
     input: {} as PoolInput,
     context: {} as PoolContext,
-    events: {} as { type: 'job'; job: Job } | WorkerReport,
+    events: {} as { type: 'job'; job: Job } | { type: 'job.pause' } | WorkerReport,
   },
   actors: { worker: workerMachine },
   actions: {
@@ -37,6 +37,9 @@ export const poolMachine = setup({
       enqueue.assign({ busy: [...busy, id] });
       enqueue.sendTo(id, event);
     }),
+    pauseWorkers: enqueueActions(({ context, enqueue }) => {
+      for (const id of context.busy) enqueue.sendTo(id, { type: 'pause' });
+    }),
     freeWorker: enqueueActions(({ context, event, enqueue }) => {
       assertEvent(event, 'job.done');
       enqueue.assign({ busy: context.busy.filter((worker) => worker !== event.worker) });
@@ -47,5 +50,13 @@ export const poolMachine = setup({
   id: 'pool',
   context: ({ input }) => ({ ...input, workers: [], busy: [] }),
   initial: 'open',
-  states: { open: { on: { job: { actions: 'assignJob' }, 'job.done': { actions: 'freeWorker' } } } },
+  states: {
+    open: {
+      on: {
+        job: { actions: 'assignJob' },
+        'job.pause': { actions: 'pauseWorkers' },
+        'job.done': { actions: 'freeWorker' },
+      },
+    },
+  },
 });

@@ -1,4 +1,4 @@
-import { assign, setup } from 'xstate';
+import { and, assign, sendParent, setup } from 'xstate';
 import { activity, effect } from '../effect.ts';
 import type { Workload } from '../workload.ts';
 import { didNotStart, failure, failureOf, timedOut } from './failures.ts';
@@ -48,6 +48,8 @@ export interface RunContext extends Patience {
   readonly imageId: string | undefined;
   readonly callback: Callback | undefined;
   readonly outcome: Result | Failure | undefined;
+  /** The task was stopped: what runs may finish, and nothing may be launched. */
+  readonly pauseAsked: boolean;
 }
 
 export type ListenerEvent =
@@ -76,7 +78,7 @@ export const runMachine = setup({
   types: {
     input: {} as { order: RunOrder; settings: PipelineSettings },
     context: {} as RunContext,
-    events: {} as ListenerEvent,
+    events: {} as ListenerEvent | { type: 'pause' },
     output: {} as Result | Failure,
   },
   actors: {
@@ -94,6 +96,7 @@ export const runMachine = setup({
   guards: {
     isOutage,
     isHeldUp,
+    pauseWasAsked: ({ context }) => context.pauseAsked,
     absent: ({ context }) => context.seen === undefined,
     stillRunning: ({ context }) => context.seen?.state === 'running',
     unusable: ({ context: { seen } }) =>
@@ -138,7 +141,9 @@ export const runMachine = setup({
     imageId: undefined,
     callback: undefined,
     outcome: undefined,
+    pauseAsked: false,
   }),
+  on: { pause: { actions: assign({ pauseAsked: true }) } },
   initial: 'locating',
   states: {
     locating: {
@@ -159,6 +164,7 @@ export const runMachine = setup({
     },
     located: {
       always: [
+        { guard: and(['absent', 'pauseWasAsked']), target: 'paused' },
         { guard: 'absent', target: 'fetchingImage' },
         { guard: 'unusable', target: 'discarding' },
         { guard: 'mayHoldASnapshot', target: 'discarding' },
@@ -177,6 +183,7 @@ export const runMachine = setup({
       after: { callDeadline: 'interrupted' },
     },
     fetchingImage: {
+      on: { pause: 'paused' },
       entry: assign({ trouble: undefined }),
       invoke: {
         id: 'image',
@@ -193,6 +200,7 @@ export const runMachine = setup({
       },
     },
     staging: {
+      on: { pause: 'paused' },
       invoke: {
         id: 'stage',
         src: 'stage',
@@ -228,7 +236,13 @@ export const runMachine = setup({
           },
           after: { callDeadline: '#run.interrupted' },
         },
-        listened: { always: [{ guard: 'absent', target: 'launching' }, { target: 'running' }] },
+        listened: {
+          always: [
+            { guard: and(['absent', 'pauseWasAsked']), target: '#run.paused' },
+            { guard: 'absent', target: 'launching' },
+            { target: 'running' },
+          ],
+        },
         launching: {
           initial: 'asking',
           states: {
@@ -248,6 +262,7 @@ export const runMachine = setup({
             heldUp: {
               description: 'Its Pod has no node or no image yet. The start deadline runs on.',
               entry: 'noteTrouble',
+              always: { guard: 'pauseWasAsked', target: '#run.paused' },
               after: { outageBackoff: 'asking' },
             },
           },
@@ -355,6 +370,7 @@ export const runMachine = setup({
     },
     interrupted: { entry: 'noteTrouble', always: 'waiting' },
     waiting: { after: { outageBackoff: 'locating' } },
+    paused: { description: 'Its snapshot clears it away.', entry: sendParent({ type: 'run.paused' }) },
     done: { type: 'final' },
   },
   output: ({ context }) => context.outcome ?? failure('it ended without an outcome'),

@@ -1,4 +1,4 @@
-import { and, assign, sendParent, setup } from 'xstate';
+import { and, assign, sendParent, sendTo, setup } from 'xstate';
 import { activity, effect } from '../effect.ts';
 import type { Recalled } from './cache.ts';
 import { failure, failureOf, timedOut, timeoutDelay } from './failures.ts';
@@ -29,7 +29,7 @@ export interface SnapshotContext extends Patience {
   readonly rerun: boolean;
   /** The image that the cache was asked about. */
   readonly imageId: string | undefined;
-  /** The task was stopped during this attempt, so no other may follow it. */
+  /** The task was stopped during this attempt, so nothing more may start. */
   readonly pauseAsked: boolean;
 }
 
@@ -51,7 +51,7 @@ export type SnapshotReport =
   | { readonly type: 'snapshot.finished'; readonly number: number; readonly outcome: Outcome }
   | { readonly type: 'snapshot.paused'; readonly number: number }
   | { readonly type: 'job'; readonly job: Job }
-  | { readonly type: 'executor.hung' };
+  | { readonly type: 'executor.hung' | 'job.pause' };
 
 export type Attempt = Required<RunOrder>;
 
@@ -63,7 +63,7 @@ export const snapshotMachine = setup({
   types: {
     input: {} as SnapshotInput,
     context: {} as SnapshotContext,
-    events: {} as SnapshotCommand | OfferEvent | { type: 'seat.granted' },
+    events: {} as SnapshotCommand | OfferEvent | { type: 'seat.granted' | 'run.paused' },
   },
   actors: {
     run: runMachine,
@@ -91,6 +91,7 @@ export const snapshotMachine = setup({
       outcome.run.cached !== true,
     isOurJob: ({ context, event }) => event.type === 'job.done' && event.job.attempt === attemptTag(context),
     mustRunCold: ({ event }) => event.type === 'job.done' && event.outcome.kind === 'cold',
+    jobWasPaused: ({ event }) => event.type === 'job.done' && event.outcome.kind === 'paused',
     pauseWasAsked: ({ context }) => context.pauseAsked,
     hasTimeout: ({ context }) => context.plan.spec.timeoutMs !== undefined,
     mayRetry: ({ context }) =>
@@ -100,6 +101,7 @@ export const snapshotMachine = setup({
   },
   actions: {
     noteTrouble: assign(noteTrouble),
+    notePause: assign({ pauseAsked: true }),
     timeOut: assign({
       outcome: ({ context }) => timedOut(context.plan.spec.timeoutMs),
     }),
@@ -163,7 +165,7 @@ export const snapshotMachine = setup({
       initial: 'attempting',
       states: {
         attempting: {
-          on: { replace: 'replacing', pause: { actions: assign({ pauseAsked: true }) } },
+          on: { replace: 'replacing', pause: { actions: 'notePause' } },
           exit: assign({ pauseAsked: false }),
           initial: 'choosing',
           states: {
@@ -204,12 +206,21 @@ export const snapshotMachine = setup({
               initial: 'awaitingSeat',
               states: {
                 awaitingSeat: {
+                  always: { guard: 'pauseWasAsked', target: '#snapshot.executing.attempting.pausing' },
                   on: { 'seat.granted': [{ guard: 'isWarm', target: 'warm' }, { target: 'cold' }] },
                 },
                 warm: {
                   entry: 'askForWorker',
                   on: {
                     'job.done': [
+                      {
+                        guard: and(['isOurJob', 'jobWasPaused']),
+                        target: '#snapshot.executing.attempting.pausing',
+                      },
+                      {
+                        guard: and(['isOurJob', 'mustRunCold', 'pauseWasAsked']),
+                        target: '#snapshot.executing.attempting.pausing',
+                      },
                       { guard: and(['isOurJob', 'mustRunCold']), target: 'cold' },
                       {
                         guard: 'isOurJob',
@@ -217,7 +228,11 @@ export const snapshotMachine = setup({
                         actions: assign({ outcome: ({ event }) => event.outcome as Outcome }),
                       },
                     ],
-                    'pool.restarted': { target: 'warm', reenter: true },
+                    'pool.restarted': [
+                      { guard: 'pauseWasAsked', target: '#snapshot.executing.attempting.pausing' },
+                      { target: 'warm', reenter: true },
+                    ],
+                    pause: { actions: ['notePause', sendParent({ type: 'job.pause' })] },
                   },
                 },
                 cold: {
@@ -230,6 +245,10 @@ export const snapshotMachine = setup({
                       actions: assign({ outcome: ({ event }) => event.output }),
                     },
                     onError: '#snapshot.executing.attempting.interrupted',
+                  },
+                  on: {
+                    pause: { actions: ['notePause', sendTo('run', { type: 'pause' })] },
+                    'run.paused': '#snapshot.executing.attempting.pausing',
                   },
                 },
               },
@@ -299,8 +318,8 @@ export const snapshotMachine = setup({
             interrupted: {
               description: 'An outage costs no retry.',
               entry: 'noteTrouble',
+              always: { guard: 'pauseWasAsked', target: 'pausing' },
               after: { outageBackoff: 'choosing' },
-              on: { pause: 'pausing' },
             },
             ended: {
               entry: assign(untroubled),

@@ -125,6 +125,7 @@ export const taskMachine = taskVocabulary.createMachine({
               }),
             },
             job: { actions: sendTo(POOL, ({ event }) => event) },
+            'job.pause': { actions: sendTo(POOL, ({ event }) => event) },
             'job.done': { actions: 'relayJobDone' },
             'collector.found': { actions: 'disposeOfLeftovers' },
           },

@@ -17,8 +17,11 @@ export interface Job {
   readonly imageId: string | undefined;
 }
 
-/** `cold` means that this image cannot be run in a worker, and needs a container of its own. */
-export type JobOutcome = Result | Failure | { readonly kind: 'cold' };
+/**
+ * `cold` means that this image cannot be run in a worker, and needs a container of its own, and `paused` that
+ * the task was stopped before the job began.
+ */
+export type JobOutcome = Result | Failure | { readonly kind: 'cold' | 'paused' };
 
 export interface WorkerReport {
   readonly type: 'job.done';
@@ -51,6 +54,8 @@ export interface WorkerContext extends WorkerInput, Patience {
   readonly outcome: JobOutcome | undefined;
   /** A create that is still on its way may leave a container after this one has gone. */
   readonly mayHaveStray: boolean;
+  /** The task was stopped: the job may finish, but not begin. */
+  readonly pauseAsked: boolean;
 }
 
 /** A worker's runs all take place in the container and the folders that are named after the worker. */
@@ -63,7 +68,7 @@ export const workerMachine = setup({
   types: {
     input: {} as WorkerInput,
     context: {} as WorkerContext,
-    events: {} as { type: 'job'; job: Job } | ShellEvent | ListenerEvent,
+    events: {} as { type: 'job'; job: Job } | { type: 'pause' } | ShellEvent | ListenerEvent,
   },
   actors: {
     discard: effect<RunOrder>(),
@@ -86,6 +91,7 @@ export const workerMachine = setup({
     isHeldUp,
     runtimeCannotAttach: (): boolean => false,
     hasJob: ({ context }) => context.job !== undefined,
+    pauseWasAsked: ({ context }) => context.pauseAsked,
     mayHaveStray: ({ context }) => context.mayHaveStray,
     hasOutcome: ({ context }) => context.outcome !== undefined,
     commandIsUnknown: ({ context: { plan, image } }) =>
@@ -105,7 +111,13 @@ export const workerMachine = setup({
       job,
       outcome,
     })),
-    forgetJob: assign({ ...untroubled, job: undefined, outcome: undefined, execution: undefined }),
+    forgetJob: assign({
+      ...untroubled,
+      job: undefined,
+      outcome: undefined,
+      execution: undefined,
+      pauseAsked: false,
+    }),
   },
   delays: {
     ...patientDelays,
@@ -125,13 +137,18 @@ export const workerMachine = setup({
     execution: undefined,
     outcome: undefined,
     mayHaveStray: false,
+    pauseAsked: false,
   }),
-  on: { job: { actions: assign({ job: ({ event }) => event.job }) } },
+  on: {
+    job: { actions: assign({ job: ({ event }) => event.job }) },
+    pause: { guard: 'hasJob', actions: assign({ pauseAsked: true }) },
+  },
   initial: 'absent',
   states: {
     absent: {
       always: [
         { guard: 'hasOutcome', actions: ['report', 'forgetJob'] },
+        { guard: 'pauseWasAsked', actions: assign({ outcome: { kind: 'paused' } }) },
         { guard: 'hasJob', target: 'fetchingImage' },
         { guard: 'mayHaveStray', target: 'awaitingStray' },
       ],
@@ -142,6 +159,7 @@ export const workerMachine = setup({
       after: { callDeadline: { target: 'leaving', actions: assign({ mayHaveStray: false }) } },
     },
     fetchingImage: {
+      always: { guard: 'pauseWasAsked', target: 'absent' },
       invoke: {
         id: 'image',
         src: 'image',
@@ -198,6 +216,7 @@ export const workerMachine = setup({
         heldUp: {
           description: 'Its Pod has no node or no image yet. The start deadline runs on.',
           entry: 'noteTrouble',
+          always: { guard: 'pauseWasAsked', target: '#worker.leaving' },
           after: { outageBackoff: 'asking' },
         },
       },
@@ -245,7 +264,10 @@ export const workerMachine = setup({
           initial: 'listening',
           states: {
             listening: {
-              always: { guard: 'needsNoListener', target: 'executing' },
+              always: [
+                { guard: 'pauseWasAsked', target: '#worker.leaving' },
+                { guard: 'needsNoListener', target: 'executing' },
+              ],
               on: {
                 'listener.opened': {
                   target: 'executing',

@@ -54,10 +54,10 @@ test('every transition of the run chart keeps the rules', () => {
   const startOf = (name: string, order: object, container: Container) => ({
     name,
     input: { order: { tag: '1-1', ...order }, settings },
-    world: { container, staged: false },
+    world: { container, staged: false, paused: false },
   });
   const batch = { plan: planOf(TIMEOUT), snapshot };
-  cover<{ container: Container; staged: boolean }>({
+  cover<{ container: Container; staged: boolean; paused: boolean }>({
     machine: runMachine,
     starts: [
       ...(['none', 'outdated', 'rebooted'] as const).map((container) =>
@@ -89,17 +89,20 @@ test('every transition of the run chart keeps the rules', () => {
           answers(diskFull ? 'finds the disk full' : 'succeeds', { logTail: [], diskFull }),
         ),
     },
-    events: ({ container }) =>
-      (['succeeded', 'failed', 'killed', 'overdue', 'none'] as const).map(
+    events: ({ container, paused }) => [
+      !paused && sends('pause', { paused: true }),
+      ...(['succeeded', 'failed', 'killed', 'overdue', 'none'] as const).map(
         (next) =>
           container === 'running' && { name: `the container is now ${next}`, world: { container: next } },
       ),
+    ],
     notes: { 'cancel launch': () => ({ container: 'running' }) },
     rules: {
       'a container is launched only where there is none, and with its inputs in place': {
         'call launch': (_, { container, staged }) =>
           (container === 'none' || container === 'pending') && staged,
       },
+      'nothing is launched after a pause': { 'call launch': (_, { paused }) => !paused },
       "a living container's folders are never laid out again": {
         'call stage': (_, { container }) => !isAlive(container),
       },
@@ -119,7 +122,15 @@ test('every transition of the run chart keeps the rules', () => {
 });
 
 test('every transition of the worker chart keeps the rules', () => {
-  const world = { container: false, staged: false, exitCode: -1, job: false, shell: false, heldUp: false };
+  const world = {
+    container: false,
+    staged: false,
+    exitCode: -1,
+    job: false,
+    shell: false,
+    heldUp: false,
+    paused: false,
+  };
   const startOf = (name: string, fields: object) => ({
     name,
     input: { plan: planOf(fields), tag: 'w', settings },
@@ -166,16 +177,21 @@ test('every transition of the worker chart keeps the rules', () => {
         ),
       lastLines: () => [answers('succeeds', [])],
     },
-    events: ({ job }) => [!job && gives(), !job && gives('newer')],
+    events: ({ job, paused }) => [
+      !job && gives(),
+      !job && gives('newer'),
+      !paused && sends('pause', { paused: job }),
+    ],
     notes: {
       'call launchWorker': () => ({ container: true, heldUp: false }),
       'call shell': () => ({ shell: false }),
-      'send job.done': () => ({ job: false }),
+      'send job.done': () => ({ job: false, paused: false }),
     },
     rules: {
       'a container is launched only when the last one is gone': {
         'call launchWorker': (_, { container, heldUp }) => !container || heldUp,
       },
+      'no job begins after a pause': { 'call execute': (_, { paused }) => !paused },
       'a job runs only with its own inputs in place': {
         'call execute': (_, { job, staged }) => job && staged,
       },
@@ -203,7 +219,7 @@ test('every transition of the pool chart keeps the rules', () =>
           ? [sends({ type: 'job.done', worker: id }, { busy: busy.filter((other) => other !== id) })]
           : [],
     },
-    events: ({ busy }) => [busy.length < 3 && sends('job')],
+    events: ({ busy }) => [busy.length < 3 && sends('job'), sends('job.pause')],
     notes: { 'send job': (_, { busy }, __, { id = '' }) => ({ busy: [...busy, id] }) },
     rules: {
       'a worker has one job at a time': { 'send job': (_, { busy }, __, { id = '' }) => !busy.includes(id) },

@@ -13,8 +13,6 @@ export interface World {
   readonly failures: number;
   /** A failed attempt was reported and is not in the journal yet. */
   readonly unsaved: boolean;
-  /** The last attempt failed, and the next has not begun. */
-  readonly retrying?: boolean;
   /** A container may be running. */
   readonly live: boolean;
   readonly job?: { readonly attempt: string };
@@ -60,7 +58,11 @@ const tagOf = (detail: any): string => detail.order?.tag ?? detail.job?.attempt 
 export const snapshotModel: Omit<Model<World>, 'starts'> = {
   machine: snapshotMachine,
   effects: {
-    run: () => [...endings({ live: false }), throws('crashes', CRASH)],
+    run: (_, { pauseAsked }) => [
+      ...endings({ live: false }),
+      throws('crashes', CRASH),
+      ...(pauseAsked ? [sends<World>('run.paused')] : []),
+    ],
     step: () => [endings()[0] as any],
     seat: () => [sends('seat.granted')],
     recall: () => [
@@ -78,7 +80,7 @@ export const snapshotModel: Omit<Model<World>, 'starts'> = {
     ],
     endRun: () => [answers('succeeds', undefined, { live: false })],
   },
-  events: ({ cut, started, replaced, unsaved, job, cold, reported }, { snapshot }) => {
+  events: ({ cut, started, replaced, unsaved, job, cold, reported, pauseAsked }, { snapshot }) => {
     const unfinished = cut && reported === undefined && !replaced;
     const done = (name: string, outcome: any, attempt = job?.attempt) =>
       job &&
@@ -98,20 +100,18 @@ export const snapshotModel: Omit<Model<World>, 'starts'> = {
       !cold && done('with a result', RESULT),
       !cold && done('with a failure', FAILURE),
       done('cold', { kind: 'cold' }),
+      pauseAsked && done('paused', { kind: 'paused' }),
       done('of another attempt', RESULT, 'other'),
       job && sends('pool.restarted', { job: undefined }),
     ];
   },
   notes: {
     'call run': () => ({ live: true, ended: undefined }),
-    'call seat': () => ({ retrying: false }),
-    'call step': () => ({ retrying: false }),
-    'call offer': () => ({ taken: false, retrying: false }),
+    'call offer': () => ({ taken: false }),
     'send job': ({ job }) => ({ job: { attempt: job.attempt } }),
     'send snapshot.attemptFailed': (_, { failures }) => ({
       failures: failures + 1,
       unsaved: true,
-      retrying: true,
     }),
     'send snapshot.paused': () => ({ started: false, pauseAsked: false }),
     'send snapshot.finished': ({ outcome }) => ({ reported: outcome.kind, started: false }),
@@ -122,14 +122,9 @@ export const snapshotModel: Omit<Model<World>, 'starts'> = {
     'each attempt is named after the failures so far, so an outage costs no retry': atEachAttempt(
       (detail, { failures }) => tagOf(detail) === `1-${failures + 1}`,
     ),
-    'a server that was asked to pause is not launched again': {
-      'call run': ({ order }, { pauseAsked }) => order.plan.mode !== 'server' || !pauseAsked,
-    },
-    'once a pause was asked for, a failed attempt is not followed by another': {
-      'call seat': (_, { pauseAsked, retrying }) => !(pauseAsked && retrying),
-      'call step': (_, { pauseAsked, retrying }) => !(pauseAsked && retrying),
-      'call offer': (_, { pauseAsked, retrying }) => !(pauseAsked && retrying),
-    },
+    'once a pause was asked for, nothing is started, retried or started over': atEachAttempt(
+      (_, { pauseAsked }) => !pauseAsked,
+    ),
     'one attempt goes on at a time': {
       rest: (_, { job }, { calls }) =>
         calls.filter(({ src }) => ['run', 'step', 'offer'].includes(src)).length + (job ? 1 : 0) <= 1,

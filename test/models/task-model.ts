@@ -84,6 +84,7 @@ function snapshotMoves({ plan }: any, world: World, { id }: Call): Move<World>[]
       told === 'pause' &&
       sends({ type: 'snapshot.paused', number }, withChild(world, id, { phase: 'ready', told: undefined })),
     runs && plan.spec.warm && sends({ type: 'job', job }),
+    runs && plan.spec.warm && sends('job.pause'),
     runs && plan.spec.warm && sends({ type: 'job.done', job, outcome: RESULT }),
     runs && plan.mode === 'custom' && sends('executor.hung'),
     crashes(world, withChild(world, id)),

@@ -1,0 +1,42 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import * as assert from 'uvu/assert';
+import {
+  dropAll,
+  fileDrop,
+  finalResults,
+  IN,
+  OUT,
+  pipeline,
+  shell,
+  startPipelineAgent,
+  untilTask,
+} from '../../support/pipelines.ts';
+import { suite } from '../../support/suite.ts';
+import { tempDir } from '../../support/temp.ts';
+import { until } from '../../support/wait.ts';
+
+const test = suite('stopping a pipeline', { needs: ['nats'] });
+
+for (const warm of [false, true]) {
+  test(`${warm ? 'warm' : 'cold'} runs that wait for a place start only with the pipeline`, async (context) => {
+    const folder = tempDir(context);
+    const [started, go] = [join(folder, 'started'), join(folder, 'go')];
+    const script = `cat ${IN} >> ${started}; until [ -e ${go} ]; do sleep 0.05; done; cat ${IN} > ${OUT}`;
+    const agent = await startPipelineAgent(context, { settings: { pipelines: { maxRuns: 1 } } });
+    await agent.apply(pipeline('p', [fileDrop(), shell('work', 'drop', script, { concurrency: 3, warm })]));
+    await dropAll(agent, 'p/drop', 'abc');
+    await untilTask(agent, 'p/work', ({ executing }) => executing === 3);
+    await until(() => existsSync(started));
+
+    await agent.run(['stop', 'p']);
+    writeFileSync(go, '');
+    await untilTask(agent, 'p/work', ({ executing }) => executing === 0);
+    assert.is(readFileSync(started, 'utf8'), 'a');
+
+    await agent.run(['start', 'p']);
+    assert.equal(await finalResults(agent, 'p/work/out'), ['a', 'b', 'c']);
+  });
+}
+
+test.run();
