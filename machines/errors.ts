@@ -3,6 +3,18 @@ export class Unavailable extends Error {
   override readonly name = 'Unavailable';
 }
 
+/** An outage that says how long to wait. One that may be the work's own fault fails it after `mostTimes` in a row. */
+export class Postponed extends Unavailable {
+  readonly waitMs: number;
+  readonly mostTimes: number | undefined;
+
+  constructor(message: string, waitMs: number, mostTimes?: number) {
+    super(message);
+    this.waitMs = waitMs;
+    this.mostTimes = mostTimes;
+  }
+}
+
 /** The outside answered and said no. The message gives the cause in words for the user. */
 export class Refused extends Error {
   override readonly name: string = 'Refused';

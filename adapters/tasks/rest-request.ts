@@ -11,6 +11,10 @@ export interface RestRequest {
   /** By lower-case name. */
   readonly headers: ReadonlyMap<string, readonly string[]>;
   readonly body: Buffer;
+  /** The redirect that led to it. */
+  readonly redirect?: { readonly status: number; readonly from: string };
+  /** The origin beyond which its credentials did not go. */
+  readonly withheldAt?: string;
 }
 
 /** How the body is framed is for us alone to say. */
@@ -29,6 +33,11 @@ export async function renderRequest({ task, render, renderBytes }: StepContext):
     headers: await renderHeaders(task.options.headers ?? '', render),
     body: Buffer.from(await (renderBytes ?? render)(task.options.body ?? '')),
   };
+}
+
+/** Only origins: a path, a query or a user name may hold a token. */
+export function describe({ method, url, redirect }: RestRequest): string {
+  return `${method} ${url.origin}${redirect ? ` (after a ${redirect.status} redirect from ${redirect.from})` : ''}`;
 }
 
 /** Errors leave the text out, since it may hold a token. */

@@ -1,4 +1,4 @@
-import { messageOf, Unavailable } from '../errors.ts';
+import { messageOf, Postponed, Unavailable } from '../errors.ts';
 import { HeldUp } from '../workload.ts';
 import { outageDelay, type PipelineSettings } from './settings.ts';
 
@@ -9,6 +9,8 @@ export interface Patience {
   readonly outages: number;
   /** What the last of them said. */
   readonly trouble: string | undefined;
+  /** If it was `Postponed`: for how long, and how many in a row may have been the work's own fault. */
+  readonly postponed?: { readonly waitMs: number; readonly doubts: number };
 }
 
 interface Scope {
@@ -16,7 +18,7 @@ interface Scope {
   readonly event: object;
 }
 
-export const untroubled = { outages: 0, trouble: undefined } as const;
+export const untroubled = { outages: 0, trouble: undefined, postponed: undefined } as const;
 
 export function errorOf(event: object): unknown {
   return 'error' in event ? event.error : new Unavailable('no answer came in time');
@@ -24,10 +26,21 @@ export function errorOf(event: object): unknown {
 
 /** For `assign`, on an effect's error or its deadline. */
 export function noteTrouble({ context, event }: Scope): Omit<Patience, 'settings'> {
-  return { outages: context.outages + 1, trouble: messageOf(errorOf(event)) };
+  const error = errorOf(event);
+  const postponed =
+    error instanceof Postponed
+      ? { waitMs: error.waitMs, doubts: error.mostTimes === undefined ? 0 : doubtsIn(context) + 1 }
+      : undefined;
+  return { outages: context.outages + 1, trouble: messageOf(error), postponed };
 }
 
-export function isOutage({ event }: Pick<Scope, 'event'>): boolean {
+function doubtsIn({ postponed }: Patience): number {
+  return postponed?.doubts ?? 0;
+}
+
+export function isOutage({ context, event }: Scope): boolean {
+  const error = errorOf(event);
+  if (error instanceof Postponed) return doubtsIn(context) < (error.mostTimes ?? Infinity);
   return errorOf(event) instanceof Unavailable;
 }
 
@@ -40,5 +53,5 @@ export function isHeldUp({ event }: Pick<Scope, 'event'>): boolean {
 export const patientDelays = {
   callDeadline: ({ context }: Pick<Scope, 'context'>): number => context.settings.callDeadlineMs,
   outageBackoff: ({ context }: Pick<Scope, 'context'>): number =>
-    outageDelay(context.settings, context.outages),
+    Math.max(outageDelay(context.settings, context.outages), context.postponed?.waitMs ?? 0),
 };

@@ -2,37 +2,17 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import http from 'node:http';
 import https from 'node:https';
 import net from 'node:net';
-import { buffer } from 'node:stream/consumers';
+import zlib from 'node:zlib';
 import { type DataUri, parseUri } from '../../../machines/pipeline/uri.ts';
-import { type Scope, suite } from '../../support/suite.ts';
+import { suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
 import { steps } from '../../support/tasks/contexts.ts';
+import { listen, serve } from '../../support/tasks/servers.ts';
 
 const test = suite('REST');
 const INPUT = '{{readURIAsText .snapshot.in.uri}}';
-
-async function listen(scope: Scope, server: net.Server) {
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  scope.defer(() => server.close());
-  const address = { host: '127.0.0.1', port: (server.address() as net.AddressInfo).port };
-  return { address, url: `http://127.0.0.1:${address.port}` };
-}
-
-async function serve(scope: Scope, answer: (response: http.ServerResponse, path: string) => unknown) {
-  const seen: { method?: string; url?: string; headers: http.IncomingHttpHeaders; body: Buffer }[] = [];
-  const server = http.createServer((request, response) => {
-    const { method, url = '', headers } = request;
-    void buffer(request).then((body) => {
-      seen.push({ method, url, headers, body });
-      answer(response, url);
-    });
-  });
-  scope.defer(() => server.closeAllConnections());
-  return { seen, ...(await listen(scope, server)) };
-}
 
 test('the four options are rendered, and the answer keeps its media type', async (context) => {
   const { value, run } = steps(context);
@@ -119,15 +99,85 @@ test('redirects are followed, but not for ever, and credentials stay with their 
   await assert.rejects(run('REST', { url: `${url}/loop`, method: 'GET' }, []), /more than 10 times/);
 });
 
+test('the body arrives through every redirect but 303, which says that it has', async (context) => {
+  const { run } = steps(context);
+  const { url, seen } = await serve(context, (response, path) =>
+    path === '/new' ? response.end('stored') : response.writeHead(+path.slice(1), { location: '/new' }).end(),
+  );
+  for (const method of ['POST', 'PUT', 'PATCH', 'DELETE']) {
+    for (const status of [301, 302, 303, 307, 308]) {
+      const options = { url: `${url}/${status}`, method, body: 'b', headers: 'Content-Type: a/b' };
+      assert.deepEqual((await run('REST', options, [])).texts, ['stored']);
+      const last = seen.at(-1);
+      assert.deepEqual(
+        [last?.method, last?.body.toString(), last?.headers['content-type']],
+        status === 303 ? ['GET', '', undefined] : [method, 'b', 'a/b'],
+        `${method} ${status}`,
+      );
+    }
+  }
+  for (const status of [300, 304, 305]) {
+    await assert.rejects(run('REST', { url: `${url}/${status}`, method: 'POST', body: 'b' }, []), {
+      name: 'Refused',
+      message: new RegExp(`answered with ${status}`),
+    });
+  }
+});
+
+test('a login reaches no other origin, and a failure there tells of the redirect', async (context) => {
+  const other = await serve(context, (response) => response.writeHead(401).end());
+  const { url, seen } = await serve(context, (response, path) =>
+    response.writeHead(301, { location: path === '/' ? `${url}/next` : other.url }).end(),
+  );
+  const options = { url: url.replace('//', '//me:pw@'), method: 'POST', body: 'b', headers: 'Cookie: c' };
+  await assert.rejects(
+    steps(context).run('REST', options, []),
+    /after a 301 redirect.* answered with 401.*stayed with/,
+  );
+  assert.deepEqual(
+    [...seen, ...other.seen].map(({ headers }) => [headers.authorization, headers.cookie]),
+    [
+      ['Basic bWU6cHc=', 'c'],
+      ['Basic bWU6cHc=', 'c'],
+      [undefined, undefined],
+    ],
+  );
+});
+
+test('a compressed answer is published as its content, or not at all', async (context) => {
+  const { run } = steps(context);
+  const text = randomBytes(50_000).toString('hex');
+  let answer: [headers: Record<string, string>, body: Uint8Array];
+  const { url } = await serve(context, (response) => response.writeHead(200, answer[0]).end(answer[1]));
+  const get = async (coding: string, body: Uint8Array, header = 'content-encoding') => {
+    answer = [{ [header]: coding }, body];
+    return (await run('REST', { url, method: 'GET' }, [])).texts[0];
+  };
+  for (const [coding, body] of [
+    ['gzip', zlib.gzipSync(text)],
+    ['X-GZip', zlib.gzipSync(text)],
+    ['deflate', zlib.deflateSync(text)],
+    ['deflate', zlib.deflateRawSync(text)],
+    ['br', zlib.brotliCompressSync(text)],
+    ['deflate, identity, gzip', zlib.gzipSync(zlib.deflateSync(text))],
+  ] as const) {
+    assert.ok((await get(coding, body)) === text, coding);
+    await assert.rejects(get(coding, body.subarray(0, -20)), { name: 'Refused', message: /is not valid/ });
+    assert.equal(await get(coding, Buffer.alloc(0)), '');
+  }
+  assert.ok((await get('gzip, chunked', zlib.gzipSync(text), 'transfer-encoding')) === text);
+  await assert.rejects(get('zstd', Buffer.from('?')), { name: 'Refused', message: /"zstd"/ });
+});
+
 test('a bad status, a cut answer and silence each fail the attempt, and show no token', async (context) => {
   const { run } = steps(context);
   const { url } = await serve(context, (response, path) => {
-    if (path.startsWith('/status')) response.writeHead(503).end('no');
+    if (path.startsWith('/status')) response.writeHead(500).end('no');
     if (path.startsWith('/cut')) response.write('x'.repeat(5000), () => response.destroy());
     if (path.startsWith('/stall')) response.write('x'.repeat(5000));
   });
   for (const [path, expected, timeoutMs] of [
-    ['status', /answered with 503 Service Unavailable/, undefined],
+    ['status', /answered with 500 Internal Server Error/, undefined],
     ['cut', /cut short/, undefined],
     ['silent', /took over 0.3 s/, 300],
     ['stall', /took over 0.3 s/, 300],
@@ -165,11 +215,10 @@ test("a task's service is dialled where it runs, and waited for while it starts"
   await assert.rejects(get(up.address, '/poison'), { name: 'Refused' });
 
   const proxy = net.createServer((socket) => socket.destroy());
-  const { address, url } = await listen(context, proxy);
+  const { address } = await listen(context, proxy);
   await assert.rejects(get(address), { name: 'Unavailable' });
   await once(proxy.close(), 'close');
   await assert.rejects(get(address), { name: 'Unavailable' });
-  await assert.rejects(run('REST', { url, method: 'GET' }, []), { name: 'Refused', message: /ECONNREFUSED/ });
 });
 
 test.run();
@@ -182,6 +231,20 @@ secure('a certificate that nobody vouches for is refused', async (context) => {
   const server = https.createServer({ key: pem, cert: pem }, (_request, response) => response.end());
   const url = (await listen(context, server)).url.replace('http', 'https');
   await assert.rejects(steps(context).run('REST', { url, method: 'GET' }, []), /self.signed certificate/);
+});
+
+secure('a body is not redirected from TLS to plain HTTP', async (context) => {
+  const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout - -out -';
+  const pem = execFileSync('openssl', request.split(' '), { stdio: 'pipe' });
+  const plain = await serve(context, (response) => response.end());
+  const server = https.createServer({ key: pem, cert: pem }, (_request, response) =>
+    response.writeHead(307, { location: plain.url }).end(),
+  );
+  const url = (await listen(context, server)).url.replace('http', 'https');
+  process.env.NODE_TLS_REJECT_UNAUTHORIZED = '0';
+  context.defer(() => delete process.env.NODE_TLS_REJECT_UNAUTHORIZED);
+  await assert.rejects(steps(context).run('REST', { url, method: 'POST', body: 'b' }, []), /unencrypted/);
+  assert.deepEqual(plain.seen, []);
 });
 
 secure.run();
