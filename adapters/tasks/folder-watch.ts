@@ -1,35 +1,21 @@
 import { type BigIntStats, constants, type FSWatcher, watch } from 'node:fs';
 import { lstat, mkdir, open, readdir } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
-import picomatch from 'picomatch';
+import { basename, join, resolve } from 'node:path';
 import type { SourceContext, TaskType } from '../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../machines/errors.ts';
 import type { Payload } from '../../machines/pipeline/value.ts';
-import { sha256 } from '../shared/disk/content.ts';
 import { asOutage, hasCode, ignoring } from '../shared/disk/basics.ts';
 import { parseDuration } from '../shared/units.ts';
 import { Alarm } from './alarm.ts';
-import { requiredOption, stamped, unstamped, warn } from './context.ts';
+import { requiredOption, warn } from './context.ts';
+import { nameFilter, placeholdersAmong } from './litter.ts';
 import { beingWritten } from './open-files.ts';
+import { PublishedFiles, stateOf } from './published-files.ts';
 
 const DEFAULT_SETTLE = '2s';
 /** Network file systems send no events. */
 const POLL_MS = 5000;
 const SHORTEST_PAUSE_MS = 50;
-/** Long enough for a share that is unmounted over a weekend not to look new when it returns. */
-const FORGET_AFTER_MS = 7 * 24 * 60 * 60 * 1000;
-const MOST_ABSENT_REMEMBERED = 100_000;
-const UNFINISHED = /^\.|\.(tmp|part|partial|crdownload|swp)$|~$/;
-
-/** What is remembered of a file that was published. */
-interface Note {
-  readonly path: string;
-  /** Changes whenever the file may have, and so says when to read it again. */
-  readonly state: string;
-  /** Its path, modification time and content. A file with the same key is the same file. */
-  readonly key: string;
-  readonly goneAt?: number;
-}
 
 interface Sighting {
   readonly stats: BigIntStats;
@@ -45,8 +31,7 @@ class FolderWatch {
   readonly #folder: string;
   readonly #settleMs: number;
   readonly #wanted: (name: string) => boolean;
-  /** By path. */
-  readonly #notes = new Map<string, Note>();
+  readonly #published: PublishedFiles;
   /** The files that are yet to be published, by name. */
   #waiting = new Map<string, Sighting>();
   readonly #misnamed = new Set<string>();
@@ -56,16 +41,13 @@ class FolderWatch {
     this.#context = context;
     this.#folder = resolve(requiredOption(context.task, 'path'));
     this.#settleMs = settleMs(settle || DEFAULT_SETTLE);
-    const matches = pattern ? picomatch(pattern) : undefined;
-    this.#wanted = (name) => (matches ? matches(name) : !UNFINISHED.test(name));
+    this.#wanted = nameFilter(pattern);
+    this.#published = new PublishedFiles(context);
   }
 
   async run(): Promise<void> {
-    const { notes, signal } = this.#context;
-    for await (const stored of notes.all(signal)) {
-      const note = unstamped<Note>(stored);
-      if (note.path !== undefined) this.#notes.set(note.path, note as Note);
-    }
+    const { signal } = this.#context;
+    await this.#published.load();
     const change = new Alarm(signal);
     const pause = new Alarm(signal);
     let watcher: FSWatcher | undefined;
@@ -91,41 +73,33 @@ class FolderWatch {
 
   async #scan(): Promise<void> {
     const now = performance.now();
-    const present = new Set<string>();
+    const listing = await this.#list();
+    await this.#published.match(listing);
     const waiting = new Map<string, Sighting>();
-    for (const name of (await readdir(this.#folder)).filter(this.#wanted)) {
+    for (const [path, stats] of listing) {
+      if (this.#published.isUpToDate(path, stats)) continue;
+      const earlier = this.#waiting.get(basename(path));
+      const unchanged = earlier && stateOf(earlier.stats) === stateOf(stats);
+      waiting.set(basename(path), unchanged ? earlier : { stats, unchangedSince: now });
+    }
+    this.#waiting = waiting;
+  }
+
+  /** The wanted files, by path. */
+  async #list(): Promise<Map<string, BigIntStats>> {
+    const names = await readdir(this.#folder);
+    const isPlaceholder = placeholdersAmong(names);
+    const listing = new Map<string, BigIntStats>();
+    for (const name of names.filter(this.#wanted)) {
       const path = join(this.#folder, name);
       const stats = await lstat(path, { bigint: true }).catch(ignoring('ENOENT'));
       if (stats === undefined && name.includes('\uFFFD') && !this.#misnamed.has(name)) {
         this.#misnamed.add(name);
         this.#skip(path, 'its name is not UTF-8');
       }
-      if (!stats?.isFile()) continue;
-      present.add(path);
-      if (this.#notes.get(path)?.state === stateOf(stats)) continue;
-      const earlier = this.#waiting.get(name);
-      const unchanged = earlier && stateOf(earlier.stats) === stateOf(stats);
-      waiting.set(name, unchanged ? earlier : { stats, unchangedSince: now });
+      if (stats?.isFile() && !isPlaceholder(name, stats.size === 0n)) listing.set(path, stats);
     }
-    this.#waiting = waiting;
-    await this.#forgetAbsent(present);
-  }
-
-  async #forgetAbsent(present: ReadonlySet<string>): Promise<void> {
-    const { notes, environment, signal } = this.#context;
-    for (const [path, note] of this.#notes) {
-      if (present.has(path)) {
-        if (note.goneAt !== undefined) await this.#remember({ ...note, goneAt: undefined });
-      } else if (note.goneAt === undefined) {
-        await this.#remember({ ...note, goneAt: environment.now() });
-      } else if (
-        environment.now() - note.goneAt > FORGET_AFTER_MS ||
-        this.#notes.size - present.size > MOST_ABSENT_REMEMBERED
-      ) {
-        await notes.delete(path, signal);
-        this.#notes.delete(path);
-      }
-    }
+    return listing;
   }
 
   /** The waiting files that are fully written, oldest first. */
@@ -147,10 +121,9 @@ class FolderWatch {
     await this.#context.room();
     const payload = await this.#store(path, sighting);
     if (payload === undefined) return;
-    const key = sha256(Buffer.from(JSON.stringify([path, `${sighting.stats.mtimeNs}`, payload.uri])));
-    // If we die between these two steps, the key makes the repeat add nothing.
-    if (this.#notes.get(path)?.key !== key) await this.#context.publish({ ...payload, name }, key);
-    await this.#remember({ path, state: stateOf(sighting.stats), key });
+    await this.#published.once(path, sighting.stats, payload.uri, (key) =>
+      this.#context.publish({ ...payload, name }, key),
+    );
     this.#waiting.delete(name);
   }
 
@@ -178,11 +151,6 @@ class FolderWatch {
     }
   }
 
-  async #remember(note: Note): Promise<void> {
-    await this.#context.notes.put(note.path, stamped(note), this.#context.signal);
-    this.#notes.set(note.path, note);
-  }
-
   #skip(path: string, reason: string): void {
     warn(
       this.#context,
@@ -200,10 +168,6 @@ class FolderWatch {
     }
     return Math.max(0, Math.ceil(waitMs));
   }
-}
-
-function stateOf({ ino, size, mtimeNs, ctimeNs }: BigIntStats): string {
-  return `${ino}/${size}/${mtimeNs}/${ctimeNs}`;
 }
 
 /** Events only make us quicker, so running out of watches is no failure. */
