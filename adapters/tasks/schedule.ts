@@ -1,8 +1,9 @@
 import { Cron } from 'croner';
 import type { TaskType } from '../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../machines/errors.ts';
+import { afterLook, keyOf, type Progress, type Timekeeping } from '../../machines/pipeline/ticks.ts';
 import { Alarm } from './alarm.ts';
-import { requiredOption, stamped, unstamped } from './context.ts';
+import { requiredOption, stamped, unstamped, warn } from './context.ts';
 
 const LAST_TICK = 'last-tick';
 /** Timers do not notice a clock that is set or a machine that sleeps, so look at the clock this often. */
@@ -10,22 +11,30 @@ const LONGEST_SLEEP_MS = 10_000;
 
 export const schedule: TaskType = {
   kind: 'source',
-  async run({ task, files, notes, environment, room, publish, signal }) {
+  async run(context) {
+    const { task, files, notes, environment, room, publish, signal } = context;
     const tickAfter = ticksOf(requiredOption(task, 'cron'), task.options.timezone || undefined);
     const alarm = new Alarm(signal);
-    let { at: last = 0 } = unstamped<{ at: number }>(await notes.get(LAST_TICK, signal));
-    for (;;) {
-      // Ticks that were missed are not made up, and a clock that is set back repeats none.
-      const tick = tickAfter(Math.max(last, environment.now()));
-      while (!signal.aborted && environment.now() < tick) {
-        await alarm.sleep(Math.min(LONGEST_SLEEP_MS, tick - environment.now()));
+    const { at = 0, era = 0 } = unstamped<Progress>(await notes.get(LAST_TICK, signal));
+    let time: Timekeeping = { progress: { at, era }, seen: at };
+    while (!signal.aborted) {
+      const { progress, seen, due, jump } = afterLook(time, environment.now());
+      if (jump !== undefined) {
+        await notes.put(LAST_TICK, stamped(progress), signal);
+        warn(context, 'source.clock', jump);
       }
-      if (signal.aborted) return;
-      const time = new Date(tick).toISOString();
+      // Ticks that were missed are not made up.
+      const tick = due ?? tickAfter(Math.max(progress.at, seen));
+      if (seen < tick) {
+        time = { progress, seen, due: tick };
+        await alarm.sleep(Math.min(LONGEST_SLEEP_MS, tick - seen));
+        continue;
+      }
       await room();
-      await publish(await files.putSmall(Buffer.from(time), 'text/plain'), `tick-${tick}`);
-      await notes.put(LAST_TICK, stamped({ at: tick }), signal);
-      last = tick;
+      const payload = await files.putSmall(Buffer.from(new Date(tick).toISOString()), 'text/plain');
+      await publish(payload, keyOf(progress, tick));
+      time = { progress: { ...progress, at: tick }, seen };
+      await notes.put(LAST_TICK, stamped(time.progress), signal);
     }
   },
 };

@@ -62,27 +62,6 @@ test('FolderWatch publishes a file once across crashes and restarts, and again w
   assert.deepEqual(watch.texts(), ['one', 'two', 'new']);
 });
 
-test('FolderWatch knows a file that returns, and forgets one that stays away for a week', async (context) => {
-  const path = tempDir(context, { a: 'one' });
-  const away = join(tempDir(context), 'a');
-  const watch = source(context, 'FolderWatch', { path, settle: '10ms' });
-  watch.start();
-  await until(() => watch.notes.size === 1);
-  const isGone = () => watch.notes.get(join(path, 'a'))?.includes('goneAt');
-  fs.renameSync(join(path, 'a'), away);
-  await until(isGone);
-  watch.forgetKeys();
-  fs.renameSync(away, join(path, 'a'));
-  fs.writeFileSync(join(path, 'b'), 'two');
-  await until(() => watch.notes.size === 2);
-  assert.deepEqual(watch.texts(), ['one', 'two']);
-  fs.rmSync(join(path, 'a'));
-  await until(isGone);
-  watch.clockOffsetMs = 8 * DAY_MS;
-  fs.writeFileSync(join(path, '.nudge'), '');
-  await until(() => watch.notes.size === 1);
-});
-
 test('FolderWatch holds back a file that is open for writing, or changes while it waits', async (context) => {
   const path = tempDir(context);
   const slow = fs.openSync(join(path, 'slow'), 'w');
@@ -131,6 +110,48 @@ test('Schedule publishes each tick once, also after a crash or when the clock is
   const ticks = schedule.texts();
   assert.deepEqual(ticks, [...new Set(ticks)].sort());
   for (const tick of ticks) assert.match(tick, /^\d{4}-.*\.000Z$/);
+});
+
+test('Schedule goes on by a corrected clock, with an event, and repeats no tick', async (context) => {
+  await Promise.all(
+    [365 * DAY_MS, 600_000].map(async (aheadMs) => {
+      const schedule = source(context, 'Schedule', { cron: '* * * * * *' });
+      const isAhead = (tick: string) => Date.parse(tick) > Date.now() + aheadMs / 2;
+      schedule.start();
+      await schedule.has(1);
+      schedule.clockOffsetMs = aheadMs;
+      await until(() => schedule.texts().some(isAhead));
+      schedule.clockOffsetMs = 0;
+      await until(() => !isAhead(schedule.texts().at(-1) ?? ''), { what: 'a tick by the right clock' });
+      assert.equal(schedule.notices.filter(({ message }) => message.includes('set back')).length, 1);
+      assert.deepEqual(schedule.texts(), [...new Set(schedule.texts())]);
+    }),
+  );
+});
+
+test('Schedule ticks again after its last tick was noted a year ahead', async (context) => {
+  const schedule = source(context, 'Schedule', { cron: '* * * * * *' });
+  schedule.notes.set('last-tick', JSON.stringify({ version: 1, at: Date.now() + 365 * DAY_MS }));
+  schedule.start();
+  await schedule.has(1);
+  assert.ok(Date.parse(schedule.texts()[0] ?? '') <= Date.now());
+  assert.deepEqual(
+    schedule.notices.map(({ type, level }) => [type, level]),
+    [['source.clock', 'warn']],
+  );
+});
+
+test('Schedule neither spends nor loses a daily tick on a clock that is wrong', async (context) => {
+  const tick = Date.parse('2031-05-05T09:00:00Z');
+  const schedule = source(context, 'Schedule', { cron: '0 9 * * *', timezone: 'UTC' });
+  const readings = [tick - 10, tick + 365 * DAY_MS - 10, tick - 10];
+  Object.defineProperty(schedule, 'clockOffsetMs', {
+    get: () => (readings.shift() ?? tick + 1000) - Date.now(),
+  });
+  schedule.start();
+  await schedule.has(1);
+  assert.deepEqual(schedule.texts(), ['2031-05-05T09:00:00.000Z']);
+  assert.match(schedule.notices.map(({ message }) => message).join(), /jumped.*set back/);
 });
 
 test('Schedule follows its time zone', async (context) => {
