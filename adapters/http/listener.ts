@@ -144,6 +144,9 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
       }
       case 'drop': {
         allowOnly(request, 'POST', 'PUT');
+        // Stored as it is, the form's boundaries would pass for part of the file.
+        if (/^multipart\/form-data\b/i.test(request.headers['content-type'] ?? ''))
+          throw new Denied(415, 'send the file itself and not a form, as with "curl --data-binary @FILE"');
         const upload = {
           bytes: bodyOf(exchange, uploadLimit(options.maxUploadBytes)),
           name: new URLSearchParams(target.rest.replace(/^\//, '')).get('name') || undefined,

@@ -78,6 +78,14 @@ test('a drop takes the raw body, a name and a key, and answers as Koalja does', 
   ]);
 });
 
+test('a form is refused, and not stored as if it were its file', async (context) => {
+  const { send, drops } = await listen(context);
+  const form = { 'content-type': 'multipart/form-data; boundary=b' };
+  const { status, body } = await send('POST', '/drop/p/t', form, '--b--');
+  assert.equal([status, drops], [415, []]);
+  assert.match(body, '--data-binary');
+});
+
 test('a drop that also offers HTTP/2 is taken', async (context) => {
   const { send, drops } = await listen(context);
   assert.is(
