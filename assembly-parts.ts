@@ -19,7 +19,7 @@ import { fileStore } from './adapters/files/index.ts';
 import { withPlainPaths } from './adapters/files/plain-paths.ts';
 import { grpcExecutorServices } from './adapters/grpc/index.ts';
 import { kubernetesRuntime } from './adapters/kubernetes/index.ts';
-import { deviceVariables, manifestReader } from './adapters/manifests/index.ts';
+import { deviceVariables, manifestReader, revisingReader } from './adapters/manifests/index.ts';
 import { namedServer, natsLinks, privateServer } from './adapters/nats/index.ts';
 import { processRuntime } from './adapters/process/index.ts';
 import { bootId } from './adapters/shared/boot.ts';
@@ -126,7 +126,7 @@ export async function chooseParts(
     links,
     files: runtime.isolated ? files : withPlainPaths(files, folder.path),
     services: grpcExecutorServices(),
-    taskTypes: withOwnTypes(builtInTaskTypes, options.taskTypes),
+    taskTypes: withOwnTypes(builtInTaskTypes({ sync }), options.taskTypes),
     environment,
     sha1: digest('sha1'),
     owners: folder.records<{ pipeline: string }>('payload-owners'),
@@ -195,7 +195,7 @@ export async function chooseParts(
       createSources({
         ...stores,
         environment,
-        reader: manifestReader,
+        reader: options.revisePipeline ? revisingReader(options.revisePipeline) : manifestReader,
         variables,
         sources,
         losses,

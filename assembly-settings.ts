@@ -3,6 +3,7 @@ import { defaultApplicationSettings } from './actors/applications/index.ts';
 import { defaultFleetSettings } from './actors/fleet/index.ts';
 import { defaultPipelineSettings } from './actors/pipelines/index.ts';
 import type { AgentOptions } from './actors/ports/agent.ts';
+import type { StartOptions } from './adapters/cli/toolbox.ts';
 import { defaultDockerSettings } from './adapters/docker/index.ts';
 import { defaultFileSettings } from './adapters/files/index.ts';
 import { defaultKubernetesSettings } from './adapters/kubernetes/index.ts';
@@ -33,7 +34,7 @@ export const defaultSettings = {
 export type Settings = typeof defaultSettings;
 
 /** With what is ours to change between versions. */
-export interface AssemblyOptions extends AgentOptions {
+export interface AssemblyOptions extends AgentOptions, Pick<StartOptions, 'revisePipeline'> {
   readonly settings?: Overrides<Settings>;
   /** An XState inspector, which sees every actor of the tree. */
   readonly inspect?: AgentParts['inspect'];

@@ -283,7 +283,7 @@ class Bench {
     const types = new Map<string, () => Promise<TaskType>>();
     for (const { type = '', executor, inputs } of this.#spec.tasks) {
       if (executor !== undefined) continue;
-      const real = PURE_TYPES.includes(type) ? await builtInTaskTypes.get(type)?.() : undefined;
+      const real = PURE_TYPES.includes(type) ? await builtInTaskTypes().get(type)?.() : undefined;
       const idle: TaskType = { kind: 'source', run: () => new Promise(() => {}) };
       const step: TaskType = {
         kind: 'step',

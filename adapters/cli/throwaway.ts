@@ -1,11 +1,11 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { RunningAgent, RunOptions } from '../../actors/ports/agent.ts';
+import type { RunningAgent } from '../../actors/ports/agent.ts';
 import { messageOf, Refused } from '../../machines/errors.ts';
 import { note } from './output.ts';
 import { onStopSignal } from './signals.ts';
-import type { Toolbox } from './toolbox.ts';
+import type { StartOptions, Toolbox } from './toolbox.ts';
 
 export const INTERRUPTED = new Refused('interrupted');
 
@@ -27,7 +27,7 @@ export function interruption(timeoutMs?: number): AbortSignal {
 /** Runs `use` beside an agent with a state folder of its own, and leaves nothing behind, however it ends. */
 export async function withThrowawayAgent(
   tools: Toolbox,
-  options: RunOptions,
+  options: StartOptions,
   signal: AbortSignal,
   use: (agent: RunningAgent) => Promise<void>,
 ): Promise<void> {

@@ -20,6 +20,11 @@ export interface Charts {
   chartsAsMarkdown(): string;
 }
 
+export interface StartOptions extends RunOptions {
+  /** Gives the pipeline to run in place of each one that is declared. */
+  readonly revisePipeline?: (spec: PipelineSpec) => PipelineSpec;
+}
+
 /** What the commands need of other adapters. Each loads its code when it is called. */
 export interface Toolbox {
   readonly version: string;
@@ -28,7 +33,7 @@ export interface Toolbox {
   checkStateFolder(path: string): Promise<void>;
   /** Its calls reject with `Unavailable` when no agent runs there. */
   connect(stateFolder: string): AgentControl;
-  startAgent(options: RunOptions): Promise<RunningAgent>;
+  startAgent(options: StartOptions): Promise<RunningAgent>;
   /** Reaches a fleet with no agent. The caller closes it. */
   connectFleet(fleet: string, options: NatsOptions): Promise<FleetControl & { close(): Promise<void> }>;
   /** The Pipeline and TaskExecutor resources of a namespace. */

@@ -1,4 +1,5 @@
 import type { ManifestReader } from '../../actors/ports/manifests.ts';
+import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
 
 export { deviceVariables } from './device.ts';
 export { readManifestFile } from '../shared/manifest-file.ts';
@@ -10,3 +11,17 @@ export const manifestReader: ManifestReader = {
   readTogether: async (files, variables) => (await load()).readTogether(files, variables),
   resolve: async (document, executors, ownTypes) => (await load()).resolve(document, executors, ownTypes),
 };
+
+/** A reader that passes each pipeline through `revise` once its types are filled in. */
+export function revisingReader(revise: (spec: PipelineSpec) => PipelineSpec): ManifestReader {
+  return {
+    ...manifestReader,
+    async resolve(...request) {
+      const { documents, problems } = await manifestReader.resolve(...request);
+      const revised = documents.map((each) =>
+        each.spec.kind === 'Pipeline' ? { ...each, spec: revise(each.spec) } : each,
+      );
+      return { documents: revised, problems };
+    },
+  };
+}

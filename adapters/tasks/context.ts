@@ -5,6 +5,7 @@ import { Refused } from '../../machines/errors.ts';
 import type { TaskSpec } from '../../machines/pipeline/spec.ts';
 import { parseUri } from '../../machines/pipeline/uri.ts';
 import type { Payload, ValueRef } from '../../machines/pipeline/value.ts';
+import { plainText } from '../../machines/text.ts';
 
 const NOTE_VERSION = 1;
 
@@ -25,6 +26,14 @@ export function filesOfFirstInput({ task, inputs }: StepContext): readonly Value
     }
   }
   return values;
+}
+
+/** A value's text, without a byte-order mark and never in UTF-16. */
+export function readText(
+  { id, name, uri }: ValueRef,
+  { files, signal }: StepContext,
+): AsyncGenerator<Uint8Array, void, void> {
+  return plainText(files.read(uri, signal), `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''}`);
 }
 
 /** A short stream becomes a `data:` URI. A long one is stored without being held in memory. */

@@ -1,20 +1,20 @@
 import type { StepContext, TaskType } from '../../actors/ports/task-types.ts';
 import type { Payload } from '../../machines/pipeline/value.ts';
-import { filesOfFirstInput, payloadOf } from './context.ts';
+import { filesOfFirstInput, payloadOf, readText } from './context.ts';
 
 const BATCH = 500;
 const LF = 0x0a;
 const CR = 0x0d;
+const MARK = [0xef, 0xbb, 0xbf];
 
 export const fileSplit: TaskType = {
   kind: 'step',
   async run(context) {
-    for (const { uri } of filesOfFirstInput(context)) await split(uri, context);
+    for (const value of filesOfFirstInput(context)) await split(readText(value, context), context);
   },
 };
 
-async function split(uri: string, { files, emit, signal }: StepContext): Promise<void> {
-  const chunks = files.read(uri, signal)[Symbol.asyncIterator]();
+async function split(chunks: AsyncIterator<Uint8Array>, { files, emit, signal }: StepContext): Promise<void> {
   const lines = new Lines(chunks);
   try {
     let batch: Payload[] = [];
@@ -46,8 +46,10 @@ class Lines {
   }
 
   async hasMore(): Promise<boolean> {
-    while (this.#unread.length === 0) if (!(await this.#readOn())) return false;
-    return true;
+    while (this.#unread.length <= MARK.length && (await this.#readOn()));
+    // Joining files with cat leaves their byte-order marks at the start of lines.
+    if (MARK.every((byte, at) => this.#unread[at] === byte)) this.#take(MARK.length);
+    return this.#unread.length > 0;
   }
 
   /** The next line, if its end has been read. */

@@ -1,76 +1,111 @@
 import type { Stats } from 'node:fs';
 import { link, lstat, mkdir, realpath, rename, utimes } from 'node:fs/promises';
-import { extname, join, resolve } from 'node:path';
+import { dirname, extname, join, resolve } from 'node:path';
 import type { StepContext, TaskType } from '../../actors/ports/task-types.ts';
 import { Refused } from '../../machines/errors.ts';
 import type { ValueRef } from '../../machines/pipeline/value.ts';
 import { hashOf, sha256 } from '../shared/disk/content.ts';
-import { asOutage, flushFolder, hasCode, ignoring } from '../shared/disk/basics.ts';
+import { asOutage, hasCode, ignoring } from '../shared/disk/basics.ts';
+import { flush, flushTree } from '../shared/disk/flush.ts';
 import { removeTree, within } from '../shared/disk/tree.ts';
 import { Turns } from '../shared/turns.ts';
 import { requiredOption } from './context.ts';
+import { isTornCopy } from './torn-copy.ts';
 
 /** Leaves room for an id within the 255 bytes of a file name. */
 const LONGEST_STEM_BYTES = 160;
 const LONGEST_EXTENSION = 16;
+const DRAFT = 'draft';
 
 const claims = new Turns();
 
-export const folderSink: TaskType = {
-  kind: 'step',
-  async run(context) {
-    const { pipeline, task, snapshotId, inputs } = context;
-    const folder = await prepared(resolve(requiredOption(task, 'path')));
-    // Named after the snapshot, so that a repeat clears away what a crash left.
-    const drafts = join(folder, `.troupe-${fingerprint(`${pipeline}/${task.name}/${snapshotId}`)}`);
-    try {
-      for (const value of Object.values(inputs).flat()) {
-        await removeTree(drafts);
-        await mkdir(drafts);
-        await deliver(value, drafts, folder, context);
+/** With `sync`, all that it writes is on the disk before it succeeds. */
+export function folderSink(sync: boolean): TaskType {
+  /** The folders whose own names are known to be on the disk. An earlier agent may have died before it flushed them. */
+  const anchored = new Set<string>();
+  return {
+    kind: 'step',
+    async run(context) {
+      const path = resolve(requiredOption(context.task, 'path'));
+      try {
+        if ((await mkdir(path, { recursive: true })) !== undefined) anchored.delete(path);
+        // We follow no link from here on.
+        const folder = await realpath(path);
+        await deliverAll(folder, sync, context);
+        if (!sync) return;
+        await flush(folder);
+        if (!anchored.has(path)) await flushParents(folder);
+        anchored.add(path);
+      } catch (error) {
+        throw asOutage(error, path);
       }
-      await flushFolder(folder);
-    } catch (error) {
-      throw asOutage(error, folder);
-    } finally {
-      await removeTree(drafts).catch(() => {});
-    }
-  },
-};
+    },
+  };
+}
 
-/** Makes the folder, and resolves the links on the way to it, since we follow none from then on. */
-async function prepared(path: string): Promise<string> {
+async function flushParents(folder: string): Promise<void> {
+  const parent = dirname(folder);
+  if (parent === folder) return;
+  // One that we may not open, or that is read-only, holds nothing of ours.
+  await flush(parent).catch(ignoring('EACCES', 'EPERM', 'EROFS'));
+  await flushParents(parent);
+}
+
+async function deliverAll(folder: string, sync: boolean, context: StepContext): Promise<void> {
+  const { pipeline, task, snapshotId, inputs, files, signal } = context;
+  // Named after the snapshot, so that a repeat clears away what a crash left.
+  const drafts = join(folder, `.troupe-${fingerprint(`${pipeline}/${task.name}/${snapshotId}`)}`);
+  const draft = join(drafts, DRAFT);
   try {
-    await mkdir(path, { recursive: true });
-    return await realpath(path);
-  } catch (error) {
-    throw asOutage(error, path);
+    for (const value of Object.values(inputs).flat()) {
+      await removeTree(drafts);
+      await mkdir(drafts);
+      await files.copyTo(value.uri, draft, signal);
+      await utimes(draft, timeOf(value), timeOf(value)).catch(ignoring('EPERM', 'ENOTSUP'));
+      // The store has flushed the content. A repeat knows the file by its time, so that must last too.
+      if (sync) await flush(draft);
+      await deliver(value, drafts, folder, sync, signal);
+    }
+  } finally {
+    await removeTree(drafts).catch(() => {});
   }
 }
 
+/** Gives the draft its final name, unless an earlier attempt has delivered it. */
 async function deliver(
   value: ValueRef,
   drafts: string,
   folder: string,
-  { files, signal }: StepContext,
+  sync: boolean,
+  signal: AbortSignal,
 ): Promise<void> {
-  const draft = join(drafts, 'draft');
-  await files.copyTo(value.uri, draft, signal);
-  const time = timeOf(value);
-  await utimes(draft, time, time).catch(ignoring('EPERM', 'ENOTSUP'));
-
+  const draft = join(drafts, DRAFT);
   const { plain, unique } = namesOf(value);
-  const isCopy = async (name: string): Promise<boolean> =>
-    (await contentAt(folder, name, signal)) === (await contentAt(drafts, 'draft', signal));
+
+  /** Whether the value is at this name in the end. With `mayMend`, it takes the place of a torn copy. */
+  async function isDeliveredAs(name: string, mayMend: boolean): Promise<boolean> {
+    const path = join(folder, name);
+    if ((await contentAt(folder, name, signal)) === (await contentAt(drafts, DRAFT, signal))) {
+      if (sync) await flushTree(path);
+      return true;
+    }
+    if (!mayMend || !(await isTornCopy(path, draft, signal))) return false;
+    // A folder cannot be renamed over another.
+    if ((await lstat(draft)).isDirectory()) await rename(path, join(drafts, 'torn'));
+    await rename(draft, path);
+    return true;
+  }
+
   await claims.take(join(folder, plain), async () => {
     signal.throwIfAborted();
     if (plain !== unique && !(await statsAt(join(folder, unique)))) {
       if (await claim(draft, join(folder, plain))) return;
-      // Both times have been rounded by the same file system.
-      const sameTime = (await statsAt(join(folder, plain)))?.mtimeMs === (await lstat(draft)).mtimeMs;
-      if (sameTime && (await isCopy(plain))) return;
+      // Both times have been rounded by the same file system. Without its microseconds, one could be another value's.
+      const { mtimeMs } = await lstat(draft);
+      const sameTime = (await statsAt(join(folder, plain)))?.mtimeMs === mtimeMs;
+      if (sameTime && (await isDeliveredAs(plain, mtimeMs % 10 !== 0))) return;
     }
-    if ((await claim(draft, join(folder, unique))) || (await isCopy(unique))) return;
+    if ((await claim(draft, join(folder, unique))) || (await isDeliveredAs(unique, true))) return;
     throw new Refused(`${join(folder, unique)} exists with other content; move it away, then retry`);
   });
 }

@@ -1,7 +1,7 @@
 import { printParseErrorCode, visit } from 'jsonc-parser';
 import type { TaskType } from '../../actors/ports/task-types.ts';
 import { Refused } from '../../machines/errors.ts';
-import { filesOfFirstInput, requiredOption } from './context.ts';
+import { filesOfFirstInput, readText, requiredOption } from './context.ts';
 
 /** The document is parsed in memory, and the agent does nothing else meanwhile. */
 const LARGEST_MIB = 32;
@@ -11,14 +11,14 @@ const UTF8 = new TextDecoder('utf-8', { fatal: true });
 export const jsonQuery: TaskType = {
   kind: 'step',
   async run(context) {
-    const { task, files, emit, signal } = context;
+    const { task, files, emit } = context;
     const query = requiredOption(task, 'query');
-    for (const { id, uri, size } of filesOfFirstInput(context)) {
-      if (size > LARGEST_MIB * 2 ** 20) {
-        throw new Refused(`the value ${id} is larger than JSONQuery's limit of ${LARGEST_MIB} MiB`);
+    for (const value of filesOfFirstInput(context)) {
+      if (value.size > LARGEST_MIB * 2 ** 20) {
+        throw new Refused(`the value ${value.id} is larger than JSONQuery's limit of ${LARGEST_MIB} MiB`);
       }
       const chunks: Uint8Array[] = [];
-      for await (const chunk of files.read(uri, signal)) chunks.push(Buffer.from(chunk));
+      for await (const chunk of readText(value, context)) chunks.push(Buffer.from(chunk));
       const selected = select(textOf(Buffer.concat(chunks)), query);
       await emit([await files.putSmall(Buffer.from(selected), 'text/plain')]);
     }

@@ -16,7 +16,7 @@ import {
   type Value,
 } from './values.ts';
 
-export type ReadUri = (uri: string) => Promise<Uint8Array>;
+export type ReadUri = (uri: string, asText?: boolean) => Promise<Uint8Array>;
 
 export interface Builtin {
   readonly least: number;
@@ -63,12 +63,12 @@ export const FUNCTIONS: ReadonlyMap<string, Builtin> = new Map(
       throw new Fault(`cannot call ${describe(value)}`);
     }),
     readURI: exactly(1, async ([uri], readUri) => new List(await read(uri, readUri))),
-    readURIAsText: exactly(1, async ([uri], readUri) => fromArray(await read(uri, readUri))),
+    readURIAsText: exactly(1, async ([uri], readUri) => fromArray(await read(uri, readUri, true))),
   }),
 );
 
-async function read(uri: Value, readUri: ReadUri): Promise<Uint8Array> {
-  const payload = await readUri(decode(stringOf(uri, 'the URI')));
+async function read(uri: Value, readUri: ReadUri, asText = false): Promise<Uint8Array> {
+  const payload = await readUri(decode(stringOf(uri, 'the URI')), asText);
   checkSize(payload.length);
   return payload;
 }

@@ -1,3 +1,4 @@
+import { wholePlainText } from '../text.ts';
 import { decode, toArray } from './bytes.ts';
 import { evaluate } from './evaluator.ts';
 import type { ReadUri } from './functions.ts';
@@ -14,10 +15,12 @@ export { parseTemplate, type ReadUri };
  * numbers are ints. An error of `readUri` passes through; any other is a `TemplateError`.
  */
 export async function renderTemplate(text: string, data: unknown, readUri: ReadUri): Promise<string> {
-  return decode(await evaluate(parseTemplate(text), data, readUri));
+  const read: ReadUri = async (uri, asText) =>
+    asText ? wholePlainText(await readUri(uri), 'the payload that readURIAsText reads') : readUri(uri);
+  return decode(await evaluate(parseTemplate(text), data, read));
 }
 
-/** The same, for a result that need not be UTF-8, such as a request's body made from a binary payload. */
+/** The same with each payload's own bytes, for a result that need not be text, such as a request's body. */
 export async function renderTemplateBytes(
   text: string,
   data: unknown,

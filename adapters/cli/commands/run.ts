@@ -163,7 +163,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .argument('<file>', 'a manifest with one pipeline')
     .argument('<input...>', 'files to send through it; - is stdin')
     .addOption(runtimeOption().default('docker'))
-    .option('--to <task/output>', 'where the files go in (default: the only FileDrop task)')
+    .option('--to <task/output>', 'where the files go in (default: the only FileDrop task, or source)')
     .option('--timeout <duration>', 'give up after this long', duration)
     .action(async (file: string, inputs: string[], flags: TryFlags) =>
       (await import('../try.ts')).tryPipeline(tools, file, inputs, flags),

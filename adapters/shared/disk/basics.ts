@@ -62,13 +62,3 @@ function currentUmask(): number {
     return 0o777;
   }
 }
-
-export async function flushFolder(path: string): Promise<void> {
-  const handle = await open(path, 'r');
-  try {
-    // Some network file systems cannot flush a folder, and need not.
-    await handle.sync().catch(ignoring('EINVAL', 'ENOTSUP'));
-  } finally {
-    await handle.close();
-  }
-}

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
+import { renderTemplate, renderTemplateBytes } from '../../../machines/template/index.ts';
 import { realDisk, run as runIn } from '../../support/files/stores.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
@@ -51,6 +52,55 @@ test('FileSplit fails on a read error and on a folder', async (context) => {
   await assert.rejects(run('FileSplit', {}, [await value('')], { files: { ...files, read } }), /read error/);
   const folder = await (await runIn(files)).workspace.store('out', '.', true);
   await assert.rejects(run('FileSplit', {}, [await value(folder)]), /is a folder/);
+});
+
+const utf16 = (text: string) => Buffer.from(text, 'utf16le');
+const MARKED = {
+  'UTF-8': (text: string) => Buffer.from(`\uFEFF${text}`),
+  'UTF-16LE': (text: string) => utf16(`\uFEFF${text}`),
+  'UTF-16BE': (text: string) => utf16(`\uFEFF${text}`).swap16(),
+};
+
+test('text with a byte-order mark gives what the clean file gives', async (context) => {
+  const { files, value, run } = steps(context);
+  // Ċ and ਊ hold the byte of LF in UTF-16.
+  const lines = ['1001', 'é Ċ ਊ 😀', '', '😀'.repeat(1500), 'last'];
+  for (const [encoding, encode] of Object.entries(MARKED)) {
+    const bytes = encode(lines.join('\r\n'));
+    async function* read() {
+      for (const byte of bytes) yield Uint8Array.of(byte);
+    }
+    for (const overrides of [{}, { files: { ...files, read } }])
+      assert.deepEqual((await run('FileSplit', {}, [await value(bytes)], overrides)).texts, lines, encoding);
+    assert.deepEqual((await run('FileSplit', {}, [await value(encode(''))])).texts, [], encoding);
+    const joined = await value(Buffer.concat([encode('a\n'), encode('b\n'), encode('')]));
+    assert.deepEqual((await run('FileSplit', {}, [joined])).texts, ['a', 'b'], encoding);
+    const json = await value(encode('{"a": "é😀"}'));
+    assert.deepEqual((await run('JSONQuery', { query: '.a' }, [json])).texts, ['"é😀"'], encoding);
+    const template = 'id={{readURIAsText "u"}} {{len (readURI "u")}}';
+    const payload = encode('é1');
+    assert.equal(await renderTemplate(template, {}, async () => payload), `id=é1 ${payload.length}`);
+    const body = await renderTemplateBytes('{{readURIAsText "u"}}', {}, async () => payload);
+    assert.ok(payload.equals(body), 'a body keeps its bytes');
+  }
+});
+
+test('text in an encoding that cannot be read fails by its name', async (context) => {
+  const { value, run } = steps(context);
+  for (const [bytes, message] of [
+    [utf16('[1,\r\n2]'), /UTF-16 or UTF-32 without a byte-order mark/],
+    [utf16('[1,\n2]').swap16(), /UTF-16 or UTF-32 without a byte-order mark/],
+    [utf16('温度計\n湿度'), /UTF-16 or UTF-32 without a byte-order mark/],
+    [utf16('\uFEFF[1]').subarray(0, -1), /not valid UTF-16/],
+    [Buffer.from('fffe000031000000', 'hex'), /is UTF-32/],
+    [Buffer.from('0000feff00000031', 'hex'), /is UTF-32/],
+  ] as const) {
+    for (const type of ['FileSplit', 'JSONQuery'])
+      await assert.rejects(run(type, { query: '.' }, [await value(bytes, 'a.csv')]), (error: Error) => {
+        assert.match(error.message, message);
+        return error.name === 'Refused' && error.message.includes('a.csv');
+      });
+  }
 });
 
 const DOCUMENT = `{ "items": [ {"url": "h\\u00e9", "n": 1.50}, 12345678901234567890 ,\n [ ] ], "é": null, "__proto__": 1, "": 2 }\n`;
@@ -180,4 +230,72 @@ test('FolderSink writes a folder once, and nothing of a payload that fails', asy
   assert.deepEqual([fs.readdirSync(path), contents(join(path, 'tree'))], [['tree'], { file: 'inside' }]);
 });
 
+test('FolderSink completes its own copy that a power cut left short, and no other file', async (context) => {
+  const { files, value, run } = steps(context);
+  const path = tempDir(context, { taken: '' });
+  const { workspace, output } = await runIn(files);
+  realDisk.write(`${output}/file`, 'inside');
+  const values = [
+    await value('named', 'a.txt'),
+    await value('zeros', 'b.txt'),
+    await value('nameless'),
+    await value('second', 'taken'),
+    await value(await workspace.store('out', 'output', true), 'tree'),
+  ];
+  await run('FolderSink', { path }, values);
+  const left = { 'a.txt': '', 'b.txt': 'ze\0\0\0', 'k-i3': 'name', 'taken-k-i4': '', 'tree/file': '' };
+  for (const [name, text] of Object.entries(left)) {
+    const seconds = fs.statSync(join(path, name)).mtimeMs / 1000 + 0.5e-6;
+    fs.writeFileSync(join(path, name), text);
+    fs.utimesSync(join(path, name), seconds, seconds);
+  }
+  await run('FolderSink', { path }, values);
+  assert.deepEqual(contents(join(path, 'tree')), { file: 'inside' });
+  fs.rmSync(join(path, 'tree'), { recursive: true });
+  assert.deepEqual(contents(path), {
+    'a.txt': 'named',
+    'b.txt': 'zeros',
+    'k-i3': 'nameless',
+    taken: '',
+    'taken-k-i4': 'second',
+  });
+});
+
 test.run();
+
+const flushing = suite('FolderSink and the disk', { needs: ['sandbox'] });
+
+flushing('a file is flushed before it has its name, and then each folder on the way', async (context) => {
+  const top = fs.realpathSync(tempDir(context));
+  const handle = await fs.promises.open(top);
+  const prototype = Object.getPrototypeOf(handle);
+  await handle.close();
+  const { sync } = prototype;
+  context.defer(() => (prototype.sync = sync));
+  let path = join(top, 'new/out');
+  const flushed: { what: string; listing: string[]; mtimeMs: number }[] = [];
+  prototype.sync = function (this: fs.promises.FileHandle) {
+    const what = fs.readlinkSync(`/proc/self/fd/${this.fd}`);
+    const { mtimeMs } = fs.fstatSync(this.fd);
+    if (what.startsWith(top)) flushed.push({ what, listing: fs.readdirSync(path), mtimeMs });
+    return sync.call(this);
+  };
+  const { value, run } = steps(context, { sync: true });
+  await run('FolderSink', { path }, [await value('text', 'a.txt')]);
+  const { mtimeMs } = fs.statSync(join(path, 'a.txt'));
+  assert.ok(flushed.some((each) => each.mtimeMs === mtimeMs && !each.listing.includes('a.txt')));
+  assert.deepEqual(flushed.findLast(({ what }) => what === path)?.listing, ['a.txt']);
+  for (const made of [top, join(top, 'new')])
+    assert.ok(
+      flushed.some(({ what }) => what === made),
+      made,
+    );
+
+  flushed.length = 0;
+  path = join(top, 'fast');
+  const fast = steps(context, { sync: false });
+  await fast.run('FolderSink', { path }, [await fast.value('text', 'a.txt')]);
+  assert.deepEqual([flushed, contents(path)], [[], { 'a.txt': 'text' }]);
+});
+
+flushing.run();

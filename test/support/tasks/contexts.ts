@@ -37,8 +37,8 @@ function taskOf(type: string, options: Options, timeoutMs?: number): TaskSpec {
 }
 
 /** Runs steps as the agent would, on a real file store. */
-export function steps(scope: Scope) {
-  const files = fileStore({ folder: tempDir(scope) });
+export function steps(scope: Scope, { sync = false } = {}) {
+  const files = fileStore({ folder: tempDir(scope), sync });
   const readUri = (uri: string) => buffer(files.read(uri));
   let made = 0;
 
@@ -55,7 +55,7 @@ export function steps(scope: Scope) {
     values: ValueRef[],
     { timeoutMs, ...overrides }: Partial<StepContext> & { timeoutMs?: number } = {},
   ) {
-    const type = await builtInTaskTypes.get(typeName)?.();
+    const type = await builtInTaskTypes({ sync }).get(typeName)?.();
     assert.ok(type?.kind === 'step');
     const batches: (readonly Payload[])[] = [];
     const data = { snapshot: { in: { id: values[0]?.id ?? '', uri: values[0]?.uri ?? '' } } };
@@ -145,7 +145,7 @@ export function source(scope: Scope, typeName: string, options: Options) {
       },
     };
     const ended = (async () => {
-      const type = await builtInTaskTypes.get(typeName)?.();
+      const type = await builtInTaskTypes().get(typeName)?.();
       assert.ok(type?.kind === 'source');
       await type.run(context);
     })();

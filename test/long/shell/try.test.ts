@@ -1,0 +1,85 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import net from 'node:net';
+import { join } from 'node:path';
+import { troupe } from '../../support/agent.ts';
+import { fileDrop, IN, OUT, pipeline, range, shell } from '../../support/pipelines.ts';
+import { type Scope, suite } from '../../support/suite.ts';
+import { listen, serve } from '../../support/tasks/servers.ts';
+import { tempDir } from '../../support/temp.ts';
+
+const test = suite('try', { needs: ['nats'], timeoutMs: 120_000 });
+
+const builtIn = (name: string, type: string, options: object, from?: string) => ({
+  name,
+  type,
+  inputs: from ? [{ name: 'in', from }] : [],
+  outputs: [{ name: 'out', ready: 'Auto', options }],
+});
+
+async function attempt(scope: Scope, tasks: object[], files: Record<string, string>, ...args: string[]) {
+  const cwd = tempDir(scope, { ...files, 'p.json': JSON.stringify(pipeline('p', tasks)) });
+  return { cwd, ...(await troupe(['try', '--runtime', 'process', 'p.json', ...args], { cwd })) };
+}
+
+test('it touches no source or sink, and prints what the sinks would get', async (context) => {
+  const marks = tempDir(context);
+  const tasks = [
+    builtIn('watch', 'FolderWatch', { path: 'inbox', settle: '1ms' }),
+    builtIn('other', 'FolderWatch', { path: 'made' }),
+    shell('poll', {}, `touch ${marks}/source; sleep 60`, { launchPolicy: 'Custom' }),
+    shell('upper', 'watch', `tr a-z A-Z < ${IN} > ${OUT}`),
+    shell('twice', 'upper', `cat ${IN} ${IN} > ${OUT}`),
+    {
+      name: 'save',
+      type: 'FolderSink',
+      inputs: [{ name: 'in', from: 'upper' }],
+      options: { path: 'outbox' },
+    },
+    shell('upload', 'twice', `touch ${marks}/sink`, { outputs: [] }),
+  ];
+  const files = { 'inbox/real': 'real\n', a: 'a\n' };
+  const { cwd, code, stdout, stderr } = await attempt(context, tasks, files, '--to', 'watch/out', 'a');
+  assert.deepEqual([code, stdout], [0, 'A\nA\nA\n'], stderr);
+  assert.deepEqual(fs.readdirSync(cwd).sort(), ['a', 'inbox', 'p.json']);
+  assert.deepEqual([fs.readdirSync(join(cwd, 'inbox')), fs.readdirSync(marks)], [['real'], []]);
+  assert.match(stderr, /do not run: watch, other, poll, save, upload/);
+});
+
+test('it names what is left over, and fails', async (context) => {
+  const script = `cat {{range .inputs.in}}{{.path}} {{end}} | wc -c | tr -d ' ' > ${OUT}`;
+  const tasks = [
+    builtIn('tick', 'Schedule', { cron: '0 0 1 1 *' }),
+    builtIn('split', 'FileSplit', {}, 'tick'),
+    shell('batch', { in: { from: 'split', requiredSequenceLength: 10 } }, script),
+  ];
+  const lines = range(38).fill(1).join('\n');
+  const { code, stdout, stderr } = await attempt(context, tasks, { lines }, 'lines');
+  assert.deepEqual([code, stdout], [1, '10\n10\n10\n'], stderr);
+  assert.match(stderr, /error: 8 values left over at batch: waits for 2 more values on its input in/);
+});
+
+test('it waits out a short outage, and gives up on a long one', async (context) => {
+  const post = (url: string) => [
+    fileDrop(),
+    { ...builtIn('post', 'REST', { url, method: 'POST' }, 'drop'), retries: 0 },
+  ];
+  const busy = await serve(context, (response) =>
+    busy.seen.length === 1 ? response.writeHead(429, { 'retry-after': 3 }).end() : response.end('taken'),
+  );
+  const server = net.createServer();
+  const down = await listen(context, server);
+  await once(server.close(), 'close');
+  const [short, long] = await Promise.all(
+    [busy, down].map(({ url }) => attempt(context, post(url), { a: 'a' }, 'a')),
+  );
+  assert.deepEqual([short?.code, short?.stdout, busy.seen.length], [0, 'taken', 2], short?.stderr);
+  assert.equal(long?.code, 1);
+  assert.match(
+    long.stderr,
+    /1 snapshot unfinished at post: waits for http:.*ECONNREFUSED.*\n.*add --timeout/,
+  );
+});
+
+test.run();
