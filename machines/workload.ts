@@ -118,6 +118,15 @@ export type Probe =
   | { readonly kind: 'http'; readonly port: number; readonly path: string }
   | { readonly kind: 'tcp'; readonly port: number };
 
+export interface HealthCheck {
+  readonly probe: Probe;
+  readonly intervalMs: number;
+  readonly retries: number;
+  readonly startPeriodMs: number;
+  /** For one probe, in place of the agent's setting. */
+  readonly timeoutMs?: number;
+}
+
 /** The runtime answers, and cannot start the workload yet. The message says what it waits for. */
 export class HeldUp extends Unavailable {}
 

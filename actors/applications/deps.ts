@@ -8,7 +8,9 @@ import type { Secrets } from '../ports/secrets.ts';
 /** What this branch stores: one record an application, and one for each image that it pulled. */
 export type ApplicationsRecord =
   | { readonly kind: 'application'; readonly name: string; readonly record: ApplicationRecord }
-  | { readonly kind: 'image'; readonly id: string };
+  | { readonly kind: 'image'; readonly id: string }
+  /** The runtime may be guarding images for us. */
+  | { readonly kind: 'keeping' };
 
 export interface ApplicationsDeps {
   /** Not called until an application has containers, or had some. */

@@ -5,11 +5,11 @@ import type {
   janitorEffects,
   PullEvent,
 } from '../../machines/application/effects.ts';
-import { pinnedImages } from '../../machines/application/record.ts';
+import { type PinnedImage, pinnedImages } from '../../machines/application/record.ts';
 import { loginSecrets } from '../../machines/application/version.ts';
 import { messageOf, Refused } from '../../machines/errors.ts';
-import type { ImageRequest, Runtime } from '../ports/runtime.ts';
-import type { ApplicationsDeps } from './deps.ts';
+import type { Image, ImageRequest, Runtime } from '../ports/runtime.ts';
+import type { ApplicationsDeps, ApplicationsRecord } from './deps.ts';
 import type { Vault } from './vault.ts';
 
 /**
@@ -21,14 +21,17 @@ export type Holds = Map<string, Map<string, string>>;
 const PROGRESS_EVERY_MS = 250;
 
 const imageKey = (id: string): string => `image/${id}`;
+const KEEPING = 'keeping';
+
+const pinOf = ({ id, digest, check }: Image): PinnedImage => ({ imageId: id, digest, check });
 
 export async function findImage(
   runtime: Runtime,
-  image: string,
+  request: Pick<ImageRequest, 'image' | 'inAdvance'>,
   signal: AbortSignal,
-): Promise<string | undefined> {
+): Promise<PinnedImage | undefined> {
   try {
-    return (await runtime.ensureImage({ image, pull: 'never', inAdvance: true }, signal)).id;
+    return pinOf(await runtime.ensureImage({ ...request, pull: 'never' }, signal));
   } catch (error) {
     if (error instanceof Refused) return undefined;
     throw error;
@@ -57,7 +60,13 @@ export function imageEffects(
 
   async function requestFor(order: ImageOrder): Promise<ImageRequest> {
     const { image, forcePull: forced } = order.container;
-    return { image, pull: 'always', inAdvance: true, forced, auth: await loginFor(vault, order) };
+    return {
+      image: order.digest ?? image,
+      pull: 'always',
+      inAdvance: true,
+      forced,
+      auth: await loginFor(vault, order),
+    };
   }
 
   async function pull(
@@ -75,21 +84,42 @@ export function imageEffects(
     };
     try {
       const request = { ...(await requestFor(order)), onProgress };
-      const { id, pulled, pullFailure } = await containers.ensureImage(request, signal);
+      const image = await containers.ensureImage(request, signal);
+      const { id, pulled, pullFailure } = image;
       if (!signal.aborted) hold(application, order.container.name, id);
       // On a full disk the image merely stays for good, which is no reason to fail the pull.
       if (pulled) await records.put(imageKey(id), { kind: 'image', id }).catch(() => {});
-      send({ type: 'pull.done', imageId: id, failure: pullFailure && vault.scrub(application, pullFailure) });
+      send({
+        type: 'pull.done',
+        image: pinOf(image),
+        failure: pullFailure && vault.scrub(application, pullFailure),
+      });
     } catch (error) {
       send({ type: 'pull.failed', reason: vault.scrub(application, messageOf(error)) });
     }
   }
 
+  /** No container of ours uses the images that a rollback needs, so a prune would take them. */
+  async function keepFallbacks(stored: readonly ApplicationsRecord[], signal: AbortSignal): Promise<void> {
+    const pins = stored.flatMap(
+      (entry) => (entry.kind === 'application' && entry.record.fallback?.pins) || [],
+    );
+    const keeping = stored.some(({ kind }) => kind === 'keeping');
+    if (!containers.keepImages || (pins.length === 0 && !keeping)) return;
+    if (!keeping) await records.put(KEEPING, { kind: 'keeping' });
+    await containers.keepImages(
+      environment.agentName,
+      [...new Set(pins.map(({ imageId }) => imageId))],
+      signal,
+    );
+    if (pins.length === 0) await records.delete(KEEPING);
+  }
+
   return {
     findImage: fromPromise(async ({ input: { application, container, image }, signal }) => {
-      const id = await findImage(containers, image, signal);
-      if (id !== undefined && !signal.aborted) hold(application, container, id);
-      return id;
+      const found = await findImage(containers, { image, inAdvance: true }, signal);
+      if (found && !signal.aborted) hold(application, container, found.imageId);
+      return found;
     }),
 
     pull: fromCallback(({ input, sendBack }) => {
@@ -103,6 +133,9 @@ export function imageEffects(
       // A hold ends when a record takes over, so holds are read both before and after the records.
       const needed = new Set(held());
       const stored = [...(await records.all()).values()];
+      const keeping = keepFallbacks(stored, signal);
+      // On a full disk this fails, and the removals below make room for its next try.
+      await Promise.allSettled([keeping]);
       for (const entry of stored) {
         if (entry.kind === 'application') for (const id of pinnedImages(entry.record)) needed.add(id);
       }
@@ -110,6 +143,7 @@ export function imageEffects(
         if (entry.kind !== 'image' || needed.has(entry.id) || held().includes(entry.id)) continue;
         if (await containers.removeImage(entry.id, signal)) await records.delete(imageKey(entry.id));
       }
+      await keeping;
     }),
   };
 }

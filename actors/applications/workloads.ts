@@ -84,7 +84,8 @@ export function workloadEffects(
         return { id, place };
       } catch (error) {
         const { image } = workload;
-        const lost = error instanceof Refused && image && !(await findImage(deps.containers, image, signal));
+        const lost =
+          error instanceof Refused && image && !(await findImage(deps.containers, { image }, signal));
         throw lost ? new ImageLost('its image was removed from the device') : error;
       }
     }),
@@ -126,9 +127,9 @@ export function workloadEffects(
       await Promise.all(placesOf(engine).map((place) => deps[place].tidy(labels, signal)));
     }),
 
-    probe: fromPromise(async ({ input: { application, place, id, probe }, signal }) => {
+    probe: fromPromise(async ({ input: { application, place, id, probe, timeoutMs }, signal }) => {
       const problem = await discreetly(vault, application, () =>
-        deps[place].probe(id, probe, settings.probeMs, signal),
+        deps[place].probe(id, probe, timeoutMs ?? settings.probeMs, signal),
       ).catch((error: unknown) => {
         if (error instanceof Refused) return error.message;
         throw error;

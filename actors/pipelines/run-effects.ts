@@ -12,7 +12,7 @@ import { labelsOf, RUN_LABEL, runName, specHash, workspaceName } from './naming.
 import { executorOf, foldersOf, recordedCommand, renderCommand } from './rendering.ts';
 import { ResultBuilder } from './result-builder.ts';
 import { LOG_TAIL_LINES } from './shell.ts';
-import type { Stage } from './stage.ts';
+import { pathOf, type Stage } from './stage.ts';
 import { workloadSpecOf } from './workload-spec.ts';
 
 /** With less than this free, a failure is put down to the disk. */
@@ -82,7 +82,9 @@ export async function ensureImage(stage: Stage, plan: TaskPlan, signal: AbortSig
     inAdvance: plan.spec.cache,
     forced: pullPolicy === 'Always',
   };
-  const { id, defaults } = await stage.runtime.ensureImage(request, signal);
+  const { id, defaults, pullFailure } = await stage.runtime.ensureImage(request, signal);
+  if (pullFailure === undefined) stage.pullFailures.delete(pathOf(plan));
+  else stage.pullFailures.set(pathOf(plan), pullFailure);
   return { kind: 'ready', id, defaults };
 }
 

@@ -45,6 +45,8 @@ export interface Stage extends PipelineDeps {
   readonly traces: Set<string>;
   /** By `pipeline/task`. */
   readonly cacheVerdicts: Map<string, string>;
+  /** By `pipeline/task`, why its newest run got the local copy of an image that was to be pulled. */
+  readonly pullFailures: Map<string, string>;
   /** Results under way, whose payloads no ledger names yet. */
   readonly building: Set<ResultBuilder>;
   /** Payloads on their way into a log. The sweep's grace would not cover a step of the clock meanwhile. */
@@ -64,6 +66,7 @@ export function createStage(deps: PipelineDeps, settings: PipelineSettings): Sta
     shells: new Map(),
     seats: new Seats(settings.maxRuns),
     cacheVerdicts: new Map(),
+    pullFailures: new Map(),
     traces: new Set(),
     building: new Set(),
     arriving: new Set(),

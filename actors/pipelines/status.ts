@@ -73,6 +73,7 @@ async function reportsOf(front: Front, name: string): Promise<TaskReport[]> {
       fetchingImage: task !== undefined && isFetchingImage(task),
       launchFailure: task?.context.launchFailure,
       cacheVerdict: front.stage.cacheVerdicts.get(pathOf(plan)),
+      pullFailure: front.stage.pullFailures.get(pathOf(plan)),
       lowDisk: disk,
       oldestSetAside: stored.setAside.get(plan.task),
     };

@@ -1,4 +1,4 @@
-import type { Labels, Probe, Workload, WorkloadSpec } from '../../machines/workload.ts';
+import type { HealthCheck, Labels, Probe, Workload, WorkloadSpec } from '../../machines/workload.ts';
 
 export interface ImageRequest {
   readonly image: string;
@@ -20,7 +20,11 @@ export interface Image {
   readonly id: string;
   /** Whether this call brought it onto the machine. Only such an image is ours to remove. */
   readonly pulled: boolean;
-  /** Why the copy on the machine was used although a pull was asked for. */
+  /** `repository@digest`, by which the registry of the name that was asked for gives this image again. */
+  readonly digest?: string;
+  /** Its own `HEALTHCHECK`, where the runtime can tell. */
+  readonly check?: HealthCheck;
+  /** Why the copy on the machine stands in for a pull: the registry is out of reach. A refusal rejects. */
   readonly pullFailure?: string;
   /** What it runs unless told otherwise, where the runtime can tell. */
   readonly defaults?: { readonly entrypoint: readonly string[]; readonly args: readonly string[] };
@@ -72,6 +76,8 @@ export interface Runtime {
   ensureImage(request: ImageRequest, signal?: AbortSignal): Promise<Image>;
   /** Leaves an image that a workload still uses, and answers whether it is gone. */
   removeImage(id: string, signal?: AbortSignal): Promise<boolean>;
+  /** Guards these images against the engine's own clean-up, and no longer any other for this owner. */
+  keepImages?(owner: string, ids: readonly string[], signal?: AbortSignal): Promise<void>;
 
   /** Gives the existing workload if the name is taken by one with these labels. Refuses by name a field that it cannot honour. */
   create(spec: WorkloadSpec, signal?: AbortSignal): Promise<Workload>;

@@ -6,8 +6,9 @@ import type { DeviceStatus, FleetControl, FleetStatus } from '../../actors/ports
 import { Refused } from '../../machines/errors.ts';
 import type { Cli } from './context.ts';
 import { natsOptionsOf, withNatsFlags } from './nats-flags.ts';
-import { table } from './output.ts';
+import { note, table } from './output.ts';
 import { nonEmpty } from './parse.ts';
+import { STEADY_MS } from './settle.ts';
 
 const LOOK_EVERY_MS = 500;
 const MOST_NAMED = 10;
@@ -56,6 +57,33 @@ function lagOf(
   return undefined;
 }
 
+/** Rejects if one of these applications, which all ran at `before`, does not stay up. */
+async function watchFleet(
+  control: FleetControl,
+  before: FleetStatus,
+  applied: readonly Declared[],
+): Promise<void> {
+  const copiesIn = ({ devices }: FleetStatus): (DeviceStatus['applications'][number] & { where: string })[] =>
+    devices
+      .filter(({ online }) => online)
+      .flatMap((device) =>
+        device.applications.map((each) => ({ ...each, where: `${device.name}: ${each.name}` })),
+      )
+      .filter(({ name, state }) => state !== 'stopped' && applied.some((each) => each.name === name));
+  const restarts = new Map(copiesIn(before).map((each) => [each.where, each.restarts]));
+  if (restarts.size === 0) return;
+  await sleep(STEADY_MS);
+  const copies = copiesIn(await control.fleetStatus({ fleet: before.fleet }));
+  const fallen = copies.filter(
+    (each) => each.state === 'failed' || each.restarts > (restarts.get(each.where) ?? Infinity),
+  );
+  const lines = (some: typeof copies): string[] =>
+    some.slice(0, MOST_NAMED).map(({ where, reason }) => `${where}: ${reason || 'was restarted'}`);
+  if (fallen.length > 0)
+    throw new Refused(['the change is stored, but did not stay up', ...lines(fallen)].join('\n  '));
+  for (const line of lines(copies.filter(({ reason }) => reason))) note(`warning: ${line}`);
+}
+
 /** Waits until every device that is online runs these applications, or is not meant to. */
 export async function untilFleetFollows(
   control: FleetControl,
@@ -69,7 +97,7 @@ export async function untilFleetFollows(
       const lag = device.online ? lagOf(device, status, revision, changes) : undefined;
       return lag === undefined ? [] : [`${device.name}: ${lag}`];
     });
-    if (lagging.length === 0) return;
+    if (lagging.length === 0) return watchFleet(control, status, changes);
     if (performance.now() < deadline) continue;
     const heading = `the change is stored, but ${lagging.length} of ${status.devices.length} devices did not follow in time`;
     throw new Refused([heading, ...lagging.slice(0, MOST_NAMED)].join('\n  '));
@@ -106,7 +134,7 @@ export function fleetView({ fleet, revision, declared, devices }: FleetStatus): 
         APPLICATION: ({ name }) => name,
         STATE: ({ state }) => state,
         REVISION: (each) => each.revision,
-        VERSION: ({ version }) => version.slice(0, 12),
+        VERSION: ({ version }) => version,
         RESTARTS: ({ restarts }) => restarts,
         REASON: ({ reason }) => reason,
       }),

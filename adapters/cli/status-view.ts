@@ -8,7 +8,7 @@ export function statusView({ applications, pipelines, errors }: AgentStatus): st
       table(applications, {
         APPLICATION: ({ name }) => name,
         STATE: ({ state }) => state,
-        VERSION: ({ version }) => version.slice(0, 12),
+        VERSION: ({ version }) => version,
         RESTARTS: ({ restarts }) => restarts,
         REASON: ({ reason }) => reason,
       }),

@@ -1,8 +1,10 @@
 import type { Image, ImageRequest } from '../../actors/ports/runtime.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
+import { isLocalName, isOutOfReach, OutOfReach } from '../shared/workloads/registry.ts';
 import { cancelled, duration } from '../shared/workloads/waiting.ts';
 import { getJson } from './client.ts';
 import { type Engine, EngineRefusal, tolerate } from './engine.ts';
+import { type CheckConfig, imageCheckOf } from './image-check.ts';
 import { chunksOf, messagesOf } from './streams.ts';
 
 interface PullMessage {
@@ -15,15 +17,14 @@ interface PullMessage {
 
 interface ImageDetails {
   readonly Id: string;
-  readonly Config?: { readonly Entrypoint?: string[] | null; readonly Cmd?: string[] | null };
+  readonly RepoDigests?: readonly string[] | null;
+  readonly Config?: CheckConfig & { readonly Entrypoint?: string[] | null; readonly Cmd?: string[] | null };
 }
 
 /** Loose, as the engine has the last word. It only keeps a name from changing the meaning of a URL. */
 const REFERENCE = /^[\w[][\w.:@[\]-]*(?:\/\w[\w.:@-]*)*$/;
 /** The engine reads a name such as `db` as the start of any image's id. An id as it prints them has 12 digits. */
 const NAME_LIKE_AN_ID = /^[\da-f]{1,11}$/;
-const REGISTRY_TROUBLE =
-  /dial tcp|connection re|timeout|timed out|deadline exceeded|no such host|unreachable|\bEOF\b|too ?many ?requests|status:? 5\d\d|: 5\d\d [a-z]|no space left/i;
 
 export async function ensureImage(
   engine: Engine,
@@ -46,7 +47,9 @@ export async function ensureImage(
   } catch (error) {
     if (signal?.aborted || engine.closed.aborted) throw cancelled();
     const failure = pullFailure(request, error);
-    if (local) return { ...local, pulled: false, pullFailure: failure.message };
+    if (local && isLocalName(request, failure.message)) return { ...local, pulled: false };
+    if (local && failure instanceof OutOfReach)
+      return { ...local, pulled: false, pullFailure: failure.message };
     throw failure;
   }
   const found = await findImage(engine, image, signal);
@@ -72,7 +75,7 @@ async function findImage(
   engine: Engine,
   image: string,
   signal?: AbortSignal,
-): Promise<Pick<Image, 'id' | 'defaults'> | undefined> {
+): Promise<Omit<Image, 'pulled'> | undefined> {
   checkReference(image);
   const reference = NAME_LIKE_AN_ID.test(image) ? `${image}:latest` : image;
   const found = await engine
@@ -80,18 +83,27 @@ async function findImage(
       getJson<ImageDetails>(docker, `/images/${reference}/json`, abortSignal),
     )
     .catch(tolerate(404));
-  return (
-    found && {
-      id: found.Id,
-      defaults: { entrypoint: found.Config?.Entrypoint ?? [], args: found.Config?.Cmd ?? [] },
-    }
-  );
+  if (!found) return undefined;
+  const { Id, RepoDigests, Config } = found;
+  const digest = RepoDigests?.find((each) => repositoryOf(each) === repositoryOf(image));
+  const check = imageCheckOf(Config ?? {});
+  return {
+    id: Id,
+    defaults: { entrypoint: Config?.Entrypoint ?? [], args: Config?.Cmd ?? [] },
+    ...(digest && { digest }),
+    ...(check && { check }),
+  };
+}
+
+/** As the engine writes it: without Docker Hub's own prefixes. */
+function repositoryOf(image: string): string {
+  return image.replace(/(:[^/@]*)?(@.*)?$/, '').replace(/^((index\.)?docker\.io\/)?(library\/)?/, '');
 }
 
 async function pullImage(engine: Engine, request: ImageRequest, scope: AbortController): Promise<void> {
   const { image, auth, onProgress } = request;
   const { pullStallMs } = engine.settings;
-  const stalled = new Unavailable(`no progress for ${duration(pullStallMs)}`);
+  const stalled = new OutOfReach(`no progress for ${duration(pullStallMs)}`);
   const stall = setTimeout(() => scope.abort(stalled), pullStallMs);
   const layers = new Map<string, { done: number; total: number }>();
   try {
@@ -136,10 +148,8 @@ function countProgress(layers: Map<string, { done: number; total: number }>, mes
 
 function pullFailure({ image, auth }: ImageRequest, error: unknown): Error {
   let said = error instanceof EngineRefusal ? error.said : messageOf(error).replace(/^cannot pull: /, '');
-  // The engine quotes the image's name, whose own words say nothing of the cause.
-  const repository = image.replace(/(:[^/@]*)?(@.*)?$/, '').replace(/^[^/]*[.:][^/]*\//, '');
-  const wholeName = new RegExp(`(?<![\\w-])${repository.replace(/\W/g, '\\$&')}(?![\\w-])`, 'g');
-  const passing = !(error instanceof Refused) || REGISTRY_TROUBLE.test(said.replace(wholeName, 'IMAGE'));
+  const outOfReach = error instanceof Refused ? isOutOfReach(image, said) : error instanceof OutOfReach;
+  const passing = !(error instanceof Refused) || /no space left/i.test(said);
   if (auth?.password) said = said.replaceAll(auth.password, '***');
-  return new (passing ? Unavailable : Refused)(`cannot pull ${image}: ${said}`);
+  return new (outOfReach ? OutOfReach : passing ? Unavailable : Refused)(`cannot pull ${image}: ${said}`);
 }

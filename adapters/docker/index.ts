@@ -7,6 +7,7 @@ import { Engine } from './engine.ts';
 import { watchEvents } from './events.ts';
 import { WorkloadFiles } from './files.ts';
 import { ensureImage, removeImage } from './images.ts';
+import { keepImages } from './keepers.ts';
 import { Lifecycle } from './lifecycle.ts';
 import { gatewayOf, Networks } from './networks.ts';
 import { addressOf, probeContainer, readLogs, waitForExit } from './observing.ts';
@@ -36,6 +37,7 @@ export function dockerRuntime({ host, folder, ...settings }: DockerOptions): Run
 
     ensureImage: (request, signal) => ensureImage(engine, request, signal),
     removeImage: (id, signal) => removeImage(engine, id, signal),
+    keepImages: (owner, ids, signal) => keepImages(engine, owner, ids, signal),
 
     create: (spec, signal) => classified(`create ${spec.name}`, () => lifecycle.create(spec, signal)),
     start: (id, signal) => lifecycle.start(id, signal),

@@ -2,12 +2,14 @@ import type { Image, ImageRequest } from '../../actors/ports/runtime.ts';
 import { Refused, Unavailable } from '../../machines/errors.ts';
 import { HeldUp } from '../../machines/workload.ts';
 import { Turns } from '../shared/turns.ts';
+import { isLocalName, isOutOfReach, OutOfReach } from '../shared/workloads/registry.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import { shortHash } from './names.ts';
-import { imageIdOf, obstacleOf } from './pod-state.ts';
+import { imageIdOf, imageNamed, obstacleOf } from './pod-state.ts';
 import type { Pods } from './pods.ts';
 
-type Policy = 'Always' | 'IfNotPresent' | 'Never';
+const POLICY = { always: 'Always', ifAbsent: 'IfNotPresent', never: 'Never' } as const;
+type Policy = (typeof POLICY)[keyof typeof POLICY];
 
 /** For how long a tag is taken to name the image that it named. */
 const REMEMBERED_MS = 60_000;
@@ -30,8 +32,9 @@ export class Images {
   }
 
   async ensure(request: ImageRequest, signal?: AbortSignal): Promise<Image> {
-    const { image, pull, inAdvance, forced } = request;
-    if (!inAdvance || (pull === 'never' && image.includes('@sha256:'))) return { id: image, pulled: false };
+    const { image, pull, inAdvance } = request;
+    if (!inAdvance) return { id: image, pulled: false };
+    if (imageNamed(image) !== image) return this.#findLoaded(image, signal);
 
     const fetch = (policy: Policy): Promise<string> =>
       this.#turns.take(image, async () => {
@@ -41,16 +44,28 @@ export class Images {
         this.#fetched.set(image, { id, at: performance.now() });
         return id;
       });
+    const found = (fetched: string): Image => {
+      // A node may know one image under several digests.
+      const id = image.includes('@sha256:') ? image : fetched;
+      return { id, pulled: false, ...(imageNamed(id) === id && { digest: id }) };
+    };
+    const policy = POLICY[pull];
     try {
-      return {
-        id: await fetch(pull === 'never' ? 'Never' : forced ? 'Always' : 'IfNotPresent'),
-        pulled: false,
-      };
+      return found(await fetch(policy));
     } catch (error) {
-      if (!forced || !(error instanceof Refused)) throw error;
+      const isLocal = error instanceof Refused && isLocalName(request, error.message);
+      if (policy !== 'Always' || !(isLocal || error instanceof OutOfReach)) throw error;
       const id = await fetch('Never').catch(() => Promise.reject(error));
-      return { id, pulled: false, pullFailure: error.message };
+      return { ...found(id), ...(!isLocal && { pullFailure: error.message }) };
     }
+  }
+
+  /** A Pod can ask for an image that was loaded by hand only by its tag, which must not have moved. */
+  async #findLoaded(id: string, signal?: AbortSignal): Promise<Image> {
+    const image = imageNamed(id);
+    const found = await this.ensure({ image, pull: 'never', inAdvance: true }, signal);
+    if (found.id !== id) throw new Refused(`${image} names another image now`);
+    return found;
   }
 
   async #fetch(
@@ -88,8 +103,11 @@ export class Images {
       const id = pod && imageIdOf(pod);
       if (id) return id;
       const obstacle = pod && obstacleOf(pod);
-      if (obstacle)
-        throw new (obstacle.ofImage ? Refused : Unavailable)(`cannot pull ${image}: ${obstacle.reason}`);
+      if (obstacle) {
+        const message = `cannot pull ${image}: ${obstacle.reason}`;
+        if (!obstacle.ofImage) throw new Unavailable(message);
+        throw new (isOutOfReach(image, obstacle.reason) ? OutOfReach : Refused)(message);
+      }
       if (pod?.status?.phase !== 'Pending' || pod.spec?.schedulingGates?.length)
         throw new Unavailable(`cannot pull ${image}: the Pod that was to fetch it did not start`);
     }

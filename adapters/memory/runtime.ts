@@ -11,6 +11,7 @@ import { NotFound, Refused, Unavailable } from '../../machines/errors.ts';
 import {
   carries,
   flawOf,
+  type HealthCheck,
   type Labels,
   type Probe,
   type Workload,
@@ -123,6 +124,8 @@ export class FakeRuntime extends Faults implements Runtime {
   readonly registry = new Map<string, string | undefined>();
   /** The images on the machine, from name to id. An id stays, as its own name, when a pull moves the tag. */
   readonly images = new Map<string, string>();
+  /** The `HEALTHCHECK` of each image that has one, by its id. */
+  readonly imageChecks = new Map<string, HealthCheck>();
   readonly networks = new Map<string, Labels>();
   readonly services = new Map<string, ServiceSpec>();
   registryDown = false;
@@ -198,21 +201,21 @@ export class FakeRuntime extends Faults implements Runtime {
     return this.#call('ensureImage', image, signal, () => {
       if (!this.isolated) return { id: image, pulled: false };
       const local = this.images.get(image) ?? (this.#hasImage(image) ? image : undefined);
-      if (local && pull !== 'always') return { id: local, pulled: false };
+      if (local && pull !== 'always') return this.#image(local, false);
       if (pull === 'never') throw new Refused(`the image ${image} is not on this machine`);
       const id = this.registry.has(image) ? this.registry.get(image) : `sha256:${image}`;
       if (this.registryDown || !id) {
         const failure = this.registryDown
           ? new Unavailable(`cannot pull ${image}: the registry is down`)
           : new Refused(`cannot pull ${image}: not found`);
-        if (local) return { id: local, pulled: false, pullFailure: failure.message };
+        if (local && this.registryDown) return { ...this.#image(local, false), pullFailure: failure.message };
         throw failure;
       }
       const pulled = !this.#hasImage(id);
       if (pulled) onProgress?.({ doneBytes: 1000, totalBytes: 1000 });
       if (local && local !== id) this.images.set(local, local);
       this.images.set(image, id);
-      return { id, pulled };
+      return this.#image(id, pulled);
     });
   }
 
@@ -365,6 +368,11 @@ export class FakeRuntime extends Faults implements Runtime {
     this.#closes++;
     this.#watchers.clear();
     for (const workload of this.#workloads.values()) workload.wake();
+  }
+
+  #image(id: string, pulled: boolean): Image {
+    const check = this.imageChecks.get(id);
+    return { id, pulled, ...(check && { check }) };
   }
 
   #hasImage(image: string): boolean {

@@ -3,7 +3,7 @@ import { type CallbackActorLogic, fromCallback, fromPromise, type PromiseActorLo
 import { Refused } from '../errors.ts';
 import type { Probe } from '../workload.ts';
 import type { Place, Sighting } from './placement.ts';
-import type { ApplicationRecord, Release } from './record.ts';
+import type { ApplicationRecord, PinnedImage, Release } from './record.ts';
 import type { ApplicationSpec, ContainerSpec } from './spec.ts';
 import type { Identity } from './version.ts';
 
@@ -42,11 +42,14 @@ export interface ImageSearch {
 export interface ImageOrder {
   readonly spec: ApplicationSpec;
   readonly container: ContainerSpec;
+  /** Pulled in place of the container's `image`. */
+  readonly digest?: string;
 }
 
 export type PullEvent =
   | { readonly type: 'pull.progress'; readonly doneBytes: number; readonly totalBytes: number }
-  | { readonly type: 'pull.done'; readonly imageId: string; readonly failure?: string }
+  /** With a `failure`, the registry was out of reach and this is the device's copy. */
+  | { readonly type: 'pull.done'; readonly image: PinnedImage; readonly failure?: string }
   | { readonly type: 'pull.failed'; readonly reason: string };
 
 export type WatchEvent =
@@ -64,6 +67,7 @@ export interface ProbeInput {
   readonly place: Place;
   readonly id: string;
   readonly probe: Probe;
+  readonly timeoutMs?: number;
 }
 
 export interface Named {
@@ -95,8 +99,8 @@ export const applicationEffects = {
 };
 
 export const fetchEffects = {
-  /** The id under which the device has this image, or this pin of it. */
-  findImage: effect<string | undefined, ImageSearch>(),
+  /** The device's copy of the image with this name or id. */
+  findImage: effect<PinnedImage | undefined, ImageSearch>(),
   /** Sends `PullEvent`s. */
   pull: stream<ImageOrder>(),
 };
@@ -113,7 +117,7 @@ export const watcherEffects = {
 };
 
 export const janitorEffects = {
-  /** Removes the images that we pulled and no version pins. */
+  /** Guards the images that a rollback needs, and removes those that we pulled and no version pins. */
   sweep: effect<void, undefined>(),
 };
 

@@ -1,7 +1,9 @@
 /** Questions about an application's context, which its guards and its status ask. */
+import type { HealthCheck } from '../workload.ts';
 import type { ApplicationContext as Context, Member } from './context.ts';
 import { membersOf, type Sighting, whyNotHere } from './placement.ts';
 import type { Release } from './record.ts';
+import { declaredAs, earlierRelease } from './releases.ts';
 import type { Ending } from './restart.ts';
 import type { ExecSpec } from './spec.ts';
 
@@ -24,6 +26,17 @@ export function specOf({ record }: Context, name: string): ExecSpec | undefined 
   return record.current && membersOf(record.current.spec).find((member) => member.name === name);
 }
 
+/** The image's own check, where that is the one that counts. */
+export function imageCheckOf({ record: { current } }: Context, name: string): HealthCheck | undefined {
+  const container = current?.spec.containers.find((each) => each.name === name);
+  if (!container || container.healthCheck || container.ignoresImageCheck) return undefined;
+  return current?.pins.find((pin) => pin.container === name)?.check;
+}
+
+export function checkOf(context: Context, name: string): HealthCheck | undefined {
+  return specOf(context, name)?.healthCheck ?? imageCheckOf(context, name);
+}
+
 export function sightingFor({ seen, record }: Context, { name }: Member): Sighting | undefined {
   return seen.find(({ member, version }) => member === name && version === record.current?.version);
 }
@@ -39,7 +52,7 @@ export function unwanted(context: Context): readonly Sighting[] {
 
 /** A member that healed while a secret had another value carries that value under this version's label. */
 export function holdsOtherSecrets({ identified, wanted, record, seen }: Context): boolean {
-  if (!identified || !wanted || wanted.version !== record.current?.version) return false;
+  if (!identified || !wanted || wanted.version !== declaredAs(record.current)) return false;
   return seen.some(({ secrets }) => secrets !== wanted.secrets);
 }
 
@@ -84,7 +97,7 @@ export function down({ members }: Context): Member[] {
 
 export function unchecked(context: Context): Member[] {
   return context.members.filter(
-    ({ name, phase, healthy }) => phase === 'started' && specOf(context, name)?.healthCheck && !healthy,
+    ({ name, phase, healthy }) => phase === 'started' && checkOf(context, name) && !healthy,
   );
 }
 
@@ -118,7 +131,8 @@ export function hopeless({ members, settings }: Context): Ending | undefined {
 
 /** The declared version, if it is neither the current one nor one that was rolled back. */
 export function successor({ wanted, record }: Context): string | undefined {
-  const known = wanted?.version === record.current?.version || wanted?.version === record.rejected?.version;
+  const known =
+    wanted?.version === declaredAs(record.current) || wanted?.version === declaredAs(record.rejected);
   return known ? undefined : wanted?.version;
 }
 
@@ -128,11 +142,9 @@ export function toFetch(context: Context): Release | undefined {
   if (!spec || !belongsHere(context) || proposal) return undefined;
   const version = successor(context);
   if (version === undefined) return context.imageLost ? record.current : undefined;
-  if (version === record.fallback?.version) return { version, spec, pins: record.fallback.pins };
-  const pins = seen.flatMap(({ version: its, member, imageId }) =>
-    its === version && imageId ? [{ container: member, imageId }] : [],
-  );
-  return { version, spec, pins };
+  const adoptable = seen.filter((sighting) => declaredAs(sighting) === version);
+  const pins = adoptable.flatMap(({ member, imageId }) => (imageId ? [{ container: member, imageId }] : []));
+  return earlierRelease(record, spec, version) ?? { version: adoptable[0]?.version ?? version, spec, pins };
 }
 
 export function stillLatest(context: Context): boolean {

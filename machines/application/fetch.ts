@@ -1,15 +1,19 @@
 import { assign, sendTo, setup } from 'xstate';
 import { messageOf } from '../errors.ts';
 import type { Notice } from '../events.ts';
+import { certain } from './context.ts';
 import { fetchEffects, type ImageSearch, type PullEvent } from './effects.ts';
 import { parent } from './parent.ts';
-import type { Pin, Release } from './record.ts';
+import type { Caveat, Pin, PinnedImage, Release } from './record.ts';
+import { followsTag } from './releases.ts';
 import type { ApplicationSettings } from './settings.ts';
 import type { ContainerSpec } from './spec.ts';
 
 export interface FetchInput {
-  /** Its pins are kept as long as the device still has them. */
+  /** Its pins are kept as long as the device or the registry still has them. */
   readonly release: Release;
+  /** Only the declared version may take what a tag names now in place of a lost pin. A rollback may not. */
+  readonly declared: boolean;
   readonly settings: ApplicationSettings;
 }
 
@@ -17,8 +21,10 @@ export type FetchOutput = { readonly release: Release } | { readonly failure: st
 
 export interface FetchContext extends FetchInput {
   readonly pins: readonly Pin[];
-  /** The id of the device's copy of the image at hand. */
-  readonly copy?: string;
+  /** The device's copy of the image at hand. */
+  readonly copy?: PinnedImage;
+  /** Set while the image at hand is pulled by its pin's digest, and not by its name. */
+  readonly digest?: string;
   readonly failure?: string;
 }
 
@@ -28,12 +34,37 @@ function atHand({ release, pins }: FetchContext): ContainerSpec {
   return container;
 }
 
-/** The id that this version has already for the image at hand, perhaps through a sibling. */
-function earlierPin(context: FetchContext): string | undefined {
+/** The pin that this version has already for the image at hand, perhaps through a sibling. */
+function earlierPin(context: FetchContext): Pin | undefined {
   const { name, image } = atHand(context);
   const { release, pins } = context;
   const own = release.pins.find(({ container }) => container === name);
-  return (own ?? pins.find((_, index) => release.spec.containers[index]?.image === image))?.imageId;
+  return own ?? pins.find((_, index) => release.spec.containers[index]?.image === image);
+}
+
+function isAnother(context: FetchContext): boolean {
+  const earlier = earlierPin(context);
+  return earlier !== undefined && earlier.imageId !== context.copy?.imageId;
+}
+
+function loss(context: FetchContext): string {
+  return `the image that ${atHand(context).image} named in version ${context.release.version} is gone`;
+}
+
+function caveatOf(context: FetchContext): Caveat | undefined {
+  const { name } = atHand(context);
+  if (context.failure !== undefined)
+    return { kind: 'standIn', reason: `${name} runs the local copy of its image: ${complaint(context)}` };
+  if (isAnother(context))
+    return { kind: 'substitute', reason: `${loss(context)}, so ${name} runs the one that it names now` };
+  return context.release.pins.find(({ container }) => container === name)?.caveat;
+}
+
+function pinOf(context: FetchContext): Pin {
+  const copy = certain(context.copy);
+  // An image that was found by its id does not say which repository it came from.
+  const digest = copy.digest ?? (isAnother(context) ? undefined : earlierPin(context)?.digest);
+  return { ...copy, digest, container: atHand(context).name, caveat: caveatOf(context) };
 }
 
 function notice(context: FetchContext, type: string, level: Notice['level'], message: string): Notice {
@@ -66,21 +97,26 @@ export const fetchMachine = setup({
   guards: {
     allPinned: ({ context }) => context.pins.length === context.release.spec.containers.length,
     pinnedBefore: ({ context }) => earlierPin(context) !== undefined,
-    found: (_, id: string | undefined) => id !== undefined,
-    copySuffices: ({ context }, id: string | undefined) => {
-      const { image, forcePull } = atHand(context);
-      return id !== undefined && !forcePull && !image.endsWith(':latest');
-    },
+    found: (_, copy: PinnedImage | undefined) => copy !== undefined,
+    knowsDigest: ({ context }) => earlierPin(context)?.digest !== undefined,
+    copySuffices: ({ context }, copy: PinnedImage | undefined) =>
+      copy !== undefined && !followsTag(atHand(context)),
     hasCopy: ({ context }) => context.copy !== undefined,
     runtimeUsedCopy: ({ event }) => event.type === 'pull.done' && event.failure !== undefined,
+    pulledByDigest: ({ context }) => context.digest !== undefined,
+    wrongImage: ({ context }) => !context.declared && isAnother(context),
   },
   actions: {
     report: (_, _notice: Notice) => {},
-    noteCopy: assign((_, copy: string | undefined) => ({ copy })),
+    noteCopy: assign((_, copy: PinnedImage | undefined) => ({ copy })),
     noteFailure: assign((_, failure: string | undefined) => ({ failure })),
-    pin: assign(({ context }, imageId: string | undefined) => ({
-      pins: [...context.pins, { container: atHand(context).name, imageId: imageId ?? '' }],
+    noteLoss: assign({ failure: ({ context }) => `${loss(context)}, and the tag has moved` }),
+    useDigest: assign({ digest: ({ context }) => earlierPin(context)?.digest }),
+    useName: assign({ digest: undefined, failure: undefined }),
+    pin: assign(({ context }) => ({
+      pins: [...context.pins, pinOf(context)],
       copy: undefined,
+      digest: undefined,
       failure: undefined,
     })),
     tellProgress: sendTo(parent, ({ context, event }) => {
@@ -116,13 +152,14 @@ export const fetchMachine = setup({
       invoke: {
         id: 'findPin',
         src: 'findImage',
-        input: ({ context }) => search(context, earlierPin(context)),
+        input: ({ context }) => search(context, earlierPin(context)?.imageId),
         onDone: [
           {
             guard: { type: 'found', params: ({ event }) => event.output },
-            target: 'choosing',
-            actions: { type: 'pin', params: ({ event }) => event.output },
+            target: 'pinning',
+            actions: { type: 'noteCopy', params: ({ event }) => event.output },
           },
+          { guard: 'knowsDigest', target: 'pulling', actions: 'useDigest' },
           { target: 'findingCopy' },
         ],
         onError: {
@@ -145,8 +182,8 @@ export const fetchMachine = setup({
         onDone: [
           {
             guard: { type: 'copySuffices', params: ({ event }) => event.output },
-            target: 'choosing',
-            actions: { type: 'pin', params: ({ event }) => event.output },
+            target: 'pinning',
+            actions: { type: 'noteCopy', params: ({ event }) => event.output },
           },
           { target: 'pulling', actions: { type: 'noteCopy', params: ({ event }) => event.output } },
         ],
@@ -173,19 +210,23 @@ export const fetchMachine = setup({
       invoke: {
         id: 'pull',
         src: 'pull',
-        input: ({ context }) => ({ spec: context.release.spec, container: atHand(context) }),
+        input: ({ context }) => ({
+          spec: context.release.spec,
+          container: atHand(context),
+          digest: context.digest,
+        }),
       },
       on: {
         'pull.done': [
           {
             guard: 'runtimeUsedCopy',
-            target: 'givenUp',
+            target: 'outOfReach',
             actions: [
-              { type: 'noteCopy', params: ({ event }) => event.imageId },
+              { type: 'noteCopy', params: ({ event }) => event.image },
               { type: 'noteFailure', params: ({ event }) => event.failure },
             ],
           },
-          { target: 'choosing', actions: { type: 'pin', params: ({ event }) => event.imageId } },
+          { target: 'pinning', actions: { type: 'noteCopy', params: ({ event }) => event.image } },
         ],
         'pull.failed': {
           target: 'givenUp',
@@ -194,7 +235,7 @@ export const fetchMachine = setup({
       },
       after: {
         pullDeadline: {
-          target: 'givenUp',
+          target: 'outOfReach',
           actions: {
             type: 'noteFailure',
             params: ({ context }) => `timed out after ${pullMs(context) / 1000} s`,
@@ -207,7 +248,7 @@ export const fetchMachine = setup({
           on: { 'pull.progress': { target: 'moving', reenter: true, actions: 'tellProgress' } },
           after: {
             stall: {
-              target: '#fetch.givenUp',
+              target: '#fetch.outOfReach',
               actions: {
                 type: 'noteFailure',
                 params: ({ context }) => `stalled for ${context.settings.pullStallMs / 1000} s`,
@@ -217,21 +258,30 @@ export const fetchMachine = setup({
         },
       },
     },
-    givenUp: {
+    outOfReach: {
+      description: 'The only case in which a local copy stands in for a pull',
       always: [
         {
           guard: 'hasCopy',
-          target: 'choosing',
+          target: 'pinning',
           actions: [
             {
               type: 'report',
               params: ({ context }) =>
                 notice(context, 'pull-failed', 'warn', `${complaint(context)}; using the local copy`),
             },
-            { type: 'pin', params: ({ context }) => context.copy },
           ],
         },
-        { target: 'failed' },
+        { target: 'givenUp' },
+      ],
+    },
+    givenUp: {
+      always: [{ guard: 'pulledByDigest', target: 'findingCopy', actions: 'useName' }, { target: 'failed' }],
+    },
+    pinning: {
+      always: [
+        { guard: 'wrongImage', target: 'failed', actions: 'noteLoss' },
+        { target: 'choosing', actions: 'pin' },
       ],
     },
     fetched: { type: 'final' },

@@ -1,8 +1,8 @@
 import { assign, sendTo, setup } from 'xstate';
+import type { HealthCheck } from '../workload.ts';
 import { healthEffects, type ProbeInput } from './effects.ts';
 import { parent } from './parent.ts';
 import type { Place } from './placement.ts';
-import type { HealthCheck } from './spec.ts';
 
 export interface HealthInput {
   readonly application: string;
@@ -20,7 +20,7 @@ export interface HealthContext extends HealthInput {
 const WARM_UP_INTERVAL_MS = 500;
 
 function probeInput({ application, place, id, check }: HealthContext): ProbeInput {
-  return { application, place, id, probe: check.probe };
+  return { application, place, id, probe: check.probe, timeoutMs: check.timeoutMs };
 }
 
 /**
@@ -49,7 +49,7 @@ export const healthMachine = setup({
     startPeriod: ({ context: { check } }) => Math.max(check.startPeriodMs, check.intervalMs),
     warmUpInterval: ({ context }) => Math.min(context.check.intervalMs, WARM_UP_INTERVAL_MS),
     interval: ({ context }) => context.check.intervalMs,
-    deadline: ({ context }) => context.deadlineMs,
+    deadline: ({ context }) => context.deadlineMs + (context.check.timeoutMs ?? 0),
   },
 }).createMachine({
   id: 'health',

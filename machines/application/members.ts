@@ -1,7 +1,7 @@
 /** How an application's members change with what is seen and done. */
 import type { ApplicationContext as Context, Member, Update } from './context.ts';
 import type { Findings, Survey } from './effects.ts';
-import { absent, casualty, sightingFor, specOf, unaccounted, unwanted } from './facts.ts';
+import { absent, casualty, imageCheckOf, sightingFor, specOf, unaccounted, unwanted } from './facts.ts';
 import { membersOf, type Place } from './placement.ts';
 import type { Release, Tally } from './record.ts';
 import { type Ending, judge } from './restart.ts';
@@ -77,7 +77,7 @@ export function endingOf(context: Context, findings?: Findings): Ending | undefi
     crashed: `${exitCode === undefined ? 'ended' : `exited with code ${exitCode}`}${reason ? `: ${reason}` : ''}`,
     'out-of-memory': 'ran out of memory',
     vanished: 'was removed from outside',
-    unhealthy: `failed its health check: ${member.complaint?.reason}`,
+    unhealthy: `failed its ${imageCheckOf(context, member.name) ? "image's " : ''}health check: ${member.complaint?.reason}`,
     refused: `could not start: ${member.complaint?.reason}`,
   }[kind];
   const hasCode = kind === 'exited' || kind === 'crashed' || kind === 'out-of-memory';

@@ -3,6 +3,7 @@ import { messageOf } from '../errors.ts';
 import { certain } from './context.ts';
 import { toFetch } from './facts.ts';
 import * as notices from './notices.ts';
+import { declaredAs } from './releases.ts';
 import { application, NO_ANSWER } from './setup.ts';
 
 /** Works out the declared spec's version, which takes its secrets. */
@@ -71,7 +72,11 @@ export const images = application.createStateConfig({
           invoke: {
             id: 'fetch',
             src: 'fetch',
-            input: ({ context }) => ({ release: certain(toFetch(context)), settings: context.settings }),
+            input: ({ context }) => {
+              const release = certain(toFetch(context));
+              const declared = declaredAs(release) === context.wanted?.version;
+              return { release, declared, settings: context.settings };
+            },
             onDone: [
               {
                 guard: { type: 'fetched', params: ({ event }) => event.output },

@@ -1,9 +1,26 @@
+import type { HealthCheck } from '../workload.ts';
 import type { Ending } from './restart.ts';
 import type { ApplicationSpec } from './spec.ts';
 
-export interface Pin {
-  readonly container: string;
+/** One image, whatever its tags name later. */
+export interface PinnedImage {
   readonly imageId: string;
+  /** `repository@digest`, by which a registry gives it again. */
+  readonly digest?: string;
+  /** Its own `HEALTHCHECK`. */
+  readonly check?: HealthCheck;
+}
+
+/** Why a container's image may not be the one that its manifest leads the user to expect. */
+export interface Caveat {
+  /** A local copy in place of a pull; what the tag named when the version first ran; what it names now. */
+  readonly kind: 'standIn' | 'earlier' | 'substitute';
+  readonly reason: string;
+}
+
+export interface Pin extends PinnedImage {
+  readonly container: string;
+  readonly caveat?: Caveat;
 }
 
 /** A version with all that it needs to run without a registry. */
@@ -11,6 +28,12 @@ export interface Release {
   readonly version: string;
   readonly spec: ApplicationSpec;
   readonly pins: readonly Pin[];
+}
+
+/** A version that is no longer current. Its images are not kept on the device. */
+export interface PastRelease extends Omit<Release, 'spec'> {
+  /** It ran well, so it gets these images again when its manifest returns. */
+  readonly good: boolean;
 }
 
 /** What a restart policy must remember of one container or exec. */
@@ -31,6 +54,8 @@ export interface ApplicationRecord {
   readonly fallback?: Release;
   /** A version that was rolled back, and is not tried again while it is the declared one. */
   readonly rejected?: { readonly version: string; readonly ending: Ending };
+  /** The newest first. */
+  readonly past?: readonly PastRelease[];
   readonly stopped: boolean;
   /** Every workload must go before any is made, as after `troupe restart`. */
   readonly clearing: boolean;

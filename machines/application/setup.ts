@@ -17,6 +17,7 @@ import * as members from './members.ts';
 import { parent } from './parent.ts';
 import { fingerprint, type Place } from './placement.ts';
 import type { ApplicationRecord } from './record.ts';
+import { named } from './releases.ts';
 import type { ApplicationSpec } from './spec.ts';
 import * as succession from './succession.ts';
 import type { Identity } from './version.ts';
@@ -78,6 +79,7 @@ const vocabulary = setup({
     proposalSettled: ({ context }) => context.proposal === undefined,
     fetched: (_, output: FetchOutput) => 'release' in output,
 
+    // An image's check may pass at once and say little, so only the manifest's spares the probation.
     provenAtOnce: ({ context }) =>
       !context.record.proven &&
       facts.allWell(context) &&
@@ -162,8 +164,8 @@ const vocabulary = setup({
       fetchTrouble: again(context.fetchTrouble, reason),
     })),
     endFetch: assign({ fetching: undefined, fetchTrouble: undefined }),
-    propose: assign((_, output: FetchOutput) =>
-      'release' in output ? { proposal: output.release, unsaved: true } : {},
+    propose: assign(({ context }, output: FetchOutput) =>
+      'release' in output ? { proposal: named(context.record, output.release), unsaved: true } : {},
     ),
 
     prove: assign(({ context }) => succession.amend(context, { proven: true })),
@@ -221,7 +223,7 @@ export const application = vocabulary.extend({
       }
 
       const checks = context.members.flatMap((member) => {
-        const check = facts.specOf(context, member.name)?.healthCheck;
+        const check = facts.checkOf(context, member.name);
         const sighting = facts.sightingFor(context, member);
         const live = member.phase === 'started' && sighting?.state === 'running';
         return check && live ? [{ member: member.name, id: sighting.id, place: sighting.place, check }] : [];

@@ -1,4 +1,4 @@
-import type { ContainerOptions, Labels, Probe } from '../workload.ts';
+import type { ContainerOptions, HealthCheck, Labels } from '../workload.ts';
 
 /** A manifest after normalising: two that mean the same are deeply equal, and it survives JSON. */
 export interface ApplicationSpec {
@@ -28,13 +28,6 @@ export interface RestartPolicy {
   readonly maximumRetryCount?: number;
 }
 
-export interface HealthCheck {
-  readonly probe: Probe;
-  readonly intervalMs: number;
-  readonly retries: number;
-  readonly startPeriodMs: number;
-}
-
 export interface ExecSpec {
   readonly name: string;
   /** `command` followed by `args`, one word each. */
@@ -53,6 +46,8 @@ export interface ContainerSpec extends ExecSpec {
   readonly secrets: readonly { readonly name: string; readonly path: string }[];
   readonly files: readonly { readonly path: string; readonly contents: string }[];
   readonly networkMode: 'bridge' | 'host' | 'isolated';
+  /** Without a `healthCheck` of its own, it has its image's unless this is set. */
+  readonly ignoresImageCheck?: true;
   readonly forcePull: boolean;
   readonly pullTimeoutMs?: number;
   readonly auth?: RegistryAuth;

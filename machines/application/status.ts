@@ -4,6 +4,8 @@ import type { ApplicationContext as Context, Member } from './context.ts';
 import { belongsHere, down, onTrial, shouldRun, successor, unchecked } from './facts.ts';
 import type { applicationMachine } from './machine.ts';
 import { whyNotHere } from './placement.ts';
+import type { Caveat } from './record.ts';
+import { declaredAs } from './releases.ts';
 import type { Ending } from './restart.ts';
 
 export type ApplicationSnapshot = SnapshotFrom<typeof applicationMachine>;
@@ -46,8 +48,16 @@ const START_ADVICE: readonly (readonly [RegExp, string])[] = [
   [/executable|ENOENT|not found/i, 'Check `command` and `entrypoint`.'],
 ];
 
+const CAVEAT_ADVICE: Record<Caveat['kind'], string> = {
+  standIn: 'To pull again once the registry answers, give the manifest a new `configVersion`.',
+  earlier: 'For what the tag names now, give the manifest a new `configVersion`.',
+  substitute: 'To stay on one image, name it by its digest.',
+};
+
 function adviceFor(name: string, { kind, reason }: Ending): string {
   if (kind === 'out-of-memory') return 'Raise `memoryHardLimit`, or free memory on the device.';
+  if (kind === 'unhealthy' && reason.includes("its image's health check"))
+    return "A `healthCheck` in the manifest replaces the image's, and `{disable: true}` turns it off.";
   if (kind === 'unhealthy') return 'Check `healthCheck`. A slow starter needs a longer `startPeriod`.';
   if (kind === 'exited') return 'For work that is meant to end, set `restartPolicy` to `on-failure` or `no`.';
   if (kind !== 'refused') return `See \`troupe logs ${name}\`.`;
@@ -94,10 +104,11 @@ function obstacle(context: Context): Remark | undefined {
     return { reason, advice: commands.length > 0 ? `Run ${commands.join(', ')}.` : DISK_ADVICE };
   }
   if (fetchTrouble) {
-    const advice = "Check the image's name, `auth` and the link to the registry. The pull is tried again.";
+    const advice =
+      "Check the image's name, `auth` and the link to the registry. The pull is tried again. An image built on this device needs a tag other than `latest`.";
     return { reason: fetchTrouble.reason, advice };
   }
-  if (record.rejected && record.rejected.version === wanted?.version) {
+  if (record.rejected && declaredAs(record.rejected) === wanted?.version) {
     const { version, ending } = record.rejected;
     const advice = 'That version is not tried again. Change the manifest or its secrets.';
     return {
@@ -128,6 +139,9 @@ export function remarksOf({ context }: ApplicationSnapshot): Remark[] {
     ...unchecked(context).map((member) => ({ reason: `waiting for the health check of ${member.name}` })),
     shouldRun(context) &&
       onTrial(context) && { reason: `on trial; if it fails, version ${record.fallback?.version} returns` },
+    ...(record.current?.pins ?? []).map(
+      ({ caveat }) => caveat && { reason: caveat.reason, advice: CAVEAT_ADVICE[caveat.kind] },
+    ),
   ];
   return remarks.filter((remark) => typeof remark === 'object');
 }

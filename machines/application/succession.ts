@@ -3,6 +3,7 @@ import type { ApplicationContext as Context, Update } from './context.ts';
 import { belongsHere, hopeless } from './facts.ts';
 import { freshMembers, reviveRefused, talliesOf } from './members.ts';
 import type { ApplicationRecord, Release } from './record.ts';
+import { declaredAs, pastWithCurrent } from './releases.ts';
 import type { Identity } from './version.ts';
 
 export function amend({ record }: Context, changes: Partial<ApplicationRecord>): Update {
@@ -18,6 +19,10 @@ export function load(record: ApplicationRecord): Update {
   };
 }
 
+function ranWell(context: Context): boolean {
+  return context.record.proven && !hopeless(context);
+}
+
 /** Lets go of every version of an application that was withdrawn, or is scheduled elsewhere. */
 export function retireIfUnwanted(context: Context): Update {
   if (belongsHere(context)) return {};
@@ -26,7 +31,12 @@ export function retireIfUnwanted(context: Context): Update {
   if (spec && !record.current) return forgotten;
   const none = { current: undefined, fallback: undefined, rejected: undefined, proven: false, restarts: 0 };
   const stopped = spec !== undefined && record.stopped;
-  return { ...forgotten, ...amend(context, { ...none, stopped, clearing: true, untidy: true }), members: [] };
+  const past = spec && pastWithCurrent(record, ranWell(context));
+  return {
+    ...forgotten,
+    ...amend(context, { ...none, past, stopped, clearing: true, untidy: true }),
+    members: [],
+  };
 }
 
 /** Has every workload removed, so that the next run of each member is a first one. */
@@ -44,16 +54,16 @@ export function noteIdentity(context: Context, wanted: Identity): Update {
     wanted,
     identified: true,
     secretTrouble: undefined,
-    proposal: spec && proposal?.version === wanted.version ? { ...proposal, spec } : undefined,
+    proposal: spec && proposal && declaredAs(proposal) === wanted.version ? { ...proposal, spec } : undefined,
     // A write that was held up for this answer can go ahead.
     unsaved: context.unsaved || proposal !== undefined,
   };
-  const rejected = record.rejected?.version === wanted.version ? record.rejected : undefined;
-  const keepsFallback = spec?.rollback || record.current?.version !== wanted.version;
+  const rejected = declaredAs(record.rejected) === wanted.version ? record.rejected : undefined;
+  const keepsFallback = spec?.rollback || declaredAs(record.current) !== wanted.version;
   const fallback = keepsFallback ? record.fallback : undefined;
   const changed = rejected !== record.rejected || fallback !== record.fallback;
   const next = { ...context, ...known, ...(changed && amend(context, { rejected, fallback })) };
-  if (record.current?.version !== wanted.version) return next;
+  if (declaredAs(record.current) !== wanted.version) return next;
   return { ...next, ...(context.secretTrouble && reviveRefused(next)), stale: true };
 }
 
@@ -61,13 +71,16 @@ export function noteIdentity(context: Context, wanted: Identity): Update {
 function succeeded(context: Context, release: Release): ApplicationRecord {
   const { record } = context;
   if (release.version === record.current?.version) return { ...record, current: release };
-  const good = record.proven && !hopeless(context) ? record.current : record.fallback;
+  // The same manifest gets another version only when its images are lost.
+  const lost = declaredAs(release) === declaredAs(record.current);
+  const good = ranWell(context) && !lost ? record.current : record.fallback;
   const returning = good?.version === release.version;
   return {
     ...record,
     current: release,
     proven: returning,
     fallback: release.spec.rollback && !returning ? good : undefined,
+    past: pastWithCurrent(record, ranWell(context)),
     untidy: record.untidy || record.current !== undefined,
     usesEngine: record.usesEngine || release.spec.containers.length > 0,
     restarts: 0,
@@ -110,6 +123,7 @@ export function rollBack(context: Context): Update {
       proven: true,
       fallback: undefined,
       rejected: { version: current.version, ending },
+      past: pastWithCurrent(context.record, false),
       untidy: true,
       usesEngine: context.record.usesEngine || fallback.spec.containers.length > 0,
       restarts: 0,

@@ -20,6 +20,8 @@ export interface TaskReport {
   readonly launchFailure: string | undefined;
   /** What the cache said of the newest snapshot that asked it. */
   readonly cacheVerdict: string | undefined;
+  /** Why the newest run got the local copy of an image that was to be pulled. */
+  readonly pullFailure?: string;
   readonly lowDisk: string | undefined;
   readonly oldestSetAside: SetAside | undefined;
 }
@@ -138,6 +140,11 @@ export function findingsOf(report: TaskReport): Finding[] {
       advice: `see "troupe failed", mend the cause, then "troupe retry ${oldestSetAside?.id ?? 'ID'}" or discard it`,
       logTail: oldestSetAside?.logTail ?? [],
     },
+    report.pullFailure !== undefined &&
+      spec.executor?.pullPolicy === 'Always' && {
+        state: 'executing',
+        reason: `runs the local copy of its image: ${report.pullFailure}`,
+      },
     !ledger.stopped && !report.superseded && routine(report),
     spec.cache &&
       report.cacheVerdict !== undefined && { state: 'cache', reason: report.cacheVerdict, routine: true },

@@ -12,26 +12,34 @@ const test = suite("models of an application's helpers", { timeoutMs: 300_000 })
 
 test('every transition of the fetch chart keeps the rules', () => {
   const spec = web({}, { containers: [container('main'), container('side', { image: 'side:latest' })] });
-  const world = { pinIsThere: false };
+  const world = { pinIsThere: false, refused: false };
+  const pins = [{ container: 'main', imageId: 'pinned', digest: 'app@digest' }];
+  const start = (name: string, pinned: object[], declared: boolean) => ({
+    name,
+    input: { release: { version: 'v1', spec, pins: pinned }, declared, settings },
+    world,
+  });
+  const done = (imageId: string, failure?: string) => ({ type: 'pull.done', image: { imageId }, failure });
   cover<typeof world>({
     machine: fetchMachine,
-    starts: [[], [{ container: 'main', imageId: 'pinned' }]].map((pins) => ({
-      name: `${pins.length} pinned`,
-      input: { release: { version: 'v1', spec, pins }, settings },
-      world,
-    })),
+    starts: [
+      start('new', [], true),
+      start('pinned', pins, true),
+      start('built here', [{ container: 'main', imageId: 'pinned' }], true),
+      start('rolled back to', pins, false),
+    ],
     effects: {
       findImage: ({ image }) => [
         image === 'pinned'
-          ? answers('finds the pin', 'pinned', { pinIsThere: true })
-          : answers('finds a copy', 'copy'),
+          ? answers('finds the pin', { imageId: 'pinned' }, { pinIsThere: true })
+          : answers('finds a copy', { imageId: 'copy' }),
         answers('finds none', undefined),
       ],
-      pull: () => [
+      pull: ({ digest }) => [
         sends({ type: 'pull.progress', doneBytes: 1, totalBytes: 2 }),
-        sends({ type: 'pull.done', imageId: 'pulled' }),
-        sends({ type: 'pull.done', imageId: 'copy', failure: 'no registry' }, {}, 'with a copy'),
-        sends({ type: 'pull.failed', reason: 'no registry' }),
+        sends(done(digest ? 'pinned' : 'pulled')),
+        sends(done(digest ? 'pinned' : 'copy', 'no registry'), {}, 'with a copy'),
+        sends({ type: 'pull.failed', reason: 'denied' }, digest ? {} : { refused: true }),
       ],
     },
     rules: {
@@ -39,6 +47,13 @@ test('every transition of the fetch chart keeps the rules', () => {
         'call pull': ({ container: { name } }, { pinIsThere }) => name !== 'main' || !pinIsThere,
         done: ({ release }, { pinIsThere }) =>
           !release || !pinIsThere || release.pins[0].imageId === 'pinned',
+      },
+      'no copy stands in for a name that the registry refused': {
+        done: ({ release }, { refused }) => !release || !refused,
+      },
+      'a rollback gets its own image or none': {
+        done: ({ release }, _, { snapshot }) =>
+          !release || snapshot.context.declared || release.pins[0].imageId === 'pinned',
       },
       'it ends with a reason, or with an image for every container': {
         done: ({ release, failure }) =>

@@ -26,6 +26,7 @@ export function readContainer(
     secrets: written.secrets.map(({ name, filepath }) => ({ name, path: filepath })),
     files: written.files.map(({ filepath, contents }) => ({ path: filepath, contents })),
     networkMode: written.networkMode,
+    ...(written.healthCheck?.disable && { ignoresImageCheck: true }),
     forcePull: written.forcePull,
     options: readOptions(written, path, report),
     ...stated({

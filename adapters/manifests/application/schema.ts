@@ -52,6 +52,7 @@ const healthCheck = z.object({
   interval: field.positiveWait.default(10_000),
   retries: z.int().min(1).default(3),
   startPeriod: field.wait.default(0),
+  disable: z.boolean().default(false),
 });
 
 const workload = z.object({

@@ -1,10 +1,5 @@
-import type {
-  EnvVariable,
-  ExecSpec,
-  HealthCheck,
-  RestartPolicy,
-} from '../../../machines/application/spec.ts';
-import type { Labels, Probe } from '../../../machines/workload.ts';
+import type { EnvVariable, ExecSpec, RestartPolicy } from '../../../machines/application/spec.ts';
+import type { HealthCheck, Labels, Probe } from '../../../machines/workload.ts';
 import type { Report } from '../report.ts';
 import type { Path } from '../tree.ts';
 import type { WrittenHealthCheck, WrittenWorkload } from './schema.ts';
@@ -69,6 +64,7 @@ function readRestartPolicy(
 }
 
 function readHealthCheck(written: WrittenHealthCheck, path: Path, report: Report): HealthCheck | undefined {
+  if (written.disable) return undefined;
   const probe = readProbe(written, path, report);
   const { interval: intervalMs, retries, startPeriod: startPeriodMs } = written;
   return probe && { probe, intervalMs, retries, startPeriodMs };

@@ -73,7 +73,7 @@ function applicationRow({ name, state, version, restarts, reason }: ApplicationE
     { key: name },
     h('td.wide', h('a', { href: linkToApplication(name) }, name), reason && h('p.muted', reason)),
     h('td', badge(state)),
-    h('td', h('code', version.slice(0, 12))),
+    h('td', h('code', version)),
     h('td.number', count(restarts)),
     h('td.number', controls(name, state === 'stopped')),
   );

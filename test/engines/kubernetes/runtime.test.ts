@@ -111,19 +111,33 @@ test('folders and named volumes reach a Pod through a claim', async (context) =>
   assert.not.match(JSON.stringify((await get('pod', name)).spec), /hostPath|requiredDuringScheduling/);
 });
 
-promise('an image is fetched in advance with its login, and pinned by its digest', async (bench, context) => {
-  const { address, username, password } = await startLoginRegistry(context);
-  const request = { image: `${address}/busybox:2`, pull: 'always', inAdvance: true } as const;
-  await rejection(
-    bench.runtime.ensureImage(request),
-    Refused,
-    /cannot pull.*(ErrImagePull|ImagePullBackOff)/,
-  );
-  const { id } = await bench.runtime.ensureImage({ ...request, auth: { username, password } });
-  assert.match(id, /\/busybox@sha256:[0-9a-f]{64}$/);
-  const more = { image: id, imageAuth: { username, password }, env: { A: 'b' } };
-  assert.equal(await bench.output('cat /etc/version', more), ['2']);
-});
+promise(
+  'an image is fetched with its login and pinned; a copy stands in for no refusal',
+  async (bench, context) => {
+    const guarded = await startLoginRegistry(context);
+    const { address, username, password } = guarded;
+    const request = { image: `${address}/busybox:2`, pull: 'always', inAdvance: true } as const;
+    await rejection(
+      bench.runtime.ensureImage(request),
+      Refused,
+      /cannot pull.*(ErrImagePull|ImagePullBackOff)/,
+    );
+    const { id } = await bench.runtime.ensureImage({ ...request, auth: { username, password } });
+    assert.match(id, /\/busybox@sha256:[0-9a-f]{64}$/);
+    const more = { image: id, imageAuth: { username, password }, env: { A: 'b' } };
+    assert.equal(await bench.output('cat /etc/version', more), ['2']);
+
+    await rejection(bench.runtime.ensureImage(request), Refused, /cannot pull/);
+    const pin = { image: id, pull: 'never', inAdvance: true } as const;
+    assert.equal(await bench.runtime.ensureImage(pin), { id, digest: id, pulled: false });
+    const unknown = id.replace(/.{8}$/, '00000000');
+    await rejection(bench.runtime.ensureImage({ ...pin, image: unknown }), Refused, /ErrImageNeverPull/);
+    await guarded.kill();
+    const copy = await bench.runtime.ensureImage(request);
+    assert.is(copy.id, id);
+    assert.match(copy.pullFailure ?? '', /connection refused/);
+  },
+);
 
 promise(
   'an image that was loaded onto the node has an id that runs, and that its Pods show',
@@ -136,6 +150,8 @@ promise(
     assert.match(image, /@sha256:[0-9a-f]{64}$/);
     const ended = await bench.runtime.wait((await bench.start('true', { image })).id);
     assert.equal([ended?.exitCode, ended?.imageId], [0, image]);
+    const moved = { image: image.replace(/.{8}$/, '00000000'), pull: 'never', inAdvance: true } as const;
+    await rejection(bench.runtime.ensureImage(moved), Refused, /names another image now/);
   },
 );
 

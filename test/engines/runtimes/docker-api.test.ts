@@ -34,6 +34,17 @@ test("a registry's trouble is told from its refusal, in either image store's wor
   }
 });
 
+test('an image that was built here under a bare name needs no registry, unless the pull is forced', async (context) => {
+  const { bench, proxy } = await proxiedBench(context);
+  proxy.failPulls("pull access denied for alpine, repository does not exist or may require 'docker login'");
+  const request = { image: 'alpine:latest', pull: 'always' } as const;
+  assert.equal(
+    await bench.runtime.ensureImage(request),
+    await bench.runtime.ensureImage({ ...request, pull: 'never' }),
+  );
+  await rejection(bench.runtime.ensureImage({ ...request, forced: true }), Refused, /access denied/);
+});
+
 promise("a short name is never taken for the start of an image's id", async ({ runtime }) => {
   const local = (image) => runtime.ensureImage({ image, pull: 'never' });
   const { id } = await local(dockerSubject.image);

@@ -259,11 +259,12 @@ test('events are read without their old fields, across chunks and past bad lines
 test('an image is pulled when asked, and is ours only if we brought it', async (context) => {
   const { proxy, runtime } = await fresh(context);
   await rejection(runtime.ensureImage({ image: IMAGE, pull: 'never' }), Refused, /not on this machine/);
-  const { id, pulled, defaults } = await runtime.ensureImage({ image: IMAGE, pull: 'ifAbsent' });
+  const { id, pulled, defaults, digest } = await runtime.ensureImage({ image: IMAGE, pull: 'ifAbsent' });
   assert.equal(defaults, { entrypoint: [], args: ['sh'] });
   assert.ok(pulled);
+  assert.match(digest ?? '', /^localhost:5000\/busybox@sha256:[0-9a-f]{64}$/);
   for (const pull of ['never', 'ifAbsent', 'always'] as const) {
-    assert.equal(await runtime.ensureImage({ image: IMAGE, pull }), { id, pulled: false, defaults });
+    assert.equal(await runtime.ensureImage({ image: IMAGE, pull }), { id, pulled: false, defaults, digest });
   }
   assert.is(proxy.callsTo(PULL).length, 2);
 
@@ -273,6 +274,7 @@ test('an image is pulled when asked, and is ours only if we brought it', async (
     id,
     pulled: false,
     defaults,
+    digest,
   });
   assert.is(await runtime.removeImage(id), false);
   await docker('rmi', 'theirs');
@@ -308,7 +310,7 @@ test('a registry that wants a login gets it, and the password shows nowhere', as
   );
 });
 
-test('a pull that fails, even under status 200, falls back to the local copy and says why', async (context) => {
+test('a pull can fail under status 200; the local copy stands in only for a registry out of reach', async (context) => {
   const { proxy, runtime } = await fresh(context);
   const pull = () => runtime.ensureImage({ image: IMAGE, pull: 'always' });
   proxy.answer(PULL, 200, '{"status":"Pulling"}\nnot json\n{"errorDetail":{"message":"bad layer"}}', {
@@ -319,8 +321,21 @@ test('a pull that fails, even under status 200, falls back to the local copy and
   await rejection(pull(), Unavailable, /ended without the image/);
 
   const image = await pull();
-  proxy.failPulls('bad layer', '', { times: 1 });
-  assert.equal(await pull(), { ...image, pulled: false, pullFailure: `cannot pull ${IMAGE}: bad layer` });
+  for (const [said, kind] of [
+    ['bad layer', Refused],
+    ['unauthorized: authentication required', Refused],
+    ['denied: requested access to the resource is denied', Refused],
+    [`manifest for ${IMAGE} not found: manifest unknown`, Refused],
+    ['pull access denied, repository does not exist', Refused],
+    ['write /var/lib/docker/tmp: no space left on device', Unavailable],
+  ] as const) {
+    proxy.failPulls(said, '', { times: 1 });
+    await rejection(pull(), kind, new RegExp(said));
+  }
+  for (const said of ['toomanyrequests: slow down', 'unexpected HTTP status: 503 Service Unavailable']) {
+    proxy.failPulls(said, '', { times: 1 });
+    assert.equal(await pull(), { ...image, pulled: false, pullFailure: `cannot pull ${IMAGE}: ${said}` });
+  }
   await registry.kill();
   assert.match((await pull()).pullFailure ?? '', 'connection refused');
   await rejection(
