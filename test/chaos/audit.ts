@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { TestAgent } from '../support/agent.ts';
@@ -40,8 +40,33 @@ async function valuesOf(agent: TestAgent, task: string) {
   return values;
 }
 
+/** The files of the sink's folder, each as its name and content. */
+export function filesIn(sink: string): string[] {
+  const names = existsSync(sink) ? readdirSync(sink).filter((name) => !name.startsWith('.')) : [];
+  return names.map((name) => `save ${name} ${readFileSync(join(sink, name), 'utf8')}`);
+}
+
+/** `listings` are the sink's folder at several moments, and at the end. Each must hold the first files, and the last all. */
+export function auditSink(values: readonly Seen[], listings: readonly string[][]): Differences {
+  const expected = values.map(({ id, body }) => `save ${id} ${body}`);
+  const last = listings.at(-1) ?? [];
+  const early = (files: string[]) => files.filter((file) => expected.indexOf(file) >= files.length);
+  return {
+    lost: expected.filter((file) => !last.includes(file)),
+    duplicated: last.filter((file) => last.some((other) => other < file && bodyOf(other) === bodyOf(file))),
+    outOfOrder: listings.flatMap(early),
+    wrong: listings.flat().filter((file) => !expected.includes(file)),
+  };
+}
+
+const bodyOf = (file: string) => file.split(' ')[2];
+
 /** Holds every output, with its order, payloads and parents, against what the accepted uploads must give. */
-export async function audit(agent: TestAgent, accepted: Record<string, Seen[]>) {
+export async function audit(
+  agent: TestAgent,
+  accepted: Record<string, Seen[]>,
+  listings: readonly string[][],
+) {
   const published: Record<string, any[]> = {};
   const expected: string[] = [];
   const actual: string[] = [];
@@ -60,7 +85,9 @@ export async function audit(agent: TestAgent, accepted: Record<string, Seen[]>) 
     }
     actual.push(...published[task].map(({ inputs, body }) => entry(inputs, body)));
   }
-  return { published, values: actual.length, ...differences(expected, actual) };
+  const found = differences(expected, actual);
+  for (const [kind, files] of Object.entries(auditSink(published.join, listings))) found[kind].push(...files);
+  return { published, values: actual.length, ...found };
 }
 
 /** Work folders, half-stored payloads, and containers other than each task's kept failures. */

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Docker from 'dockerode';
 import type { TestAgent } from '../support/agent.ts';
-import { engine } from '../support/rig.ts';
+import { cutPower, type Disk, engine } from '../support/rig.ts';
 import { until } from '../support/wait.ts';
 
 /** One kind of kill. */
@@ -13,6 +13,8 @@ export interface Fault {
   strike(draw: number): Promise<boolean>;
   /** What an init system would do next. Other kinds of fault go on meanwhile. */
   recover?(): Promise<void>;
+  /** It waits for the others' recoveries, and they wait for its own. */
+  readonly exclusive?: true;
 }
 
 export const engineClient = new Docker({ socketPath: engine.socketPath, timeout: 30_000 });
@@ -27,6 +29,34 @@ export function killEngine(weight: number): Fault {
     weight,
     strike: () => engine.kill().then(() => true),
     recover: () => engine.start(),
+  };
+}
+
+/** One time in four the engine goes down too. `afterCut` sees the disks before anything runs again. */
+export function powerCut(
+  agent: TestAgent,
+  disks: readonly Disk[],
+  afterCut: () => void,
+  weight: number,
+): Fault {
+  return {
+    name: 'power',
+    weight,
+    exclusive: true,
+    async strike(draw) {
+      await cutPower(disks, async () => {
+        await agent.kill();
+        await until(async () => {
+          const running = await engineClient.listContainers();
+          await Promise.allSettled(running.map(({ Id }) => engineClient.getContainer(Id).kill()));
+          return running.length === 0;
+        });
+        if (draw < 0.25) await engine.kill();
+      });
+      afterCut();
+      return true;
+    },
+    recover: async () => void (await Promise.all([engine.start(), agent.start()])),
   };
 }
 

@@ -1,19 +1,32 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { applyToFleet, FLEET, signal } from '../support/fleet/fleet.ts';
 import { unevenStreams } from '../support/fleet/replicas.ts';
-import type { TestAgent } from '../support/agent.ts';
+import { startTestAgent, type TestAgent } from '../support/agent.ts';
 import { startPipelineAgent } from '../support/pipelines.ts';
-import { startNatsCluster } from '../support/rig.ts';
+import { newDisk, startNatsCluster } from '../support/rig.ts';
 import type { Scope } from '../support/suite.ts';
-import { leftovers } from './audit.ts';
-import { type Fault, killAgent, killEngine, killExecutor, killPrivateNats, operations } from './faults.ts';
+import { tempDir } from '../support/temp.ts';
+import { filesIn, leftovers } from './audit.ts';
+import {
+  type Fault,
+  killAgent,
+  killEngine,
+  killExecutor,
+  killPrivateNats,
+  operations,
+  powerCut,
+} from './faults.ts';
 import { FleetFaults } from './fleet-faults.ts';
-import { manifest, PIPELINE } from './subject.ts';
+import { manifestFor, PIPELINE } from './subject.ts';
 
 /** Where the pipeline runs, and what can go wrong there. */
 export interface Ground {
   /** One that takes uploads and answers questions, if any does. */
   agent(): TestAgent;
   readonly faults: readonly Fault[];
+  /** The sink's folder after each power cut, and now. */
+  listings(): string[][];
   leftovers(): Promise<string[]>;
   figures(): Record<string, string>;
 }
@@ -21,25 +34,39 @@ export interface Ground {
 // Trims and sweeps run throughout. No rule lets a value go, so they must find nothing that is needed.
 const pipelines = { workerIdleMs: 5000, retentionIntervalMs: 5000 };
 
-export async function loneAgent(scope: Scope, operate: boolean): Promise<Ground> {
-  const agent = await startPipelineAgent(scope, { args: [], settings: { pipelines } });
+/** The state folder and the sink have a disk each, so that a flush of one does nothing for the other. */
+export async function loneAgent(scope: Scope, mix: 'kills' | 'operations' | 'cuts'): Promise<Ground> {
+  const disks = [newDisk(scope), newDisk(scope)];
+  const [stateDir, sink] = [join(disks[0].path, 'state'), join(disks[1].path, 'results')];
+  const agent = await (mix === 'cuts'
+    ? startTestAgent(scope, { stateDir })
+    : startPipelineAgent(scope, { stateDir, args: [], settings: { pipelines } }));
+  const manifest = manifestFor(sink);
   await agent.apply(manifest, '--wait');
+  const listings: string[][] = [];
+  const power = powerCut(agent, disks, () => listings.push(filesIn(sink)), 2);
+  const kills = [
+    killExecutor(PIPELINE, 3),
+    killPrivateNats(agent, 3),
+    killAgent(agent, 3),
+    killEngine(1),
+    power,
+  ];
   return {
     agent: () => agent,
-    faults: [
-      killExecutor(PIPELINE, 3),
-      killPrivateNats(agent, 3),
-      killAgent(agent, 3),
-      killEngine(1),
-      ...(operate ? operations(agent, manifest, 3) : []),
-    ],
-    leftovers: () => leftovers([agent], 'files'),
+    faults: { kills, operations: [...kills, ...operations(agent, manifest, 3)], cuts: [power] }[mix],
+    listings: () => [...listings, filesIn(sink)],
+    async leftovers() {
+      const drafts = readdirSync(sink).filter((name) => name.startsWith('.'));
+      return [...(await leftovers([agent], 'files')), ...drafts];
+    },
     figures: () => ({}),
   };
 }
 
 /** Three agents on three NATS nodes, with leases of the usual length. */
 export async function fleetOfThree(scope: Scope): Promise<Ground> {
+  const sink = tempDir(scope);
   const nodes = await startNatsCluster(scope);
   const args = ['--fleet', FLEET, '--replicas=3', ...nodes.flatMap(({ url }) => ['--nats', url])];
   const agents = await Promise.all(
@@ -49,7 +76,7 @@ export async function fleetOfThree(scope: Scope): Promise<Ground> {
   );
   scope.defer(() => agents.forEach((agent) => signal(agent, 'SIGCONT')));
   scope.onFailure?.(() => nodes.forEach((node) => console.error(node.log().slice(-4000))));
-  await applyToFleet(agents[0], manifest);
+  await applyToFleet(agents[0], manifestFor(sink));
   for (const { control } of agents) await control.settled({ kind: 'Pipeline', name: PIPELINE });
 
   const fleet = new FleetFaults(agents, PIPELINE);
@@ -65,6 +92,7 @@ export async function fleetOfThree(scope: Scope): Promise<Ground> {
   return {
     agent: () => fleet.awake[turn++ % fleet.awake.length],
     faults: [killExecutor(PIPELINE, 2), fleet.killOwner(3), fleet.freezeOwner(3), fleet.killNode(nodes, 3)],
+    listings: () => [filesIn(sink)],
     leftovers: async () => [...(await leftovers(agents, 'cache')), ...(await unevenStreams(nodes))],
     figures: () => ({ 'takeovers, by themselves': spread(true), '  amid other faults': spread(false) }),
   };

@@ -11,7 +11,8 @@ function wholeNumber(least: number, most: number) {
 
 const {
   seed = randomInt(1e6),
-  kills,
+  cuts,
+  kills = cuts ?? 100,
   operate,
   fleet,
 } = new Command('npm run chaos --')
@@ -20,7 +21,12 @@ const {
     'fixes the kinds of kill and the pauses (default: random)',
     wholeNumber(0, 2 ** 32),
   )
-  .option('--kills <count>', 'how many', wholeNumber(4, 10_000), 100)
+  .option('--kills <count>', 'how many, power cuts among them (default: 100)', wholeNumber(5, 10_000))
+  .addOption(
+    new Option('--cuts <count>', 'only cut the power, so many times, under default settings')
+      .argParser(wholeNumber(4, 10_000))
+      .conflicts(['kills', 'operate', 'fleet']),
+  )
   .option('--operate', 'also stop, restart and change the pipeline, and count that among the kills')
   .addOption(
     new Option(
@@ -29,15 +35,14 @@ const {
     ).conflicts('operate'),
   )
   .parse()
-  .opts<{ seed?: number; kills: number; operate?: true; fleet?: true }>();
+  .opts<{ seed?: number; kills?: number; cuts?: number; operate?: true; fleet?: true }>();
 
-console.log(`Seed ${seed}, ${kills} kills`);
+console.log(`Seed ${seed}, ${kills} ${cuts ? 'power cuts' : 'kills'}`);
 // With CI set, a machine that lacks Docker fails the run instead of skipping it.
 Object.assign(process.env, {
   CHAOS_SEED: seed,
   CHAOS_KILLS: kills,
-  CHAOS_OPERATE: operate ? 'yes' : '',
-  CHAOS_FLEET: fleet ? 'yes' : '',
+  CHAOS_MIX: fleet ? 'fleet' : cuts ? 'cuts' : operate ? 'operations' : 'kills',
   CI: 'true',
 });
 const file = fileURLToPath(new URL('../engines/chaos/chaos.test.ts', import.meta.url));

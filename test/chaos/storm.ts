@@ -55,13 +55,14 @@ export async function storm({ seed, kills, faults, ...subject }: Storm): Promise
     const fault = faults[turn] ?? drawn;
     const [hasty, pauseMs, draw] = [random() < HASTY, random() ** 2 * 1000, random()];
     if (!hasty) await untilWorking();
-    await recoveries.get(fault);
+    await (fault.exclusive ? recovered() : recoveries.get(fault));
     subject.feed();
     await sleep(pauseMs);
     if (!(await hits(fault, draw))) continue;
     done.push({ fault: fault.name, at: Date.now() });
     recoveries.set(fault, fault.recover?.() ?? Promise.resolve());
     recoveries.get(fault)?.catch(() => {});
+    if (fault.exclusive) await recovered();
     if (done.length % 25 === 0) console.log(`${done.length} of ${kills} kills`);
   }
   await recovered();

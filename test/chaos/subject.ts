@@ -13,26 +13,28 @@ function script(tag: string, paths: string, pauseSeconds: number): string {
 
 /**
  *   left  → cold   ↘      ↗ window (the last 3)
- *                    join
+ *                    join → save (a folder)
  *   right → cached ↗      ↘ pairs  (2 at a time)
  */
-export const manifest = pipeline(PIPELINE, [
-  fileDrop('left'),
-  fileDrop('right'),
-  shell('cold', 'left', script('cold', IN, 0.5), { retries, concurrency: 2 }),
-  shell('cached', 'right', script('cached', IN, 0.1), { retries, warm: true, cache: true }),
-  shell('join', { a: 'cold', b: 'cached' }, script('join', '{{.inputs.a.path}} {{.inputs.b.path}}', 0.2), {
-    retries,
-    warm: true,
-    concurrency: 2,
-  }),
-  shell('window', { in: { from: 'join', minSequenceLength: 3 } }, script('window', ALL, 0.1), {
-    retries,
-    warm: true,
-    snapshotPolicy: 'SlidingWindow',
-  }),
-  shell('pairs', { in: { from: 'join', minSequenceLength: 2 } }, script('pairs', ALL, 0.3), { retries }),
-]);
+export const manifestFor = (sink: string) =>
+  pipeline(PIPELINE, [
+    fileDrop('left'),
+    fileDrop('right'),
+    shell('cold', 'left', script('cold', IN, 0.5), { retries, concurrency: 2 }),
+    shell('cached', 'right', script('cached', IN, 0.1), { retries, warm: true, cache: true }),
+    shell('join', { a: 'cold', b: 'cached' }, script('join', '{{.inputs.a.path}} {{.inputs.b.path}}', 0.2), {
+      retries,
+      warm: true,
+      concurrency: 2,
+    }),
+    shell('window', { in: { from: 'join', minSequenceLength: 3 } }, script('window', ALL, 0.1), {
+      retries,
+      warm: true,
+      snapshotPolicy: 'SlidingWindow',
+    }),
+    shell('pairs', { in: { from: 'join', minSequenceLength: 2 } }, script('pairs', ALL, 0.3), { retries }),
+    { name: 'save', type: 'FolderSink', inputs: [{ name: 'in', from: 'join' }], options: { path: sink } },
+  ]);
 
 export const bodies = {
   /** Every third is too large to ride inside its value. */

@@ -10,8 +10,8 @@ export class Uploader {
   readonly accepted: Accepted[] = [];
   /** Uploads that took more than one request. */
   repeated = 0;
+  sent = 0;
   #queue: Promise<void> = Promise.resolve();
-  #queued = 0;
   readonly #url: () => string;
   readonly #bodyOf: (number: number) => string;
   readonly #signal: AbortSignal;
@@ -23,7 +23,7 @@ export class Uploader {
   }
 
   sendAnother(): void {
-    const number = ++this.#queued;
+    const number = ++this.sent;
     this.#queue = this.#queue.then(() => this.#send(number));
     this.#queue.catch(() => {});
   }

@@ -1,10 +1,11 @@
 import { DOCKER_PROGRAMS, provideDocker, whyNoImages } from './rig-docker.ts';
 import { KUBERNETES_PROGRAMS, provideKubernetes } from './rig-kubernetes.ts';
+import { POWER_PROGRAMS } from './rig-power.ts';
 import { findProgram } from './rig-programs.ts';
 import { whyNotSandboxed } from './rig-sandbox.ts';
 
 /** An engine of the rig, or the name of any program. */
-export type Need = 'docker' | 'kubernetes' | 'nats' | 'sandbox' | (string & {});
+export type Need = 'docker' | 'kubernetes' | 'nats' | 'power' | 'sandbox' | (string & {});
 
 interface Provider {
   programs: string[];
@@ -20,6 +21,7 @@ const providers = new Map<Need, Provider>([
   ['docker', { programs: DOCKER_PROGRAMS, obstacle: whyNoEngine, start: provideDocker }],
   ['kubernetes', { programs: KUBERNETES_PROGRAMS, obstacle: whyNoEngine, start: provideKubernetes }],
   ['sandbox', { programs: [], obstacle: whyNotSandboxed }],
+  ['power', { programs: POWER_PROGRAMS, obstacle: whyNotSandboxed }],
   ['nats', { programs: ['nats-server'] }],
 ]);
 

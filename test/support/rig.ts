@@ -3,3 +3,4 @@ export { cluster, kubectl } from './rig-kubernetes.ts';
 export { type NatsServer, startNats, startNatsCluster } from './rig-nats.ts';
 export { findProgram, runProgram } from './rig-programs.ts';
 export { newBootId } from './rig-boot.ts';
+export { cutPower, type Disk, newDisk } from './rig-power.ts';

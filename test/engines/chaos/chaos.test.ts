@@ -1,17 +1,18 @@
 import * as assert from 'uvu/assert';
 import { suite } from '../../support/suite.ts';
 import { until, within } from '../../support/wait.ts';
-import { audit, differences } from '../../chaos/audit.ts';
+import { audit, auditSink, differences } from '../../chaos/audit.ts';
 import { fleetOfThree, loneAgent } from '../../chaos/grounds.ts';
 import { storm } from '../../chaos/storm.ts';
 import { bodies, owed, PIPELINE } from '../../chaos/subject.ts';
 import { Uploader } from '../../chaos/uploads.ts';
 
 const seed = Number(process.env.CHAOS_SEED ?? 1);
-const kills = Number(process.env.CHAOS_KILLS ?? 10);
+const kills = Number(process.env.CHAOS_KILLS ?? 12);
+const mix: any = process.env.CHAOS_MIX ?? 'kills';
 const settleMs = 180_000 + kills * 3000;
 
-const test = suite('chaos', { needs: ['docker', 'nats'], timeoutMs: settleMs + kills * 30_000 });
+const test = suite('chaos', { needs: ['docker', 'nats', 'power'], timeoutMs: settleMs + kills * 30_000 });
 
 test('the audit tells lost, repeated, misplaced and wrong values apart', () => {
   assert.equal(differences(['a', 'b', 'c', 'd'], ['a', 'c', 'b', 'c', 'x']), {
@@ -22,10 +23,19 @@ test('the audit tells lost, repeated, misplaced and wrong values apart', () => {
   });
 });
 
+test("the audit tells a sink's lost, doubled, early and empty files apart", () => {
+  const values = ['a', 'b', 'c'].map((id) => ({ id, body: id.toUpperCase() }));
+  assert.equal(auditSink(values, [['save b B'], ['save a '], ['save a A', 'save b B', 'save b2 B']]), {
+    lost: ['save c C'],
+    duplicated: ['save b2 B'],
+    outOfOrder: ['save b B'],
+    wrong: ['save a ', 'save b2 B'],
+  });
+});
+
 test(`nothing is lost, doubled, misplaced or left over in ${kills} kills (seed ${seed})`, async (context) => {
   const began = Date.now();
-  const { CHAOS_FLEET, CHAOS_OPERATE } = process.env;
-  const ground = await (CHAOS_FLEET ? fleetOfThree(context) : loneAgent(context, Boolean(CHAOS_OPERATE)));
+  const ground = await (mix === 'fleet' ? fleetOfThree(context) : loneAgent(context, mix));
   context.onFailure(async () => console.error(await ground.agent().control.why({ name: PIPELINE })));
 
   const over = new AbortController();
@@ -41,20 +51,24 @@ test(`nothing is lost, doubled, misplaced or left over in ${kills} kills (seed $
     async progress() {
       const tasks = (await ground.agent().status()).pipelines[0].tasks;
       const published = Object.fromEntries(tasks.map((task) => [task.name, task.published]));
-      const sent = Math.min(left.accepted.length, right.accepted.length);
-      if (published.window >= sent - 2) return undefined;
+      if (published.join === left.sent && published.window >= left.sent - 2) return undefined;
       return Object.keys(owed).reduce((sum, task) => sum + published[task], 0);
     },
   });
   await within(settleMs, 'The uploads', () => Promise.all([left.finished(), right.finished()]));
   await ground.agent().control.drained({ name: PIPELINE }, AbortSignal.timeout(settleMs));
 
-  const { published, values, ...found } = await audit(ground.agent(), {
-    left: left.accepted,
-    right: right.accepted,
-  });
+  const { published, values, ...found } = await audit(
+    ground.agent(),
+    {
+      left: left.accepted,
+      right: right.accepted,
+    },
+    ground.listings(),
+  );
   const isClean = async () => (await ground.leftovers()).length === 0;
-  await until(isClean, { timeoutMs: 60_000, intervalMs: 500 }).catch(() => {});
+  // By default a warm worker stays for a minute.
+  await until(isClean, { timeoutMs: 120_000, intervalMs: 500 }).catch(() => {});
   const leftOver = await ground.leftovers();
 
   const time = ({ createdAt }) => Date.parse(createdAt);
@@ -74,6 +88,7 @@ test(`nothing is lost, doubled, misplaced or left over in ${kills} kills (seed $
     '  repeated under their key': left.repeated + right.repeated,
     values,
     '  from the cache': published.cached.filter(({ run }) => run.cached).length,
+    'files in the sink': ground.listings().at(-1).length,
     lost: found.lost.length,
     duplicated: found.duplicated.length,
     'out of order': found.outOfOrder.length,
