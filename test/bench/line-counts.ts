@@ -36,9 +36,15 @@ export function countedByPeer(
 }
 
 /** Troupe's side. Each round has a new pipeline, so the start of its warm workers is timed too. */
-export async function countedByTroupe(scope: Scope, count: number, runtime: string, warm: boolean) {
+export async function countedByTroupe(
+  scope: Scope,
+  count: number,
+  runtime: string,
+  warm: boolean,
+  sync = false,
+) {
   const cwd = textFiles(scope, count);
-  const agent = await startTestAgent(scope, { args: ['--runtime', runtime] });
+  const agent = await startTestAgent(scope, { args: ['--runtime', runtime, ...(sync ? [] : ['--no-sync'])] });
   const client = await natsOf(scope, agent);
   const work = shell('work', 'drop', `wc -l < ${IN} > ${OUT}`, { warm, concurrency: CONCURRENCY });
   return async (round: number) => {

@@ -41,6 +41,13 @@ export const ROWS = {
     must: 0.5,
     aim: 1,
   },
+  'flushed-files': { ...files, work: '`wc -l` per file, warm processes', peer: '`--no-sync`' },
+  'flushed-values': {
+    unit: 'values/s',
+    more: true,
+    work: 'Small values through a built-in task',
+    peer: '`--no-sync`',
+  },
   healing: {
     ...ms,
     work: 'Time from kill to running again',

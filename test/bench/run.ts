@@ -9,7 +9,11 @@ import { runFile } from '../support/run-file.ts';
 import { type Result, ROWS } from './rows.ts';
 import { holds, table } from './table.ts';
 
-const SETS = { peers: ['files', 'values', 'applications', 'kubernetes'], scale: ['scale'] };
+const SETS = {
+  peers: ['files', 'values', 'applications', 'kubernetes'],
+  scale: ['scale'],
+  flushing: ['flushing'],
+};
 const near = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
 const command: Command = new Command('npm run bench --')

@@ -24,8 +24,10 @@ export function queryPipeline(name: string) {
 }
 
 /** An agent, and a function that times `count` values through a new pipeline of it. */
-export async function startQueries(scope: Scope) {
-  const agent = await startTestAgent(scope, { args: ['--runtime', 'process'] });
+export async function startQueries(scope: Scope, sync = false) {
+  const agent = await startTestAgent(scope, {
+    args: ['--runtime', 'process', ...(sync ? [] : ['--no-sync'])],
+  });
   const client = await natsOf(scope, agent);
   const stream = client.jetstream({ timeout: 60_000 });
   let made = 0;
