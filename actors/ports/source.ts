@@ -22,6 +22,8 @@ export interface SourceContents {
   readonly files: readonly SourceFile[];
   /** Whether a file that is not listed has been removed. */
   readonly exhaustive: boolean;
+  /** Tells the folder that was read from another at the same path, such as the mount point under it. */
+  readonly folder?: string;
   /** All of the source's secrets. Absent means no news, and so does a name without a secret. */
   readonly secrets?: ReadonlyMap<string, Secret | undefined>;
   /** What is wrong with the source apart from its files. */

@@ -1,4 +1,4 @@
-import type { SourceView } from '../../machines/sources/catalog.ts';
+import { isDisplaced, type SourceView, withFolder } from '../../machines/sources/catalog.ts';
 import { keyOf } from '../../machines/sources/identity.ts';
 import type { Stir } from '../../machines/sources/source.ts';
 import type { ManifestFile } from '../ports/manifests.ts';
@@ -11,6 +11,9 @@ import type { Store } from './store.ts';
 
 const ABSENT = 'absent';
 const NO_NEWS: ReadFile = { digest: '', documents: [], whole: false, problems: [] };
+const DISPLACED =
+  'the folder that held the manifests is gone, as when a disk is not mounted. ' +
+  'What they declared is kept until it is back, or until "troupe delete"';
 
 export async function readFile(
   deps: SourcesDeps,
@@ -60,20 +63,25 @@ export class Intake {
 
   /** Takes the files of the last fetch that have come to rest, and says what the others are doing. */
   merge(): Promise<Stir> {
-    const contents = this.#fetched;
+    const fetched = this.#fetched;
     this.#fetched = undefined;
     const { name } = this.source;
     const store = this.#store;
     return store.inTurn(async () => {
       const before = store.plan.survey.get(name);
-      if (!contents || !before || store.closed) return 'none';
+      if (!fetched || !before || store.closed) return 'none';
+      const { catalog: stored, survey } = store.plan;
+      const { folder } = fetched;
+      const isEmpty = fetched.files.every((file) => 'absent' in file);
+      const contents: SourceContents =
+        isEmpty && isDisplaced(stored, name, folder)
+          ? { files: [], exhaustive: false, errors: [...(fetched.errors ?? []), DISPLACED] }
+          : fetched;
+      const catalog = isEmpty || folder === undefined ? stored : withFolder(stored, survey, name, folder);
       const { view, stir } = await this.#look(contents, before);
       const refused = contents.secrets ? await store.vault.follow(name, contents.secrets) : [];
-      if (!sameView(before, view)) {
-        await store.commit(
-          await plan(this.#deps, store.plan.catalog, new Map(store.plan.survey).set(name, view)),
-        );
-      }
+      if (!sameView(before, view) || catalog !== stored)
+        await store.commit(await plan(this.#deps, catalog, new Map(survey).set(name, view)));
       const errors = [...(contents.errors ?? []), ...refused];
       store.remark(
         name,

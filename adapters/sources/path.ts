@@ -1,8 +1,9 @@
-import type { Stats } from 'node:fs';
+import type { BigIntStats, Stats } from 'node:fs';
 import { lstat, readdir, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Source, SourceContents, SourceFile } from '../../actors/ports/source.ts';
 import { Unavailable } from '../../machines/errors.ts';
+import { beingWritten } from '../shared/disk/open-files.ts';
 import { causeOf, readCapped } from '../shared/manifest-file.ts';
 import { FolderWatcher, type Interest } from './watcher.ts';
 
@@ -21,6 +22,8 @@ export function pathSource(given: string, { rescanMs = RESCAN_MS } = {}): Source
   const path = resolve(given);
   let watcher: FolderWatcher | undefined;
   let linked: readonly string[] = [];
+  /** When each file had last changed, of those that nobody was writing at the last look. */
+  let finished = new Map<string, bigint>();
 
   /** Every step of the way to the path is watched, since any of them may be a link that gets swapped. */
   function aim(): void {
@@ -37,23 +40,50 @@ export function pathSource(given: string, { rescanMs = RESCAN_MS } = {}): Source
     watcher?.aim(interests);
   }
 
+  /** Looking into every process is slow, so that is done only for the files that have changed. */
+  async function readAll(paths: readonly string[], signal: AbortSignal): Promise<SourceFile[]> {
+    const found = new Map<string, { name: string; stats: BigIntStats }>();
+    for (const file of paths) {
+      const target = await realpath(file).catch(() => file);
+      const stats = await stat(target, { bigint: true }).catch(() => undefined);
+      if (stats?.isFile()) found.set(file, { name: basename(target), stats });
+    }
+    const changed = [...found].filter(([file, { stats }]) => finished.get(file) !== stats.ctimeNs);
+    const names = new Map(changed.map(([, { name, stats }]) => [name, stats]));
+    const open = names.size > 0 ? await beingWritten(names) : new Set();
+    const unfinished = new Set(changed.flatMap(([file, { name }]) => (open.has(name) ? file : [])));
+    finished = new Map(
+      [...found].flatMap(([file, { stats }]) => (unfinished.has(file) ? [] : [[file, stats.ctimeNs]])),
+    );
+
+    const files: SourceFile[] = [];
+    for (const file of paths) {
+      const read = unfinished.has(file)
+        ? { file, error: 'a program still has it open for writing' }
+        : await readOne(file, signal);
+      if (read) files.push(read);
+    }
+    return files;
+  }
+
   async function contents(signal: AbortSignal): Promise<SourceContents> {
     const stats = await stat(path).catch((error: unknown) => {
       if (!isMissing(error)) throw error;
     });
     if (stats?.isDirectory()) {
-      const files: SourceFile[] = [];
-      for (const name of (await readdir(path)).filter(isManifestName).sort()) {
-        const file = await readOne(join(path, name), signal);
-        if (file) files.push(file);
-      }
-      return { files, exhaustive: true };
+      const names = (await readdir(path)).filter(isManifestName).sort();
+      const files = await readAll(
+        names.map((name) => join(path, name)),
+        signal,
+      );
+      return { files, exhaustive: true, folder: identityOf(stats) };
     }
-    const file = await readOne(path, signal);
-    if (file) return { files: [file], exhaustive: true };
+    const [file] = await readAll([path], signal);
     // A file is removed only if its folder is still there; a folder that is missing may just be unmounted.
-    await stat(dirname(path));
+    const folder = identityOf(await stat(dirname(path)));
+    if (file) return { files: [file], exhaustive: true, folder };
     return {
+      folder,
       files: [{ file: path, absent: true }],
       exhaustive: false,
       errors: ['there is no such file or folder'],
@@ -104,5 +134,8 @@ async function readOne(file: string, signal: AbortSignal): Promise<SourceFile | 
     return link && { file, error: 'it is a link to something that does not exist' };
   }
 }
+
+/** Without the device's number, which can differ at each boot. */
+const identityOf = ({ ino }: Stats): string => String(ino);
 
 const unchangedForMs = ({ ctimeMs }: Stats): number => Date.now() - ctimeMs;

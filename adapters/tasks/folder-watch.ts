@@ -5,11 +5,11 @@ import type { SourceContext, TaskType } from '../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../machines/errors.ts';
 import type { Payload } from '../../machines/pipeline/value.ts';
 import { asOutage, hasCode, ignoring } from '../shared/disk/basics.ts';
+import { beingWritten } from '../shared/disk/open-files.ts';
 import { parseDuration } from '../shared/units.ts';
 import { Alarm } from './alarm.ts';
 import { requiredOption, warn } from './context.ts';
 import { nameFilter, placeholdersAmong } from './litter.ts';
-import { beingWritten } from './open-files.ts';
 import { PublishedFiles, stateOf } from './published-files.ts';
 
 const DEFAULT_SETTLE = '2s';

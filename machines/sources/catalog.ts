@@ -40,6 +40,8 @@ export interface Catalog {
   readonly complete: boolean;
   /** The device's last known address, for a boot without a network. */
   readonly address?: string;
+  /** By source: the folder in which it last had files. */
+  readonly folders?: Readonly<Record<string, string>>;
   readonly entries: readonly Entry[];
   readonly holds: readonly Hold[];
 }
@@ -129,6 +131,21 @@ export function reconcile(catalog: Catalog, survey: Survey): Reconciled {
     conflicts,
     held: offers.filter(isHeld),
   };
+}
+
+/** Whether a source that shows no files looks at another folder than the one which held what it declared. */
+export function isDisplaced(catalog: Catalog, source: string, folder: string | undefined): boolean {
+  const known = catalog.folders?.[source];
+  return known !== undefined && known !== folder && catalog.entries.some((entry) => entry.source === source);
+}
+
+/** Notes where a source has files, and forgets the sources that nothing comes from any more. */
+export function withFolder(catalog: Catalog, survey: Survey, source: string, folder: string): Catalog {
+  if (catalog.folders?.[source] === folder) return catalog;
+  const kept = Object.entries(catalog.folders ?? {}).filter(
+    ([name]) => survey.has(name) || catalog.entries.some((entry) => entry.source === name),
+  );
+  return { ...catalog, folders: { ...Object.fromEntries(kept), [source]: folder } };
 }
 
 function stillHolds({ source = '', file, digest }: Hold, survey: Survey): boolean {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { pathSource } from '../../../adapters/sources/index.ts';
@@ -193,6 +193,54 @@ test('a writer that pauses between two documents deletes nothing', async (contex
   await source.readAgain();
   assert.equal([pauses, news()], [[], []]);
 });
+
+test('a manifest that is open for writing is not taken, however long its writer pauses', async (context) => {
+  const both = (tag) => [application('web', tag), `---\n${application('db', tag)}`];
+  const { path, source, news, next, error, healthy } = await watching(context, {
+    'all.yaml': both('1').join(''),
+  });
+  const [firstHalf, secondHalf] = both('2');
+  const file = openSync(path('all.yaml'), 'w');
+  try {
+    writeFileSync(file, firstHalf);
+    await source.readAgain();
+    await source.readAgain();
+    assert.equal(news(), []);
+    await error(/open for writing/);
+    writeFileSync(file, secondHalf);
+  } finally {
+    closeSync(file);
+  }
+  assert.equal(await next(2), ['declared web 2', 'declared db 2']);
+  await healthy();
+});
+
+for (const [what, inside] of Object.entries({ folder: '', file: 'web.yaml' })) {
+  test(`an empty folder in place of a watched ${what}'s, as an unmounted disk leaves, deletes nothing`, async (context) => {
+    const root = tempDir(context, { 'mount/web.yaml': application('web') });
+    const [mount, disk] = [join(root, 'mount'), join(root, 'disk')];
+    const start = async (state?: string) => {
+      const source = polled(join(mount, inside));
+      return { source, ...(await startSources(context, { sources: [source], state })) };
+    };
+    const first = await start();
+    assert.equal(first.news(), ['declared web 1', 'loaded']);
+    renameSync(mount, disk);
+    mkdirSync(mount);
+    await first.source.readAgain();
+    assert.equal(first.news(), []);
+    await first.error(/disk is not mounted/);
+    first.stop();
+
+    const afterBoot = await start(first.state);
+    await afterBoot.source.readAgain();
+    assert.equal(afterBoot.news(), ['declared web 1', 'loaded']);
+    renameSync(disk, mount);
+    await afterBoot.healthy();
+    rmSync(join(mount, 'web.yaml'));
+    assert.equal(await afterBoot.next(), ['withdrawn web']);
+  });
+}
 
 test('renaming a file disturbs nothing', async (context) => {
   const { path, source, news, control, next } = await watching(context, { 'a.yaml': application('web') });
