@@ -1,3 +1,5 @@
+import { encodingsOf } from '../machines/encodings.ts';
+
 const REMOVED = '[removed]';
 
 /** A shorter value would match all over. */
@@ -31,6 +33,7 @@ export class Redactor {
     const forms = [
       text,
       JSON.stringify(text).slice(1, -1),
+      ...encodingsOf(text),
       ...lines.filter((l) => l.length >= SHORTEST_LINE),
     ];
     if (text.length < SHORTEST_SECRET || forms.every((form) => this.#secrets.includes(form))) return;
