@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { type AgentParts } from './actors/agent/index.ts';
 import { noContainers } from './actors/agent/no-containers.ts';
+import { checkRenaming } from './actors/agent/renaming.ts';
 import { createApplications } from './actors/applications/index.ts';
 import { createFleet } from './actors/fleet/index.ts';
 import { createPipelines } from './actors/pipelines/index.ts';
@@ -36,9 +37,12 @@ export const digest =
   (text: string): string =>
     createHash(algorithm).update(text).digest('hex');
 
+/** How long the runtimes may take to say what runs under an agent's former name. */
+const RENAMING_MS = 30_000;
+
 export type Closer = () => Promise<unknown>;
 
-/** Chooses the adapters, and builds the three branches on them. Nothing is dialled or started yet. */
+/** Chooses the adapters, and builds the three branches on them. Nothing is started yet. */
 export async function chooseParts(
   folder: StateFolder,
   options: AssemblyOptions,
@@ -108,6 +112,11 @@ export async function chooseParts(
     () => host.close(),
     () => containers.close(),
   );
+  if (folder.formerName !== undefined) {
+    const deadline = AbortSignal.timeout(RENAMING_MS);
+    await checkRenaming(folder.formerName, [host, containers], folder.records('catalog'), deadline);
+    await folder.rename();
+  }
 
   const server =
     namedServer(options) ??

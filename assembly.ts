@@ -95,8 +95,8 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
     closers.push(() => inspector.close());
     closers.push(() => tree.stop(false));
     if (folder.formerName !== undefined) {
-      const message = `this agent was called ${folder.formerName}, and leaves alone whatever runs under that name`;
-      report({ type: 'agent.renamed', level: 'warn', message });
+      const message = `this agent was called ${folder.formerName}`;
+      report({ type: 'agent.renamed', level: 'info', message });
     }
     const patience = AbortSignal.timeout(LOADING_MS);
     await tree.start(patience).catch((error: unknown) => {

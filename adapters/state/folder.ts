@@ -27,6 +27,8 @@ export interface StateFolder {
   /** Random text that stays in the folder, and keeps applications' versions from revealing their secrets. */
   readonly versionKey: string;
   records<T>(collection: string): Records<T>;
+  /** Makes `agentName` the folder's own in place of `formerName`. */
+  rename(): Promise<void>;
   /** Lets another agent have the folder. */
   close(): Promise<void>;
 }
@@ -67,6 +69,7 @@ export async function openStateFolder(given: string, name?: string): Promise<Sta
         collections.set(collection, records);
         return records as Records<T>;
       },
+      rename: () => writeStamp(path, stamp),
       close: release,
     };
   } catch (cause) {
@@ -84,8 +87,12 @@ async function stampOf(folder: string, name?: string): Promise<{ stamp: Stamp; f
   if (found && (name ?? found.agentName) === found.agentName) return { stamp: found };
   const versionKey = found?.versionKey ?? randomBytes(32).toString('hex');
   const stamp = { version: FORMAT, versionKey, agentName: name ?? nameFor(folder) };
-  await writeWhole(path, `${JSON.stringify(stamp)}\n`);
+  if (!found) await writeStamp(folder, stamp);
   return { stamp, formerName: found?.agentName };
+}
+
+function writeStamp(folder: string, stamp: Stamp): Promise<void> {
+  return writeWhole(join(folder, STAMP), `${JSON.stringify(stamp)}\n`);
 }
 
 function nameFor(folder: string): string {
