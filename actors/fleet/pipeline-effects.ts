@@ -10,6 +10,7 @@ import { removeRuns } from '../pipelines/cleanup-effects.ts';
 import * as alone from '../pipelines/link-effects.ts';
 import { labelsOf } from '../pipelines/naming.ts';
 import { vet as vetAlone } from '../pipelines/pipeline-effects.ts';
+import { mendLogs } from '../pipelines/recovery.ts';
 import { urisInResult } from '../pipelines/references.ts';
 import { pathOf, type Stage } from '../pipelines/stage.ts';
 import type { Member } from './member.ts';
@@ -72,6 +73,7 @@ export async function open(
   await mustBeCurrent(member, spec.name, spec.fleet, signal);
   if (member.tasks !== 'none') await removeDroppedRuns(stage, spec, signal);
   const store = await stage.links.open(spec, signal);
+  await mendLogs(store, signal);
   signal.throwIfAborted();
   stage.stores.set(spec.name, store);
   stage.knownLedgers.clear();

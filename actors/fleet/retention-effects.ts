@@ -1,6 +1,6 @@
 import type { Ledger } from '../../machines/pipeline/ledger.ts';
 import { urisInHand, urisInTask } from '../pipelines/references.ts';
-import { trimPipeline } from '../pipelines/retention-effects.ts';
+import { reportingFailure, trimPipeline } from '../pipelines/retention-effects.ts';
 import { lowDisk } from '../pipelines/room.ts';
 import type { Stage } from '../pipelines/stage.ts';
 import type { PipelineStore } from '../ports/links.ts';
@@ -22,7 +22,8 @@ export async function trimLogs(
 ): Promise<{ trimmed: boolean }> {
   let trimmed = false;
   for await (const store of pipelinesOf(member, signal)) {
-    if (stage.stores.has(store.spec.name) && (await trimPipeline(stage, store, false, signal)))
+    const failed = reportingFailure(stage, signal, store.spec.name);
+    if (stage.stores.has(store.spec.name) && (await trimPipeline(stage, store, false, signal).catch(failed)))
       trimmed = true;
   }
   return { trimmed };
@@ -30,16 +31,19 @@ export async function trimLogs(
 
 export async function sweepObjects(member: Member, stage: Stage, signal: AbortSignal): Promise<void> {
   async function* needed(): AsyncGenerator<string> {
-    for await (const { tasks } of pipelinesOf(member, signal)) {
-      for (const task of tasks.values()) {
-        for await (const uri of urisInTask(stage, task, signal)) yield* [objectNameOf(uri) ?? []].flat();
+    for await (const { spec, tasks } of pipelinesOf(member, signal)) {
+      for (const [name, task] of tasks) {
+        for await (const uri of urisInTask(stage, { pipeline: spec.name, task: name }, task, signal))
+          yield* [objectNameOf(uri) ?? []].flat();
       }
     }
   }
   const { objects } = member.desired.store;
-  const { removed, freedBytes } = await objects.sweep(needed(), stage.settings.sweepGraceMs, signal);
-  if (removed === 0) return;
-  const message = `removed ${removed} payloads, ${freedBytes} bytes, from the object store`;
+  const swept = await objects
+    .sweep(needed(), stage.settings.sweepGraceMs, signal)
+    .catch(reportingFailure(stage, signal));
+  if (!swept?.removed) return;
+  const message = `removed ${swept.removed} payloads, ${swept.freedBytes} bytes, from the object store`;
   stage.environment.report({ type: 'retention.swept', level: 'debug', message });
 }
 

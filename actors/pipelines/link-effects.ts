@@ -1,15 +1,11 @@
+import { Corrupt } from '../../machines/errors.ts';
+import { Damaged } from '../../machines/pipeline/extent.ts';
 import type { Arrival } from '../../machines/pipeline/input.ts';
 import type { Moved } from '../../machines/pipeline/intake.ts';
-import {
-  checkedLedger,
-  type Ledger,
-  type Produced,
-  type Result,
-  sizeOf,
-} from '../../machines/pipeline/ledger.ts';
-import type { TaskPlan } from '../../machines/pipeline/plan.ts';
+import { type Produced, type Result, sizeOf } from '../../machines/pipeline/ledger.ts';
 import type { Appended, Batch } from '../../machines/pipeline/publisher.ts';
-import type { Append, Recovered } from '../../machines/pipeline/task-setup.ts';
+import { taskNotice } from '../../machines/pipeline/task-notices.ts';
+import type { Append } from '../../machines/pipeline/task-setup.ts';
 import {
   type OutputAddress,
   parentsOf,
@@ -18,41 +14,25 @@ import {
   type Value,
   valueId,
 } from '../../machines/pipeline/value.ts';
+import { reportDamage } from './damage.ts';
 import { valueOfEntry } from './inbox-values.ts';
 import { readPage } from './reading.ts';
+import { entryOf } from './recovery.ts';
 import { forgetPassedAppends, sparing } from './references.ts';
 import { roomOnLinks } from './room.ts';
 import { outputLogOf, snapshotId, type Stage, storeOf, taskStoreOf, timestamp } from './stage.ts';
 
-export async function readJournal(stage: Stage, plan: TaskPlan, signal: AbortSignal): Promise<Recovered> {
-  const { environment } = stage;
-  const store = taskStoreOf(stage, plan);
-  const latest = await store.journal.latest<Ledger>(signal);
-  const ends = plan.incoming.map(async ({ key, from }) => {
-    const { last } = await outputLogOf(stage, { pipeline: plan.pipeline, ...from }).extent(signal);
-    return [key, last] as const;
-  });
-  return {
-    writer: environment
-      .sha256(`${environment.agentName} ${environment.now()} ${environment.random()}`)
-      .slice(0, 16),
-    revision: latest?.revision ?? 0,
-    ledger: checkedLedger(latest?.state),
-    ends: {
-      links: Object.fromEntries(await Promise.all(ends)),
-      inbox: (await store.inbox.extent(signal)).last,
-    },
-  };
-}
+export { readJournal } from './recovery.ts';
 
 export async function appendToJournal(
   stage: Stage,
   { address, writer, revision, ledger }: Append,
   signal: AbortSignal,
 ): Promise<number> {
-  const { journal, key } = taskStoreOf(stage, address);
+  const store = taskStoreOf(stage, address);
+  const { journal, key } = store;
   stage.unanswered.set(ledger, { key, revision });
-  const saved = await journal.append(writer, revision, ledger, signal);
+  const saved = await journal.append(writer, revision, entryOf(store, ledger), signal);
   forgetPassedAppends(stage, key, saved);
   return saved;
 }
@@ -62,7 +42,11 @@ export async function readLink(
   { source, after }: { source: OutputAddress; after: number },
   signal: AbortSignal,
 ): Promise<Arrival[]> {
-  const read = await outputLogOf(stage, source).read(after, stage.settings.batchSize, signal);
+  const read = await outputLogOf(stage, source)
+    .read(after, stage.settings.batchSize, signal)
+    .catch((error: unknown) => {
+      throw error instanceof Damaged ? new Corrupt(reportDamage(stage, source, error.message)) : error;
+    });
   return read.map(({ position, entry }) => ({ position, value: refOf(entry) }));
 }
 
@@ -118,8 +102,14 @@ export async function moveValues(
   const { count, blocked } = await sparing(stage, values, () =>
     appendWhatFits(stage, address, values, signal),
   );
-  if (blocked === undefined) return moved;
-  return { through: (positions[count] ?? after + 1) - 1, next: { kind: 'blocked', reason: blocked } };
+  if (blocked !== undefined)
+    moved = { through: (positions[count] ?? after + 1) - 1, next: { kind: 'blocked', reason: blocked } };
+  for (const { position, entry } of read) {
+    if (position > moved.through || entry.kind !== 'unreadable' || entry.padding) continue;
+    const message = `an entry of its inbox is lost, and what it held must be sent again: ${entry.reason}`;
+    stage.environment.report(taskNotice(address, { type: 'nats.lost', level: 'error', message }));
+  }
+  return moved;
 }
 
 /** A result's values from this index on, up to the end of the page that holds it. */

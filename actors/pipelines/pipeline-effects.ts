@@ -8,6 +8,7 @@ import type { Extent, PipelineStore, TaskStore } from '../ports/links.ts';
 import { taskTypeOf } from './built-in-effects.ts';
 import { removeRuns } from './cleanup-effects.ts';
 import { ledgerOf } from './reading.ts';
+import { mendLogs } from './recovery.ts';
 import { pathOf, type Stage } from './stage.ts';
 
 async function holdingsOfTask(task: TaskStore, signal?: AbortSignal): Promise<Holdings> {
@@ -72,6 +73,7 @@ export async function open(
   for (const { key } of store.tasks.values()) {
     if ((await stage.owners.get(key)) === undefined) await stage.owners.put(key, { pipeline: spec.name });
   }
+  await mendLogs(store, signal);
   signal.throwIfAborted();
   stage.stores.set(spec.name, store);
   stage.knownLedgers.clear();
@@ -82,7 +84,7 @@ export async function open(
 /** A pipeline that is applied again after a delete should run, whatever it was doing before. */
 async function forgetStop(task: TaskStore, signal: AbortSignal): Promise<void> {
   const latest = await task.journal.latest<Ledger>(signal);
-  if (latest?.state.stopped !== true) return;
+  if (latest?.state?.stopped !== true || latest.damage) return;
   await task.journal.append(
     'delete',
     latest.revision,

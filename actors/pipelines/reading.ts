@@ -1,17 +1,29 @@
+import { Damaged } from '../../machines/pipeline/extent.ts';
 import { checkedLedger, type Ledger, type Produced } from '../../machines/pipeline/ledger.ts';
 import type { Files } from '../ports/files.ts';
 import type { Log, Placed, TaskStore } from '../ports/links.ts';
 
 const BATCH = 256;
 
-/** The entries past `after`, until the log's end. */
+export type OnDamage = (damage: Damaged) => unknown;
+
+/** The entries past `after`, until the log's end. With `onDamage` it goes on behind those that cannot be read. */
 export async function* entriesOf<T>(
   log: Log<T>,
   after: number,
   signal?: AbortSignal,
+  onDamage?: OnDamage,
 ): AsyncGenerator<Placed<T>> {
   for (let cursor = after; ; ) {
-    const batch = await log.read(cursor, BATCH, signal);
+    let batch: Placed<T>[];
+    try {
+      batch = await log.read(cursor, BATCH, signal);
+    } catch (error) {
+      if (!(error instanceof Damaged) || onDamage === undefined) throw error;
+      onDamage(error);
+      cursor = error.span.last;
+      continue;
+    }
     const last = batch.at(-1);
     if (last === undefined) return;
     yield* batch;
@@ -24,11 +36,12 @@ export async function* entriesBack<T>(
   log: Log<T>,
   through: number,
   signal?: AbortSignal,
+  onDamage?: OnDamage,
 ): AsyncGenerator<Placed<T>> {
   const { first } = await log.extent(signal);
   for (let end = through; end >= Math.max(1, first); end -= BATCH) {
     const batch: Placed<T>[] = [];
-    for await (const placed of entriesOf(log, Math.max(0, end - BATCH), signal)) {
+    for await (const placed of entriesOf(log, Math.max(0, end - BATCH), signal, onDamage)) {
       if (placed.position <= end) batch.push(placed);
       if (placed.position >= end) break;
     }

@@ -1,6 +1,9 @@
-import type { Ledger, Result } from '../../machines/pipeline/ledger.ts';
-import type { Inputs, ValueRef } from '../../machines/pipeline/value.ts';
+import { Corrupt, NotFound } from '../../machines/errors.ts';
+import { emptyLedger, type Ledger, type Result } from '../../machines/pipeline/ledger.ts';
+import { taskNotice } from '../../machines/pipeline/task-notices.ts';
+import type { Inputs, TaskAddress, ValueRef } from '../../machines/pipeline/value.ts';
 import type { TaskStore } from '../ports/links.ts';
+import { passingDamage } from './damage.ts';
 import { entriesOf, ledgerOf, readPage } from './reading.ts';
 import type { Stage } from './stage.ts';
 
@@ -37,7 +40,18 @@ export async function* urisInResult(
 }
 
 async function* urisInResults(stage: Stage, { open }: Ledger): AsyncGenerator<string> {
-  for (const { outcome } of open) if (outcome?.kind === 'succeeded') yield* urisInResult(stage, outcome);
+  for (const { outcome } of open) {
+    if (outcome?.kind !== 'succeeded') continue;
+    yield* urisInResult(stage, { pages: [], values: outcome.values });
+    for (const page of outcome.pages) {
+      try {
+        yield* urisInResult(stage, { pages: [page], values: [] });
+      } catch (error) {
+        // A lost page names nothing. Its task says so when it comes to publish it.
+        if (!(error instanceof Corrupt)) throw error;
+      }
+    }
+  }
 }
 
 async function* urisInLedger(stage: Stage, ledger: Ledger): AsyncGenerator<string> {
@@ -45,20 +59,36 @@ async function* urisInLedger(stage: Stage, ledger: Ledger): AsyncGenerator<strin
   yield* refsInLedger(ledger).map(({ uri }) => uri);
 }
 
+/** A value that cannot be read keeps no payload: nothing could tell which. */
 export async function* urisInTask(
   stage: Stage,
+  address: TaskAddress,
   task: TaskStore,
   signal: AbortSignal,
 ): AsyncGenerator<string> {
-  const ledger = await ledgerOf(task, signal);
+  const unlessGone = (error: unknown): undefined => {
+    if (!(error instanceof NotFound)) throw error;
+    const message = `${error.message}, so the payloads that only it named are removed`;
+    stage.environment.report(taskNotice(address, { type: 'nats.lost', level: 'error', message }));
+  };
+  const ledger = (await ledgerOf(task, signal).catch(unlessGone)) ?? emptyLedger;
   yield* urisInResults(stage, ledger);
   for await (const { uri } of heldRefs(task, ledger, signal)) yield uri;
-  for await (const { entry } of entriesOf(task.inbox, ledger.inboxCursor, signal)) {
-    if (entry.kind === 'value') yield entry.payload.uri;
-    if (entry.kind === 'rerun') yield* refsOf(entry.inputs).map(({ uri }) => uri);
+  try {
+    for await (const { entry } of entriesOf(task.inbox, ledger.inboxCursor, signal)) {
+      if (entry.kind === 'value') yield entry.payload.uri;
+      if (entry.kind === 'rerun') yield* refsOf(entry.inputs).map(({ uri }) => uri);
+    }
+  } catch (error) {
+    unlessGone(error);
   }
-  for (const log of task.outputs.values())
-    for await (const { entry } of entriesOf(log, 0, signal)) yield entry.uri;
+  for (const log of task.outputs.values()) {
+    try {
+      for await (const { entry } of entriesOf(log, 0, signal, passingDamage(stage, address))) yield entry.uri;
+    } catch (error) {
+      unlessGone(error);
+    }
+  }
 }
 
 /** Keeps these payloads from the sweep until `work` ends. It may add more to the list. */
@@ -109,9 +139,9 @@ export async function* neededUris(
   yield* urisInHand(stage, liveLedgers);
   for (const name of await stage.links.pipelines(signal)) {
     const store = await stage.links.find(name, signal);
-    for (const task of store?.tasks.values() ?? []) {
+    for (const [taskName, task] of store?.tasks ?? []) {
       yield* urisInUnanswered(stage, task, signal);
-      yield* urisInTask(stage, task, signal);
+      yield* urisInTask(stage, { pipeline: name, task: taskName }, task, signal);
     }
   }
 }

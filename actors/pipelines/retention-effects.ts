@@ -1,9 +1,11 @@
+import { messageOf, Unavailable } from '../../machines/errors.ts';
 import { cursorOf, type Ledger } from '../../machines/pipeline/ledger.ts';
 import { linksFrom } from '../../machines/pipeline/plan.ts';
 import type { RetentionRule } from '../../machines/pipeline/spec.ts';
 import type { Log, OutputLog, PipelineStore, TaskStore } from '../ports/links.ts';
 import { forgetOldResults } from './cache-effects.ts';
-import { entriesBack, entriesOf, ledgerOf } from './reading.ts';
+import { passingDamage } from './damage.ts';
+import { entriesBack, entriesOf, ledgerOf, type OnDamage } from './reading.ts';
 import { neededUris } from './references.ts';
 import { lowDisk } from './room.ts';
 import type { Stage } from './stage.ts';
@@ -15,6 +17,21 @@ const RECORD_BYTES = 512;
 interface Spent {
   readonly log: OutputLog;
   readonly through: number;
+  readonly onDamage: OnDamage;
+}
+
+/** Reports why a part of a round failed, so that the rest can go on. An outage has an event of its own. */
+export function reportingFailure(
+  stage: Stage,
+  signal: AbortSignal,
+  pipeline?: string,
+): (error: unknown) => undefined {
+  return (error) => {
+    if (error instanceof Unavailable || signal.aborted) throw error;
+    const what = pipeline === undefined ? 'no payload is removed' : `${pipeline}: its values are not trimmed`;
+    const message = `${what}: ${messageOf(error)}`;
+    stage.environment.report({ type: 'retention.failed', level: 'error', pipeline, message });
+  };
 }
 
 /** The last position, up to `through`, such that all entries so far were stored before `cutoff`. */
@@ -24,9 +41,10 @@ async function lastBefore<T>(
   cutoff: number,
   timeOf: (entry: T) => string,
   signal: AbortSignal,
+  onDamage?: OnDamage,
 ): Promise<number> {
   let last = 0;
-  for await (const { position, entry } of entriesOf(log, 0, signal)) {
+  for await (const { position, entry } of entriesOf(log, 0, signal, onDamage)) {
     if (position > through || Date.parse(timeOf(entry)) >= cutoff) break;
     last = position;
   }
@@ -40,8 +58,8 @@ async function lastOverSize(
   signal: AbortSignal,
 ): Promise<Map<OutputLog, number>> {
   const heads = await Promise.all(
-    spent.map(async ({ log, through }) => {
-      const older = entriesBack(log, through, signal);
+    spent.map(async ({ log, through, onDamage }) => {
+      const older = entriesBack(log, through, signal, onDamage);
       return { log, older, next: await older.next() };
     }),
   );
@@ -70,12 +88,12 @@ async function applyRule(
 ): Promise<boolean> {
   const bySize = maxBytes === undefined ? undefined : await lastOverSize(spent, maxBytes, signal);
   let trimmed = false;
-  for (const { log, through } of spent) {
+  for (const { log, through, onDamage } of spent) {
     const cutoff = stage.environment.now() - (maxAgeMs ?? 0);
     const byAge =
       maxAgeMs === undefined
         ? 0
-        : await lastBefore(log, through, cutoff, ({ createdAt }) => createdAt, signal);
+        : await lastBefore(log, through, cutoff, ({ createdAt }) => createdAt, signal, onDamage);
     if (await trimTo(log, Math.max(byAge, bySize?.get(log) ?? 0), signal)) trimmed = true;
   }
   return trimmed;
@@ -114,13 +132,14 @@ export async function trimPipeline(
   const intermediates: Spent[] = [];
   const results: Spent[] = [];
   for (const [name, task] of tasks) {
+    const onDamage = passingDamage(stage, { pipeline: spec.name, task: name });
     for (const [output, log] of task.outputs) {
       const cursors = linksFrom(spec, name, output).map(({ key, to }) => {
         const reader = ledgers.get(to.task);
         return reader === undefined ? 0 : cursorOf(reader, key);
       });
       const through = Math.min((await log.extent(signal)).last, ...cursors);
-      (cursors.length > 0 ? intermediates : results).push({ log, through });
+      (cursors.length > 0 ? intermediates : results).push({ log, through, onDamage });
     }
   }
   const freed = await applyRule(
@@ -136,7 +155,12 @@ export async function trimLogs(stage: Stage, signal: AbortSignal): Promise<{ tri
   const diskIsLow = (await lowDisk(stage)) !== undefined;
   let trimmed = false;
   for (const store of Array.from(stage.stores.values()))
-    if (await trimPipeline(stage, store, diskIsLow, signal)) trimmed = true;
+    if (
+      await trimPipeline(stage, store, diskIsLow, signal).catch(
+        reportingFailure(stage, signal, store.spec.name),
+      )
+    )
+      trimmed = true;
   return { trimmed };
 }
 
@@ -160,11 +184,13 @@ export async function sweepPayloads(
   }
   // With no pipeline open, no payload can be on its way into one.
   const graceMs = stage.stores.size === 0 ? 0 : stage.settings.sweepGraceMs;
-  const { removed, freedBytes } = await stage.files.sweep(neededUris(stage, liveLedgers, signal), graceMs);
-  if (removed === 0) return;
+  const swept = await stage.files
+    .sweep(neededUris(stage, liveLedgers, signal), graceMs)
+    .catch(reportingFailure(stage, signal));
+  if (!swept?.removed) return;
   stage.environment.report({
     type: 'retention.swept',
     level: 'debug',
-    message: `removed ${removed} payloads, ${freedBytes} bytes`,
+    message: `removed ${swept.removed} payloads, ${swept.freedBytes} bytes`,
   });
 }

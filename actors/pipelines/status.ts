@@ -1,5 +1,5 @@
 import { messageOf, Unavailable } from '../../machines/errors.ts';
-import type { Holdings } from '../../machines/pipeline/changes.ts';
+import { type Holdings, unread } from '../../machines/pipeline/changes.ts';
 import { backlogOf, findingsOf, isAtRest, type TaskReport } from '../../machines/pipeline/diagnosis.ts';
 import { emptyLedger } from '../../machines/pipeline/ledger.ts';
 import { plansOf } from '../../machines/pipeline/plan.ts';
@@ -84,7 +84,10 @@ async function reportsOf(front: Front, name: string): Promise<TaskReport[]> {
 function statusOfTask(report: TaskReport): TaskStatus {
   const { plan, ledger, started, holdings } = report;
   const held = holdings.get(plan.task);
-  const values = [...(held?.outputs.values() ?? [])].reduce((sum, { last }) => sum + last, 0);
+  const values = [...(held?.outputs.values() ?? [])].reduce(
+    (sum, extent) => sum + unread({ ...extent, first: 1 }, 0),
+    0,
+  );
   const committing = ledger.open.filter(({ outcome }) => outcome !== undefined).length;
   return {
     name: plan.task,

@@ -1,6 +1,12 @@
 import { NotFound, Refused, Unavailable } from '../../machines/errors.ts';
-import type { OutputAddress, Payload, TaskAddress } from '../../machines/pipeline/value.ts';
+import {
+  type OutputAddress,
+  parseValueId,
+  type Payload,
+  type TaskAddress,
+} from '../../machines/pipeline/value.ts';
 import type { Upload } from '../ports/control.ts';
+import type { TaskStore } from '../ports/links.ts';
 import { addAllToInbox, addToInbox } from './inbox-values.ts';
 import { clockAt, findOutput, findTask, type Front } from './lookup.ts';
 import { sparing } from './references.ts';
@@ -59,11 +65,30 @@ async function payloadOf({ stage }: Front, { bytes, name }: Upload, signal: Abor
   return { ...stored, ...(name !== undefined && { name }) };
 }
 
+/** A repeated key gives the first upload's id. If the contents differ, this one was not stored. */
+async function mustHold(
+  { inbox }: TaskStore,
+  id: string,
+  { uri }: Payload,
+  signal: AbortSignal,
+): Promise<void> {
+  const origin = parseValueId(id)?.origin;
+  if (origin?.kind !== 'inbox') return;
+  const [held] = await inbox.read(origin.position - 1, 1, signal);
+  if (held?.position !== origin.position || held.entry.kind !== 'value' || held.entry.payload.uri === uri)
+    return;
+  throw new Refused(
+    `this key was used for ${id}, which has other contents: give each upload a key of its own`,
+  );
+}
+
 async function store(front: Front, to: OutputAddress, upload: Upload, signal: AbortSignal): Promise<string> {
   const payload = await payloadOf(front, upload, signal);
   return sparing(front.stage, [payload], async () => {
     const { task } = await findOutput(front, to, signal);
-    return addToInbox(task, { output: to.output, payload }, upload.key, signal);
+    const id = await addToInbox(task, { output: to.output, payload }, upload.key, signal);
+    if (upload.key !== undefined) await mustHold(task, id, payload, signal);
+    return id;
   });
 }
 

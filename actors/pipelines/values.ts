@@ -1,8 +1,9 @@
-import { NotFound } from '../../machines/errors.ts';
+import { Corrupt, NotFound } from '../../machines/errors.ts';
 import { linksFrom } from '../../machines/pipeline/plan.ts';
 import { type OutputAddress, parseValueId, type Value } from '../../machines/pipeline/value.ts';
 import type { Relative } from '../ports/control.ts';
 import type { OutputLog } from '../ports/links.ts';
+import { reportDamage } from './damage.ts';
 import { valueOfEntry } from './inbox-values.ts';
 import { findOutput, findPipeline, type Front } from './lookup.ts';
 import { entriesOf, ledgerOf } from './reading.ts';
@@ -43,7 +44,8 @@ export async function* valuesOf(
     return;
   }
   let moved = (await ledgerOf(task, signal)).inboxCursor;
-  for await (const { entry } of entriesOf(log, 0, signal)) {
+  let damage: string | undefined;
+  for await (const { entry } of entriesOf(log, 0, signal, ({ message }) => (damage ??= message))) {
     const origin = parseValueId(entry.id)?.origin;
     if (origin?.kind === 'inbox') moved = Math.max(moved, origin.position);
     yield entry;
@@ -52,6 +54,7 @@ export async function* valuesOf(
     const value = await valueOfEntry(front.stage, of, task, placed);
     if (value?.output === of.output) yield value;
   }
+  if (damage !== undefined) throw new Corrupt(reportDamage(front.stage, of, damage));
 }
 
 /** Looks in the value's log, then where it may wait to enter it, then where it may have outlived it. */

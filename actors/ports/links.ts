@@ -1,3 +1,4 @@
+import type { Extent, Span } from '../../machines/pipeline/extent.ts';
 import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
 import type {
   Inputs,
@@ -9,27 +10,32 @@ import type {
   Value,
 } from '../../machines/pipeline/value.ts';
 
-/** An entry of a log and its place there. Places count from 1, without gaps, and are never reused. */
+/** An entry of a log and its place there. Places count from 1, and are never reused. Only a loss leaves gaps. */
 export interface Placed<T> {
   readonly position: number;
   readonly entry: T;
 }
 
-/** What a log holds. It is empty when `first` is above `last`. */
-export interface Extent {
-  readonly first: number;
-  readonly last: number;
-}
+export type { Extent };
 
 /** An append-only log. It keeps no reader's place: that is in the reader's journal. */
 export interface Log<T> {
   extent(signal?: AbortSignal): Promise<Extent>;
-  /** Up to `limit` of the entries past `after`, oldest first; at least one if there is any. */
+  /**
+   * Up to `limit` of the entries past `after`, oldest first; at least one if there is any. What is lost for good
+   * is reported and passed over. If the next entry is there and cannot be read, it rejects with `Damaged`.
+   */
   read(after: number, limit: number, signal?: AbortSignal): Promise<Placed<T>[]>;
   /** Calls `listener` whenever entries may have been added, which includes after every outage. */
   watch(listener: () => void): () => void;
   /** Forgets the entries up to and including this position. */
   trim(through: number, signal?: AbortSignal): Promise<void>;
+  /** The highest position that this agent has seen. */
+  reached(): number;
+  /** If the log ends before a position that was `used`, reports the loss, and has new entries come after it. */
+  mend(used: number, signal?: AbortSignal): Promise<void>;
+  /** Makes a gap of entries that are damaged. */
+  giveUp(span: Span, signal?: AbortSignal): Promise<void>;
 }
 
 export interface OutputLog extends Log<Value> {
@@ -41,6 +47,8 @@ export interface OutputLog extends Log<Value> {
    * added is announced once on `troupe.out.P.T.O`.
    */
   append(values: readonly Value[], signal?: AbortSignal): Promise<void>;
+  /** The highest snapshot that a value was appended for, or 0. */
+  lastSnapshot(signal?: AbortSignal): Promise<number>;
 }
 
 export type InboxRequest =
@@ -52,8 +60,8 @@ export type InboxEntry = { readonly storedAt: string } & (
   | InboxRequest
   /** Sent straight to `troupe.in.P.T.O`. */
   | { readonly kind: 'bytes'; readonly output: string; readonly bytes: Uint8Array; readonly name?: string }
-  /** Something that no agent wrote. It only takes up its place. */
-  | { readonly kind: 'unreadable'; readonly reason: string }
+  /** Something that no agent wrote, or what is left of a lost entry. `padding` has been reported already. */
+  | { readonly kind: 'unreadable'; readonly reason: string; readonly padding?: true }
 );
 
 export interface Inbox extends Log<InboxEntry> {
@@ -68,7 +76,10 @@ export interface Inbox extends Log<InboxEntry> {
 
 export interface JournalEntry<T> {
   readonly revision: number;
-  readonly state: T;
+  /** If the newest entries cannot be read, it is that of the last one which can, if any. */
+  readonly state: T | undefined;
+  /** Why they cannot. `isFinal` says that the server has dropped them, so nothing can bring them back. */
+  readonly damage?: { readonly reason: string; readonly isFinal: boolean };
 }
 
 /** A task's state as JSON, of any size up to 32 MiB. Only the newest entry matters. */
@@ -77,7 +88,8 @@ export interface Journal {
   /**
    * Appends if the newest entry is still `revision` (0 for none), and gives the new revision; otherwise
    * rejects with `Fenced`. After `Unavailable`, repeating the call with the same `writer`, `revision` and
-   * `state` succeeds whether or not the first got through.
+   * `state` succeeds whether or not the first got through. If the journal has lost entries meanwhile, it rejects
+   * with `Corrupt`. Appending to a damaged entry gives that entry up.
    */
   append(writer: string, revision: number, state: unknown, signal?: AbortSignal): Promise<number>;
 }

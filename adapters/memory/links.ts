@@ -192,6 +192,10 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
         wake();
         return stop;
       },
+      reached: () => stored.last,
+      // Nothing here is ever lost or damaged.
+      mend: () => Promise.resolve(),
+      giveUp: () => Promise.resolve(),
       trim: (through, signal) =>
         call(`${name}.trim`, signal, () => {
           stored.trimmed += stored.entries.splice(0, Math.max(0, through - live(stored).trimmed)).length;
@@ -223,6 +227,7 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
       ...log('output', stored),
       key: stored.key,
       append: (values, signal) => call('output.append', signal, () => append(values)),
+      lastSnapshot: (signal) => call('output.extent', signal, () => Math.max(0, live(stored).marks.snapshot)),
     };
   }
 

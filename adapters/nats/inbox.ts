@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Inbox, InboxEntry, InboxRequest } from '../../actors/ports/links.ts';
 import { Corrupt, Unavailable } from '../../machines/errors.ts';
+import type { Damaged } from '../../machines/pipeline/extent.ts';
 import type { Payload } from '../../machines/pipeline/value.ts';
 import { type Documents, HEADER_BYTES, type Packed, partsOf, toJson } from './documents.ts';
-import { storedSubject, tokenOf } from './layout.ts';
+import { paddingSubject, storedSubject, tokenOf } from './layout.ts';
+import type { LogKind } from './mender.ts';
 import { afterOnSubject, type Stored, type Stream, unlessConflict } from './stream.ts';
 import { type LogSupport, StreamLog } from './stream-log.ts';
 
@@ -11,7 +13,6 @@ const RETRY_MS = 50;
 /** Parts this old that no entry lists are from an add that was cut off. */
 const ABANDONED_MS = 3_600_000;
 const UNKEYED = 'any';
-const PADDING = 'lost';
 
 interface Outgoing {
   readonly id: string;
@@ -23,8 +24,14 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
   /** Adds that are being repeated, and may or may not have been stored. */
   readonly #inDoubt = new Set<string>();
 
-  constructor(key: string, stream: Stream, documents: Documents, support: LogSupport) {
-    super(key, stream, storedSubject(key), support);
+  constructor(
+    key: string,
+    stream: Stream,
+    documents: Documents,
+    support: LogSupport,
+    reportLoss: LogKind['reportLoss'],
+  ) {
+    super(key, stream, storedSubject(key), support, { name: 'inbox', isSound: () => true, reportLoss });
     this.#documents = documents;
   }
 
@@ -58,6 +65,7 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
    * one before it, so none is stored after one that was not. A replica that restarts forgets that name.
    */
   async #sendChain(outgoing: readonly Outgoing[], signal?: AbortSignal): Promise<number[]> {
+    await this.mender.mendAfterOutage(signal);
     const session = await this.stream.writable(signal);
     const room = session.maxPayload - HEADER_BYTES;
     if (session.isCluster || outgoing.some(({ json }) => json.length > room)) return [];
@@ -70,6 +78,7 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     for (const result of await Promise.allSettled(sent)) {
       if (result.status === 'rejected') break;
       positions.push(result.value);
+      this.mender.saw(result.value);
     }
     return positions;
   }
@@ -82,12 +91,14 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     try {
       for (;;) {
         try {
+          await this.mender.mendAfterOutage(signal);
           packed ??= await this.#documents.pack(json, `inbox.${token}`, signal);
           // An entry with parts needs a subject of its own, by which `free` finds it. So does any on a cluster,
           // where a replica that was away for longer than the duplicate window would alone store the repeat.
           const { isCluster } = await connection.session(signal);
           const hasSubject = key !== undefined || packed.parts.length > 0 || isCluster;
           const position = await this.#store(packed, id, hasSubject ? token : UNKEYED, signal);
+          this.mender.saw(position);
           this.wake();
           return position;
         } catch (error) {
@@ -105,17 +116,6 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     }
   }
 
-  /**
-   * After a power cut the inbox can be shorter than what others remember of it, and new entries would be taken
-   * for old ones. This fills those places. `used` must have been read before the call.
-   */
-  async padThrough(used: number, signal?: AbortSignal): Promise<void> {
-    const target = Math.max(used, await this.trimmed(signal));
-    for (let { last } = await this.extent(signal); last < target; ) {
-      last = await this.stream.publish(this.#subject(PADDING), new Uint8Array(), undefined, signal);
-    }
-  }
-
   protected async decode(message: Stored, signal?: AbortSignal): Promise<InboxEntry | undefined> {
     const { storedAt, subject, headers, body } = message;
     if (subject.startsWith('troupe.in.')) {
@@ -123,8 +123,13 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
       const name = headers.get('troupe-name');
       return { storedAt, kind: 'bytes', output, bytes: new Uint8Array(body), ...(name ? { name } : {}) };
     }
-    if (subject === this.#subject(PADDING)) {
-      return { storedAt, kind: 'unreadable', reason: 'NATS lost the entry that had this place' };
+    if (subject === paddingSubject(this.stream.layout)) {
+      return {
+        storedAt,
+        kind: 'unreadable',
+        reason: 'NATS lost the entry that had this place',
+        padding: true,
+      };
     }
     try {
       const unpacked = await this.#documents.unpack<unknown>(message, signal);
@@ -141,9 +146,8 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     }
   }
 
-  protected override lost(position: number): InboxEntry {
-    const reason = `Message ${position} is missing from the NATS stream ${this.stream.layout.name}`;
-    return { storedAt: new Date().toISOString(), kind: 'unreadable', reason };
+  protected override unreadable({ message }: Damaged): InboxEntry {
+    return { storedAt: new Date(0).toISOString(), kind: 'unreadable', reason: message };
   }
 
   protected override async free(through: number, signal?: AbortSignal): Promise<void> {

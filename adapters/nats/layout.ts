@@ -56,13 +56,22 @@ function named(kind: string, key: string, names: readonly string[]): Omit<Stream
   };
 }
 
+/** Of the messages that take up the places of lost ones, in an output or an inbox. */
+export function paddingSubject({ subject }: Pick<StreamLayout, 'subject'>): string {
+  return `${subject}.lost`;
+}
+
 export function outputLayout(address: Keyed<OutputAddress>): StreamLayout {
   const base = named('values', address.key, [address.pipeline, address.task, address.output]);
   const republish = { src: base.subject, dest: publicSubject('out', address) };
   // Message ids only chain the appends of one batch, so the server need not remember them for long.
   return {
     ...base,
-    config: { subjects: [base.subject], republish, duplicate_window: 10_000 * NANOS_PER_MS },
+    config: {
+      subjects: [base.subject, paddingSubject(base)],
+      republish,
+      duplicate_window: 10_000 * NANOS_PER_MS,
+    },
   };
 }
 

@@ -69,7 +69,7 @@ export function natsLinks({ server, report, ...options }: NatsLinksOptions): Nat
     report,
     replicas,
     duplicateWindowMs,
-    trims: new NatsShelf<number>(shared(TRIMS), documents),
+    trims: new NatsShelf(shared(TRIMS), documents),
     recent: new Recent(connection),
   });
   const mayHoldData = async (): Promise<boolean> => connection.current !== undefined || server.mayHoldData();

@@ -1,10 +1,12 @@
 import type { OutputLog, Placed } from '../../actors/ports/links.ts';
 import { Refused } from '../../machines/errors.ts';
+import { outside } from '../../machines/pipeline/extent.ts';
 import { type Origin, type OutputAddress, parseValueId, type Value } from '../../machines/pipeline/value.ts';
 import type { Session } from './dial.ts';
 import { damaged, HEADER_BYTES } from './documents.ts';
 import { publicSubject } from '../shared/subjects.ts';
 import type { Keyed } from './layout.ts';
+import type { LogKind } from './mender.ts';
 import { afterInStream, Conflict, contended, MOST_ATTEMPTS, type Stored, type Stream } from './stream.ts';
 import { type LogSupport, StreamLog } from './stream-log.ts';
 import { OneAtATime } from './waiting.ts';
@@ -25,7 +27,7 @@ interface Outgoing {
   readonly json: string;
 }
 
-const START: Tail = { position: 0, marks: [-1, -1, -1] };
+const NO_MARKS: Marks = [-1, -1, -1];
 
 function isPast(origin: Origin, [inbox, snapshot, index]: Marks): boolean {
   if (origin.kind === 'inbox') return origin.position > inbox;
@@ -38,8 +40,12 @@ function raised([inbox, snapshot, index]: Marks, origin: Origin): Marks {
     : [inbox, origin.snapshot, origin.index];
 }
 
+function writtenMarks({ headers }: Stored): RegExpExecArray | null {
+  return /^(-?\d+) (-?\d+) (-?\d+)$/.exec(headers.get('troupe-marks') ?? '');
+}
+
 function marksOf(message: Stored): Marks {
-  const found = /^(-?\d+) (-?\d+) (-?\d+)$/.exec(message.headers.get('troupe-marks') ?? '');
+  const found = writtenMarks(message);
   if (!found) throw damaged(message, 'no agent wrote it');
   return [Number(found[1]), Number(found[2]), Number(found[3])];
 }
@@ -49,8 +55,18 @@ export class NatsOutputLog extends StreamLog<Value> implements OutputLog {
   /** The end of the log as we last saw it, and in which session. */
   #known?: { readonly tail: Tail; readonly session: Session };
 
-  constructor(address: Keyed<OutputAddress>, stream: Stream, support: LogSupport) {
-    super(address.key, stream, publicSubject('out', address), support);
+  constructor(
+    address: Keyed<OutputAddress>,
+    stream: Stream,
+    support: LogSupport,
+    reportLoss: LogKind['reportLoss'],
+  ) {
+    const isSound = (message: Stored): boolean => writtenMarks(message) !== null;
+    super(address.key, stream, publicSubject('out', address), support, {
+      name: 'output',
+      isSound,
+      reportLoss,
+    });
   }
 
   async append(values: readonly Value[], signal?: AbortSignal): Promise<void> {
@@ -77,20 +93,29 @@ export class NatsOutputLog extends StreamLog<Value> implements OutputLog {
     return (await this.#readTail(signal)).marks[0];
   }
 
+  async lastSnapshot(signal?: AbortSignal): Promise<number> {
+    return Math.max(0, (await this.#readTail(signal)).marks[1]);
+  }
+
   /** Marks only rise, so the value is in the first message whose marks have reached its origin. */
   async find(id: string, origin: Origin, signal?: AbortSignal): Promise<Placed<Value> | undefined> {
-    let { first: low, last: high } = await this.extent(signal);
+    const survey = await this.survey(signal);
+    let { first: low, last: high } = survey;
     let found: Stored | undefined;
     while (low <= high) {
       const middle = Math.floor((low + high) / 2);
-      const message = await this.stream.get({ seq: middle }, signal);
-      if (message === undefined && (await this.trimmed(signal)) < middle) this.lost(middle);
-      if (message === undefined || isPast(origin, marksOf(message))) low = middle + 1;
-      else [found, high] = [message, middle - 1];
+      const message = await this.mender.nearestSound(middle, 1, survey.state, survey.gaps, signal);
+      if (message !== undefined && isPast(origin, marksOf(message))) low = message.sequence + 1;
+      else [found, high] = [message ?? found, middle - 1];
     }
-    if (found === undefined) return undefined;
-    const entry = await this.decode(found);
-    return entry.id === id ? { position: found.sequence, entry } : undefined;
+    const entry = found && (await this.decode(found));
+    if (found && entry?.id === id) return { position: found.sequence, entry };
+    // Where it would be, there may be a message that cannot be read.
+    const place = outside(survey.gaps, low, 1);
+    const isUnread = place < (found?.sequence ?? survey.last + 1);
+    const damage = isUnread ? await this.examine(place, survey, signal) : undefined;
+    if (damage) throw damage;
+    return undefined;
   }
 
   protected async decode(message: Stored): Promise<Value> {
@@ -147,13 +172,16 @@ export class NatsOutputLog extends StreamLog<Value> implements OutputLog {
     return next;
   }
 
+  /** Past padding and damage, the marks are those of the last sound message. */
   async #readTail(signal?: AbortSignal): Promise<Tail> {
+    await this.mender.mendAfterOutage(signal);
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-      const { last } = await this.extent(signal);
-      if (last === 0) return START;
-      const message = await this.stream.get({ seq: last }, signal);
-      if (message) return { position: last, marks: marksOf(message) };
-      if ((await this.trimmed(signal)) < last || (await this.extent(signal)).last === last) this.lost(last);
+      const { last, gaps, state } = await this.survey(signal);
+      const message = await this.mender.nearestSound(last, -1, state, gaps, signal);
+      const isEmpty = last < Math.max(1, state.first_seq);
+      if (message?.sequence === last || isEmpty || outside(gaps, last, -1) < last)
+        return { position: last, marks: message ? marksOf(message) : NO_MARKS };
+      await this.mend(0, signal);
     }
     throw contended(this.stream.layout.name);
   }

@@ -1,9 +1,11 @@
 import type { Extent, Log, Placed } from '../../actors/ports/links.ts';
 import { Corrupt } from '../../machines/errors.ts';
-import { newKey } from './layout.ts';
+import { Damaged, outside, type Span } from '../../machines/pipeline/extent.ts';
+import { type Bounds, changeBounds, readBounds, type Trims } from './bounds.ts';
+import { newKey, paddingSubject } from './layout.ts';
+import { type LogKind, Mender } from './mender.ts';
 import type { Recent } from './recent.ts';
-import type { NatsShelf } from './shelf.ts';
-import { contended, MOST_ATTEMPTS, type Stored, type Stream, type StreamInfo } from './stream.ts';
+import { contended, MOST_ATTEMPTS, type Stored, type Stream, type StreamState } from './stream.ts';
 
 const MOST_IN_FLIGHT = 128;
 const MOST_READ_BYTES = 8 * 1024 * 1024;
@@ -12,9 +14,12 @@ const CLUSTER_POLL_MS = 15_000;
 
 /** What the logs of one agent share. */
 export interface LogSupport {
-  /** The last trimmed position by log key. */
-  readonly trims: NatsShelf<number>;
+  readonly trims: Trims;
   readonly recent: Recent;
+}
+
+export interface Survey extends Required<Extent> {
+  readonly state: StreamState;
 }
 
 /**
@@ -24,6 +29,7 @@ export interface LogSupport {
 export abstract class StreamLog<T> implements Log<T> {
   readonly key: string;
   protected readonly stream: Stream;
+  protected readonly mender: Mender;
   readonly #support: LogSupport;
   readonly #storedSubject: string;
   readonly #watchers = new Set<() => void>();
@@ -33,41 +39,58 @@ export abstract class StreamLog<T> implements Log<T> {
   #trimmed = 0;
 
   /** The server tells of each message on `storedSubject`, after storing it. */
-  constructor(key: string, stream: Stream, storedSubject: string, support: LogSupport) {
+  constructor(key: string, stream: Stream, storedSubject: string, support: LogSupport, kind: LogKind) {
     this.key = key;
     this.stream = stream;
     this.#storedSubject = storedSubject;
     this.#support = support;
+    this.mender = new Mender(stream, support.trims, kind);
   }
 
   /** Gives nothing if what the message refers to is missing. */
   protected abstract decode(message: Stored, signal?: AbortSignal): Promise<T | undefined>;
 
-  /** What to read at a position whose message has vanished without a trim. */
-  protected lost(position: number): T {
-    const { name, purpose } = this.stream.layout;
-    throw new Corrupt(`Message ${position} is missing from the NATS stream ${name} (${purpose})`);
+  /** What to read in the place of these entries. */
+  protected unreadable(damage: Damaged): T {
+    throw damage;
   }
 
   async extent(signal?: AbortSignal): Promise<Extent> {
-    const { first, last } = await this.#survey(signal);
-    return { first, last };
+    const { first, last, gaps } = await this.survey(signal);
+    return gaps.length > 0 ? { first, last, gaps } : { first, last };
   }
 
   async read(after: number, limit: number, signal?: AbortSignal): Promise<Placed<T>[]> {
     signal?.throwIfAborted();
     const recent = this.#support.recent.read<T>(this.key, Math.max(after, this.#trimmed), limit);
     if (recent.length > 0) return recent;
+    await this.mender.mendAfterOutage(signal);
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-      const { first, last, meanBytes } = await this.#survey(signal);
-      const from = Math.max(first, after + 1);
-      const to = Math.min(last, from + limit - 1);
+      const survey = await this.survey(signal);
+      const { first, last, gaps, state } = survey;
+      const from = outside(gaps, Math.max(first, after + 1), 1);
+      const nextGap = gaps.find((gap) => gap.first > from)?.first ?? Infinity;
+      const to = Math.min(last, from + limit - 1, nextGap - 1);
       if (from > to) return [];
-      const entries = await this.#fetch(from, to, meanBytes, signal);
+      const entries = await this.#fetch(from, to, state.bytes / Math.max(1, state.messages), signal);
       if (entries.length > 0) return entries;
-      if ((await this.trimmed(signal)) < from) return [{ position: from, entry: this.lost(from) }];
+      const damage = await this.examine(from, survey, signal);
+      if (damage) return [{ position: damage.span.last, entry: this.unreadable(damage) }];
     }
     throw contended(`The start of the ${this.stream.layout.purpose}`);
+  }
+
+  reached(): number {
+    return this.mender.reached;
+  }
+
+  mend(used: number, signal?: AbortSignal): Promise<void> {
+    return this.mender.mend(used, signal);
+  }
+
+  async giveUp(span: Span, signal?: AbortSignal): Promise<void> {
+    await this.mender.giveUp(span, signal);
+    this.wake();
   }
 
   watch(listener: () => void): () => void {
@@ -82,37 +105,32 @@ export abstract class StreamLog<T> implements Log<T> {
   }
 
   async trim(through: number, signal?: AbortSignal): Promise<void> {
-    const { last } = await this.#survey(signal);
+    const { last, gaps } = await this.survey(signal);
     const target = Math.min(through, last);
     if (target < 1) return;
-    const { trims } = this.#support;
-    for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-      const { item: recorded = 0, message } = await trims.held(this.key, signal);
-      if (recorded < target && !(await trims.swap(this.key, message, target, signal))) continue;
-      this.#trimmed = Math.max(this.#trimmed, recorded, target);
-      return this.free(Math.min(this.#trimmed, last - 1), signal);
-    }
-    throw contended(`The start of the ${this.stream.layout.purpose}`);
+    const edit = (bounds: Bounds): Bounds =>
+      bounds.trimmed < target ? { ...bounds, trimmed: target } : bounds;
+    const { after } = await changeBounds(this.#support.trims, this.key, edit, signal);
+    this.#trimmed = Math.max(this.#trimmed, after.trimmed);
+    return this.free(Math.min(this.#trimmed, outside(gaps, last, -1) - 1), signal);
   }
 
   /**
    * After a power cut the recorded trim can lie past the end of the stream, hiding what comes next, or before
    * its start, barring every read from there. Gives the positions that were gone with no trim on record.
    */
-  async mendTrim(signal?: AbortSignal): Promise<Extent | undefined> {
-    const { trims } = this.#support;
-    const state = async (): Promise<StreamInfo['state']> => {
-      const info = await this.stream.info(signal);
-      if (info === undefined) throw this.stream.gone();
-      return info.state;
-    };
+  async mendTrim(signal?: AbortSignal): Promise<Span | undefined> {
     // In this order, a trim or an append that runs meanwhile cannot look like damage.
-    const gone = Math.max(0, (await state()).first_seq - 1);
-    const { item: recorded = 0, message } = await trims.held(this.key, signal);
-    const mended = Math.max(gone, recorded && Math.min(recorded, (await state()).last_seq));
-    if (mended === recorded || !(await trims.swap(this.key, message, mended, signal))) return undefined;
-    this.#trimmed = mended;
-    return mended > recorded ? { first: recorded + 1, last: mended } : undefined;
+    const gone = Math.max(0, (await this.stream.state(signal)).first_seq - 1);
+    const edit = async (bounds: Bounds): Promise<Bounds> => {
+      const held = bounds.trimmed && Math.min(bounds.trimmed, (await this.stream.state(signal)).last_seq);
+      const trimmed = Math.max(gone, held);
+      return trimmed === bounds.trimmed ? bounds : { ...bounds, trimmed };
+    };
+    const { before, after } = await changeBounds(this.#support.trims, this.key, edit, signal);
+    if (after === before) return undefined;
+    this.#trimmed = after.trimmed;
+    return after.trimmed > before.trimmed ? { first: before.trimmed + 1, last: after.trimmed } : undefined;
   }
 
   /** Gives back the room of messages that are already hidden. */
@@ -121,9 +139,45 @@ export abstract class StreamLog<T> implements Log<T> {
   }
 
   protected async trimmed(signal?: AbortSignal): Promise<number> {
-    const recorded = (await this.#support.trims.get(this.key, signal)) ?? 0;
-    this.#trimmed = Math.max(this.#trimmed, recorded);
-    return this.#trimmed;
+    return (await this.#bounds(signal)).trimmed;
+  }
+
+  protected async survey(signal?: AbortSignal): Promise<Survey> {
+    const [state, { trimmed, gaps }] = await Promise.all([this.stream.state(signal), this.#bounds(signal)]);
+    this.mender.saw(state.last_seq);
+    // Not the stream's own start: what someone else removed must show as lost, and not be skipped.
+    return { first: trimmed + 1, last: state.last_seq, gaps, state };
+  }
+
+  /** Why nothing could be read here. Gives nothing if it is worth reading again, past a trim or a new gap. */
+  protected async examine(
+    position: number,
+    { state, gaps }: Survey,
+    signal?: AbortSignal,
+  ): Promise<Damaged | undefined> {
+    const { layout } = this.stream;
+    const message = await this.stream.get({ seq: position }, signal);
+    const isPadding = message?.subject === paddingSubject(layout);
+    let span = { first: position, last: position };
+    let cause = `Message ${position} is missing from the NATS stream ${layout.name} (${layout.purpose}), or damaged on its disk`;
+    if (message && !isPadding) {
+      try {
+        if ((await this.decode(message, signal)) !== undefined) return undefined;
+        cause = `A part of message ${position} is missing from the NATS stream ${layout.name} (${layout.purpose})`;
+      } catch (error) {
+        if (!(error instanceof Corrupt)) throw error;
+        cause = error.message;
+      }
+    } else {
+      const next = await this.mender.nearestSound(position, 1, state, gaps, signal);
+      if (next?.sequence === position) return undefined;
+      span = { first: position, last: outside(gaps, (next?.sequence ?? state.last_seq + 1) - 1, -1) };
+    }
+    if ((await this.trimmed(signal)) >= position) return undefined;
+    const isLost = message ? isPadding : position >= state.first_seq && this.mender.isBeyondRepair(state);
+    if (!isLost) return new Damaged(cause, span);
+    await this.giveUp(span, signal);
+    return undefined;
   }
 
   /** An id for a message whose acknowledgement will lead to `wake`. */
@@ -138,6 +192,7 @@ export abstract class StreamLog<T> implements Log<T> {
   }
 
   protected keep(position: number, json: string): void {
+    this.mender.saw(position);
     this.#support.recent.keep(this.key, position, json);
   }
 
@@ -145,22 +200,20 @@ export abstract class StreamLog<T> implements Log<T> {
     for (const watcher of this.#watchers) queueMicrotask(() => this.#watchers.has(watcher) && watcher());
   }
 
-  async #survey(signal?: AbortSignal): Promise<Extent & { meanBytes: number }> {
-    const [info, trimmed] = await Promise.all([this.stream.info(signal), this.trimmed(signal)]);
-    if (info === undefined) throw this.stream.gone();
-    const { last_seq: last, bytes, messages } = info.state;
-    // Not the stream's own start: what someone else removed must show as lost, and not be skipped.
-    return { first: trimmed + 1, last, meanBytes: bytes / Math.max(1, messages) };
+  async #bounds(signal?: AbortSignal): Promise<Bounds> {
+    const bounds = await readBounds(this.#support.trims, this.key, signal);
+    this.#trimmed = Math.max(this.#trimmed, bounds.trimmed);
+    return { ...bounds, trimmed: this.#trimmed };
   }
 
-  /** Stops short at the first message that is missing. */
+  /** Stops short at the first message that cannot be read. */
   async #fetch(from: number, to: number, meanBytes: number, signal?: AbortSignal): Promise<Placed<T>[]> {
     const width = Math.max(1, Math.min(MOST_IN_FLIGHT, Math.floor(MOST_READ_BYTES / meanBytes)));
     const entries: Placed<T>[] = [];
     for (let next = from, bytes = 0; next <= to && bytes < MOST_READ_BYTES; next += width) {
       const sequences = Array.from({ length: Math.min(width, to - next + 1) }, (_, step) => next + step);
       for (const message of await Promise.all(sequences.map((seq) => this.stream.get({ seq }, signal)))) {
-        const entry = message && (await this.decode(message, signal));
+        const entry = message && (await this.decode(message, signal).catch(unlessCorrupt));
         if (message === undefined || entry === undefined) return entries;
         entries.push({ position: message.sequence, entry });
         bytes += message.body.length;
@@ -188,4 +241,9 @@ export abstract class StreamLog<T> implements Log<T> {
       clearInterval(poll);
     };
   }
+}
+
+function unlessCorrupt(error: unknown): undefined {
+  if (error instanceof Corrupt) return undefined;
+  throw error;
 }

@@ -36,6 +36,13 @@ export interface StreamInfo {
   };
 }
 
+export type StreamState = StreamInfo['state'];
+
+/** Whether the server knows that messages are gone. One that is damaged still counts until the server looks. */
+export function hasDropped({ messages, first_seq: first, last_seq: last }: StreamState): boolean {
+  return messages < last - Math.max(1, first) + 1;
+}
+
 type Query = { seq: number; next_by_subj?: string } | { last_by_subj: string };
 
 interface ApiError {
@@ -109,6 +116,12 @@ export class Stream {
       });
     }
     return info;
+  }
+
+  async state(signal?: AbortSignal): Promise<StreamState> {
+    const info = await this.info(signal);
+    if (info === undefined) throw this.gone();
+    return info.state;
   }
 
   /** Makes it, or brings its subjects up to date. Settings that an operator changed stay. */
@@ -216,6 +229,11 @@ export class Stream {
     // The server takes a bound under 2 to mean everything.
     if (through < 1) return;
     await this.#call('PURGE', { seq: through + 1, filter }, this.#orAbsent(), signal);
+  }
+
+  /** Removes every message and their blocks, damaged ones too, if none is past this sequence. Later ones stay. */
+  async empty(through: number, signal?: AbortSignal): Promise<void> {
+    await this.#call('PURGE', { seq: through + 1 }, [], signal);
   }
 
   async remove(sequence: number, signal?: AbortSignal): Promise<void> {

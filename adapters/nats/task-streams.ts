@@ -51,7 +51,7 @@ export class TaskStreams {
       store = {
         key: task.key,
         journal: new NatsJournal(streams.journal, documents),
-        inbox: new NatsInbox(task.key, streams.inbox, documents, this.#settings),
+        inbox: new NatsInbox(task.key, streams.inbox, documents, this.#settings, this.#lossReporter(task)),
         setAside: new NatsShelf<SetAside>(streams.aside, documents),
         notes: new NatsShelf(streams.notes, documents),
       };
@@ -66,7 +66,8 @@ export class TaskStreams {
   log(task: TaskKeys, output: TaskKeys['outputs'][number]): NatsOutputLog {
     const address = { pipeline: this.#pipeline, task: task.name, output: output.name, key: output.key };
     const log =
-      this.#logs.get(output.key) ?? new NatsOutputLog(address, this.#ofOutput(task, output), this.#settings);
+      this.#logs.get(output.key) ??
+      new NatsOutputLog(address, this.#ofOutput(task, output), this.#settings, this.#lossReporter(task));
     this.#logs.set(output.key, log);
     return log;
   }
@@ -81,17 +82,11 @@ export class TaskStreams {
         const message =
           `Values ${gone.first} to ${gone.last} of output ${output.name} are gone from NATS with no record of ` +
           'a trim, by a power cut or by a purge from outside. They now count as trimmed';
-        this.#settings.report({
-          type: 'nats.lost',
-          level: 'error',
-          message,
-          pipeline: this.#pipeline,
-          task: task.name,
-        });
+        this.#lossReporter(task)(message);
       }
       used = Math.max(used, await log.inboxMark(signal));
     }
-    await this.store(task).inbox.padThrough(used, signal);
+    await this.store(task).inbox.mend(used, signal);
   }
 
   /** Deletes whatever of these tasks has a key that is not in `kept`. */
@@ -107,6 +102,11 @@ export class TaskStreams {
       this.#stores.delete(key);
       this.#logs.delete(key);
     }
+  }
+
+  #lossReporter({ name: task }: TaskKeys): (message: string) => void {
+    const pipeline = this.#pipeline;
+    return (message) => this.#settings.report({ type: 'nats.lost', level: 'error', message, pipeline, task });
   }
 
   /** The journal is first: dropping it fences the task's owner. */

@@ -1,7 +1,10 @@
+import { type Extent, unread } from './extent.ts';
 import { cursorOf, type Ledger } from './ledger.ts';
 import { linksFrom, linksOf, plansOf, type TaskPlan } from './plan.ts';
 import { rewired, successorsOf } from './rewiring.ts';
 import type { PipelineSpec } from './spec.ts';
+
+export { unread };
 
 /** What a task has stored. */
 export interface Holdings {
@@ -9,19 +12,11 @@ export interface Holdings {
   /** Entries of its inbox that were not moved on yet. */
   readonly inbox: number;
   readonly setAside: number;
-  readonly outputs: ReadonlyMap<string, { readonly first: number; readonly last: number }>;
+  readonly outputs: ReadonlyMap<string, Extent>;
 }
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
-
-/** How many values of a log lie past a cursor. */
-export function unread(
-  extent: { readonly first: number; readonly last: number } | undefined,
-  cursor: number,
-): number {
-  return extent === undefined ? 0 : Math.max(0, extent.last - Math.max(cursor, extent.first - 1));
 }
 
 /** What going from one spec to the next would drop, a sentence each. Used intermediates do not count. */

@@ -62,6 +62,8 @@ export interface Ledger {
   /** The tags of the newest failed runs, whose containers stay for inspection. */
   readonly failedRuns: readonly string[];
   readonly published: number;
+  /** By log key: how far the task's own logs went when this was journalled, so that a shorter one shows. */
+  readonly reached?: Readonly<Record<string, number>>;
 }
 
 export const emptyLedger: Ledger = {

@@ -49,6 +49,12 @@ export const taskVocabulary = taskSetup.extend({
   actions: {
     noteTrouble: assign(noteTrouble),
 
+    reportLosses: enqueueActions(({ context: { plan, losses }, enqueue }) => {
+      for (const message of losses)
+        enqueue(reporting(taskNotice(plan, { type: 'task.lostWork', level: 'error', message })));
+      enqueue.assign({ losses: [] });
+    }),
+
     spawnChildren: enqueueActions(({ context, enqueue }) => {
       const actors = Object.fromEntries(
         context.ledger.open.map(({ number }, index) => [number, `snapshot:${index}`]),

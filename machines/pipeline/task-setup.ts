@@ -1,7 +1,8 @@
 import { setup } from 'xstate';
 import { effect } from '../effect.ts';
-import { Fenced } from '../errors.ts';
+import { Corrupt, Fenced } from '../errors.ts';
 import type { Notice } from '../events.ts';
+import type { Traces } from './catching-up.ts';
 import { type CollectorReport, collectorMachine } from './collector.ts';
 import { executorMachine } from './executor.ts';
 import { type InputReport, inputMachine } from './input.ts';
@@ -38,6 +39,8 @@ export interface TaskContext extends TaskFacts, Patience {
   readonly revision: number;
   /** The ledger being appended. After an outage the very same one is sent again. */
   readonly saving: Ledger;
+  /** What recovery found to be lost, until the claim shows that no other owner was at work meanwhile. */
+  readonly losses: readonly string[];
   /** The id of each open snapshot's actor, by number. Ids are reused, as XState keeps a little for each. */
   readonly actors: Readonly<Record<number, string>>;
   /** The id of the snapshot that is being collected. */
@@ -66,6 +69,7 @@ export interface Recovered {
   readonly revision: number;
   readonly ledger: Ledger;
   readonly ends: LogEnds;
+  readonly traces: Traces;
 }
 
 export interface Append {
@@ -93,6 +97,7 @@ export const taskSetup = setup({
   },
   guards: {
     isFenced: ({ event }) => errorOf(event) instanceof Fenced,
+    journalLostEntries: ({ event }) => errorOf(event) instanceof Corrupt,
     // Waiting for what can still be admitted and cut puts all of it into one append.
     readyToSave: ({ context }) => context.ledger !== context.saved && !mayCollect(context),
     stopChanged: ({ context }) => context.stopped !== context.ledger.stopped,

@@ -1,5 +1,6 @@
 import { assign, sendTo } from 'xstate';
 import { messageOf } from '../errors.ts';
+import { caughtUp, lostWork } from './catching-up.ts';
 import { emptyLedger, launchTag, resume } from './ledger.ts';
 import { errorOf, untroubled } from './patience.ts';
 import { taskVocabulary } from './task-actions.ts';
@@ -26,6 +27,7 @@ export const taskMachine = taskVocabulary.createMachine({
     ledger: emptyLedger,
     saving: emptyLedger,
     saved: emptyLedger,
+    losses: [],
     feeds: {},
     rerun: undefined,
     started: [],
@@ -58,7 +60,13 @@ export const taskMachine = taskVocabulary.createMachine({
               actions: assign(({ context, event: { output } }) => ({
                 writer: output.writer,
                 revision: output.revision,
-                saving: resume(context.plan, output.ledger, output.ends, context.stopped),
+                saving: resume(
+                  context.plan,
+                  caughtUp(output.ledger, output.traces),
+                  output.ends,
+                  context.stopped,
+                ),
+                losses: lostWork(output.ledger, output.traces),
               })),
             },
             onError: 'interrupted',
@@ -73,12 +81,15 @@ export const taskMachine = taskVocabulary.createMachine({
             input: ({ context }) => appendOf(context),
             onDone: {
               target: '#task.active',
-              actions: assign(({ context: { saving }, event }) => ({
-                ...untroubled,
-                revision: event.output,
-                ledger: saving,
-                saved: saving,
-              })),
+              actions: [
+                assign(({ context: { saving }, event }) => ({
+                  ...untroubled,
+                  revision: event.output,
+                  ledger: saving,
+                  saved: saving,
+                })),
+                'reportLosses',
+              ],
             },
             onError: 'interrupted',
           },
@@ -150,7 +161,11 @@ export const taskMachine = taskVocabulary.createMachine({
                   target: 'resting',
                   actions: { type: 'markSaved', params: ({ event }) => event.output },
                 },
-                onError: [{ guard: 'isFenced', target: '#task.superseded' }, { target: 'interrupted' }],
+                onError: [
+                  { guard: 'isFenced', target: '#task.superseded' },
+                  { guard: 'journalLostEntries', target: '#task.recovering' },
+                  { target: 'interrupted' },
+                ],
               },
               after: { callDeadline: 'interrupted' },
             },

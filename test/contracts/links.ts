@@ -57,6 +57,7 @@ export function linksContract(test: Suite, newWorld: (context: Context) => Promi
     await next.append([result(log, 2, 1), result(log, 2, 2), pushed(log, 4), pushed(log, 5), pushed(log, 6)]);
     await log.append([pushed(log, 6), result(log, 3), result(log, 3)]);
     assert.equal(await originsIn(log), ['s0', 's2', 's2n1', 'i5', 's2n2', 'i6', 's3']);
+    assert.equal([await next.lastSnapshot(), log.reached()], [3, 7]);
   });
 
   promise('a batch with a value of another output is refused whole', async (world) => {

@@ -1,5 +1,5 @@
 /** One task, between its journal and children that do whatever their own charts allow. */
-import { Fenced } from '../../machines/errors.ts';
+import { Corrupt, Fenced } from '../../machines/errors.ts';
 import { attemptTag, emptyLedger, type Ledger, type OpenSnapshot } from '../../machines/pipeline/ledger.ts';
 import { taskMachine } from '../../machines/pipeline/task.ts';
 import {
@@ -94,14 +94,16 @@ function snapshotMoves({ plan }: any, world: World, { id }: Call): Move<World>[]
 export const taskModel: Omit<Model<World>, 'starts'> = {
   machine: taskMachine,
   effects: {
-    readJournal: ({ incoming }, { journal, values }) => {
+    readJournal: ({ incoming }, { journal, values, published }) => {
       const ends = { links: Object.fromEntries(incoming.map(({ key }) => [key, values])), inbox: 2 };
-      return [answers('succeeds', { writer: 'writer', revision: 1, ledger: journal, ends })];
+      const traces = { published, begun: 0, lostResults: [] };
+      return [answers('succeeds', { writer: 'writer', revision: 1, ledger: journal, ends, traces })];
     },
     appendToJournal: ({ ledger }, _, { id }) => [
       answers('succeeds', 1, { journal: ledger }),
       throws('meets an outage', OUTAGE),
       throws('loses its reply', OUTAGE, { journal: ledger }),
+      throws('finds the journal damaged', new Corrupt('damaged')),
       throws('is fenced', new Fenced('another owner'), { fenced: id !== 'claim' }),
     ],
     input: ({ link }, world) => {

@@ -74,9 +74,8 @@ export const BUGS: readonly Bug[] = [
   bug(
     'drop the fence',
     'actors/pipelines/link-effects.ts',
-    'return taskStoreOf(stage, address).journal.append(writer, revision, ledger, signal);',
-    `const { journal } = taskStoreOf(stage, address);
-     return journal.latest(signal).then((latest) => journal.append(writer, latest?.revision ?? 0, ledger, signal));`,
+    'journal.append(writer, revision,',
+    'journal.append(writer, (await journal.latest(signal))?.revision ?? 0,',
   ),
   bug(
     'publish out of order',

@@ -70,13 +70,15 @@ test('replay runs chosen inputs, or those of a chosen result, through the task a
   );
 });
 
-test('an upload repeated under its key is one value, and a file name is never shell text', async (context) => {
+test('an upload repeated under its key is one value, other contents are refused, and a file name is never shell text', async (context) => {
   const folder = tempDir(context, { 'a; touch pwned $(id).txt': 'text' });
   const agent = await startPipelineAgent(context);
   await agent.apply(pipeline('p', [fileDrop(), shell('copy', 'drop', `cat ${IN} > ${OUT}`)]));
   const once = await agent.drop('p/drop', 'one', { 'Idempotency-Key': 'k' });
   await agent.restart();
   assert.is(await agent.drop('p/drop', 'one', { 'Idempotency-Key': 'k' }), once);
+  const other = await agent.drop('p/drop', 'other', { 'Idempotency-Key': 'k' }).catch(String);
+  assert.match(other, new RegExp(`got 400.*this key was used for ${once}, which has other contents`));
   await agent.run(['push', 'p/drop/out', `${folder}/a; touch pwned $(id).txt`]);
   assert.equal(await finalResults(agent, 'p/copy/out'), ['one', 'text']);
   assert.is((await agent.json('values', 'p/drop/out'))[1].name, 'a; touch pwned $(id).txt');
