@@ -47,11 +47,20 @@ test('it touches no source or sink, and prints what the sinks would get', async 
   assert.match(stderr, /do not run: watch, other, poll, save, upload/);
 });
 
+test('without a FileDrop, the files go in at the only source', async (context) => {
+  const tasks = [
+    builtIn('tick', 'Schedule', { cron: '* * * * * *' }),
+    builtIn('split', 'FileSplit', {}, 'tick'),
+  ];
+  const { code, stdout, stderr } = await attempt(context, tasks, { a: 'a\n' }, 'a');
+  assert.deepEqual([code, stdout.trim()], [0, 'a'], stderr);
+});
+
 test('it names what is left over, and fails', async (context) => {
   const script = `cat {{range .inputs.in}}{{.path}} {{end}} | wc -c | tr -d ' ' > ${OUT}`;
   const tasks = [
-    builtIn('tick', 'Schedule', { cron: '0 0 1 1 *' }),
-    builtIn('split', 'FileSplit', {}, 'tick'),
+    fileDrop(),
+    builtIn('split', 'FileSplit', {}, 'drop'),
     shell('batch', { in: { from: 'split', requiredSequenceLength: 10 } }, script),
   ];
   const lines = range(38).fill(1).join('\n');
