@@ -93,7 +93,7 @@ export async function chooseParts(
   const { namespace, node, stateClaim } = options;
   const ours = {
     process: noContainers,
-    docker: () => dockerRuntime({ folder: inside('docker'), ...settings.docker }),
+    docker: () => dockerRuntime({ folder: inside('docker'), report, ...settings.docker }),
     kubernetes: () =>
       kubernetesRuntime({
         ...settings.kubernetes,
@@ -176,6 +176,7 @@ export async function chooseParts(
       environment,
       versionKey,
       records: folder.records('applications'),
+      logs: folder.records('logs'),
       secrets: learningFromUse(inspector.redactor, createSecrets(stores)),
       labels: options.labels ?? {},
     },

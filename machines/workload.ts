@@ -106,6 +106,10 @@ export interface Workload {
   readonly imageId?: string;
   readonly exitCode?: number;
   readonly outOfMemory?: boolean;
+  /** It went down with its machine. */
+  readonly interrupted?: boolean;
+  /** It was told to end, as far as the runtime has seen. A listing says so too. */
+  readonly stoppedFromOutside?: boolean;
   /** The runtime's own words for an unusual state or end. */
   readonly reason?: string;
   /** ISO 8601. A listing may leave these and `outOfMemory` out; `inspect` and `wait` never do. */

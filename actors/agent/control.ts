@@ -103,6 +103,8 @@ export function agentControl(controls: Controls): AgentControl {
       ...desired.why(name),
     ]),
     logs: stream(async function* ({ name, ...request }, signal) {
+      if (request.previous && request.follow)
+        throw new Refused('--previous shows runs that are over, so there is nothing for --follow to follow');
       for (const owner of ownersOf(name)) yield* owner.logs(name, request, signal);
     }),
 
@@ -119,18 +121,25 @@ export function agentControl(controls: Controls): AgentControl {
         return [];
       });
       await Promise.all(deleted.map((each) => gone(each, signal)));
-      if (unknown) await pipelines.gone(name, signal);
+      if (unknown) await Promise.all([applications.gone(name, signal), pipelines.gone(name, signal)]);
       const purged = purge === true && (await pipelines.purge(name, signal));
-      if (unknown && !purged) throw unknown;
-      return { deleted, purged };
+      const hadVolumes = await (purge ? applications.purge(name, signal) : applications.keepsData(name));
+      if (unknown && !purged && !hadVolumes) throw unknown;
+      return {
+        deleted,
+        purged,
+        ...(hadVolumes && { volumes: purge ? ('purged' as const) : ('kept' as const) }),
+      };
     }),
     down: call(async ({ purge, final }, signal) => {
       const deleted = await desired.down({ final });
       // Something withdrawn earlier may still be on its way out.
       const leaving = applications.status().map(({ name }): Declared => ({ kind: 'Application', name }));
       await Promise.all([...deleted, ...leaving].map((each) => gone(each, signal)));
-      for (const { kind, name } of deleted)
-        if (purge && kind === 'Pipeline') await pipelines.purge(name, signal);
+      for (const { kind, name } of purge ? deleted : []) {
+        if (kind === 'Application') await applications.purge(name, signal);
+        if (kind === 'Pipeline') await pipelines.purge(name, signal);
+      }
       return deleted;
     }),
     stop: operate('stop'),

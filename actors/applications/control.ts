@@ -1,7 +1,7 @@
 import type { ActorRefFrom, AnyActorRef, Observer, Subscription } from 'xstate';
 import type { janitorMachine } from '../../machines/application/janitor.ts';
 import type { applicationMachine } from '../../machines/application/machine.ts';
-import type { Sighting } from '../../machines/application/placement.ts';
+import { ownerLabels, type Sighting } from '../../machines/application/placement.ts';
 import {
   type ApplicationSnapshot,
   ENGINE_ADVICE,
@@ -20,11 +20,14 @@ import {
 } from '../../machines/application/supervisor.ts';
 import type { watcherMachine } from '../../machines/application/watcher.ts';
 import { NotFound, Refused, Unavailable } from '../../machines/errors.ts';
+import type { Labels } from '../../machines/workload.ts';
+import { clockOf } from '../pipelines/waiting.ts';
 import type { ApplicationControl, ApplicationStatus } from '../ports/control.ts';
-import type { LogRequest } from '../ports/runtime.ts';
+import type { LogRequest, Runtime } from '../ports/runtime.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import { applicationLogs } from './logs.ts';
-import type { Vault } from './vault.ts';
+import type { PreviousLogs } from './previous-logs.ts';
+import { type Vault, WITHHELD } from './vault.ts';
 
 type Supervisor = ActorRefFrom<typeof supervisorMachine>;
 type Application = ActorRefFrom<typeof applicationMachine>;
@@ -33,6 +36,7 @@ type Application = ActorRefFrom<typeof applicationMachine>;
 export function applicationControl(
   deps: ApplicationsDeps,
   vault: Vault,
+  previous: PreviousLogs,
   current: () => AnyActorRef | undefined,
 ): ApplicationControl {
   const supervisor = (): Supervisor | undefined => current() as Supervisor | undefined;
@@ -151,6 +155,15 @@ export function applicationControl(
     return [{ reason: `the runtime is unreachable: ${trouble.reason}`, advice: ENGINE_ADVICE }];
   }
 
+  const labelsOf = (name: string): Labels => ownerLabels(deps.environment.agentName, name);
+
+  async function keepersOf(name: string): Promise<Runtime[]> {
+    const keepers: Runtime[] = [];
+    for (const runtime of [deps.containers, deps.host])
+      if (await runtime.hasVolumes?.(labelsOf(name))) keepers.push(runtime);
+    return keepers;
+  }
+
   return {
     has: (name) => wardOf(name) !== undefined,
 
@@ -179,20 +192,45 @@ export function applicationControl(
       await untilApplication(
         name,
         ({ context }) => {
+          // What is kept can be read while the runtime is away.
+          if (request.previous && context.sightTrouble) return true;
           const trouble = context.sightTrouble ?? (context.loaded ? undefined : context.storeTrouble);
           if (trouble) throw new Unavailable(trouble.reason);
           return context.seenAt !== undefined;
         },
         signal,
       );
+      if (request.previous) {
+        const actor = child<Application>(applicationId(name));
+        for (const workload of actor?.getSnapshot().context.seen ?? [])
+          if (actor && workload.state === 'exited') await previous.keep(name, workload, clockOf(actor));
+        yield* previous.read(name, request.tail);
+        return;
+      }
       const sources = {
         workloads: () => snapshotOf(name)?.context.seen,
         onChange: (listener: () => void) => onChange(applicationId(name), listener),
-        async *lines({ place, id }: Sighting, asked: LogRequest, stop: AbortSignal) {
+        async *lines(
+          { place, id, secrets }: Sighting,
+          asked: LogRequest,
+          stop: AbortSignal,
+        ): AsyncGenerator<string, void, void> {
+          if (!vault.knows(name, secrets)) return yield WITHHELD;
           for await (const line of deps[place].logs(id, asked, stop)) yield vault.scrub(name, line);
         },
       };
       yield* applicationLogs(sources, request, signal);
+    },
+
+    keepsData: async (name) => (await keepersOf(name)).length > 0,
+
+    async purge(name, signal) {
+      const ward = wardOf(name);
+      if (ward?.kind === 'application' && ward.spec)
+        throw new Refused(`${name} is declared, so its data stays`);
+      const keepers = await keepersOf(name);
+      for (const runtime of keepers) await runtime.removeVolumes?.(labelsOf(name), signal);
+      return keepers.length > 0;
     },
 
     stop: (name) => operate(name, 'stop'),

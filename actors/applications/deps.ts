@@ -4,6 +4,7 @@ import type { Environment } from '../ports/environment.ts';
 import type { Records } from '../ports/records.ts';
 import type { Runtime } from '../ports/runtime.ts';
 import type { Secrets } from '../ports/secrets.ts';
+import type { LogRecord } from './previous-logs.ts';
 
 /** What this branch stores: one record an application, and one for each image that it pulled. */
 export type ApplicationsRecord =
@@ -19,6 +20,8 @@ export interface ApplicationsDeps {
   readonly host: Runtime;
   readonly environment: Environment;
   readonly records: Records<ApplicationsRecord>;
+  /** The logs of runs that are over. */
+  readonly logs: Records<LogRecord>;
   readonly secrets: Secrets;
   /** The device's labels. Its name is `environment.agentName`. */
   readonly labels: Labels;

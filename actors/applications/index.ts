@@ -12,6 +12,7 @@ import type { ApplicationControl } from '../ports/control.ts';
 import { applicationControl } from './control.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import { type Holds, imageEffects } from './images.ts';
+import { createPreviousLogs } from './previous-logs.ts';
 import { recordEffects } from './records.ts';
 import { createVault } from './vault.ts';
 import { workloadEffects } from './workloads.ts';
@@ -26,10 +27,11 @@ export function createApplications(
 ): Branch<ApplicationControl> {
   const { environment } = deps;
   const vault = createVault(deps);
+  const previous = createPreviousLogs(deps, settings, vault);
   const holds: Holds = new Map();
-  const { probe, watch, list, ...workloads } = workloadEffects(deps, settings, vault);
+  const { probe, watch, list, ...workloads } = workloadEffects(deps, settings, vault, previous);
   const { sweep, ...images } = imageEffects(deps, vault, holds);
-  const { recall, ...records } = recordEffects(deps);
+  const { recall, ...records } = recordEffects(deps, vault, previous);
   const report = (_: unknown, notice: Notice | undefined): void => {
     if (notice) environment.report(notice);
   };
@@ -59,5 +61,5 @@ export function createApplications(
     },
   });
 
-  return { logic, control: (current) => applicationControl(deps, vault, current) };
+  return { logic, control: (current) => applicationControl(deps, vault, previous, current) };
 }

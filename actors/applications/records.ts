@@ -1,20 +1,30 @@
 import { fromPromise } from 'xstate';
 import type { applicationEffects, supervisorEffects } from '../../machines/application/effects.ts';
 import { blankRecord } from '../../machines/application/record.ts';
+import { workloadSecrets } from '../../machines/application/version.ts';
 import { Corrupt } from '../../machines/errors.ts';
 import type { ApplicationsDeps } from './deps.ts';
+import type { PreviousLogs } from './previous-logs.ts';
+import type { Vault } from './vault.ts';
 
 type Effects = Pick<typeof applicationEffects, 'load' | 'save' | 'forget'> & typeof supervisorEffects;
 
 const keyOf = (name: string): string => `application/${name}`;
 
 /** The effects that read and write applications' records. */
-export function recordEffects({ records, environment }: ApplicationsDeps): Effects {
+export function recordEffects(
+  { records, environment }: ApplicationsDeps,
+  vault: Vault,
+  previous: PreviousLogs,
+): Effects {
   return {
     load: fromPromise(async ({ input: { name } }) => {
       try {
         const stored = await records.get(keyOf(name));
-        return stored?.kind === 'application' ? stored.record : blankRecord;
+        const record = stored?.kind === 'application' ? stored.record : blankRecord;
+        // A log can be cleared of secrets only once their values are known, and a dead workload's is read at once.
+        if (record.current) await vault.resolve(name, workloadSecrets(record.current.spec)).catch(() => {});
+        return record;
       } catch (error) {
         if (!(error instanceof Corrupt)) throw error;
         // The runtime still knows what runs, and nobody may be there to mend the file.
@@ -30,6 +40,7 @@ export function recordEffects({ records, environment }: ApplicationsDeps): Effec
     }),
 
     forget: fromPromise(async ({ input: { name } }) => {
+      await previous.forget(name);
       await records.delete(keyOf(name));
     }),
 

@@ -28,6 +28,9 @@ export interface Vault {
   forget(application: string): void;
 }
 
+/** Stands for a log that `scrub` cannot vouch for. */
+export const WITHHELD = '(log withheld: it may hold the earlier value of a secret)';
+
 /** Sets of values kept for one application: a workload may still run with an earlier one. */
 const REMEMBERED_SETS = 32;
 /** Shorter lines of a file, such as a lone brace, would garble logs and hide nothing. */

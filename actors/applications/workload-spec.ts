@@ -29,6 +29,7 @@ export function workloadSpecOf(
       [LABEL.version]: version,
       [label]: name,
       [OWN_LABEL.graceMs]: String(member.stopGraceMs),
+      [OWN_LABEL.boot]: environment.bootId,
       ...(secrets.digest && { [OWN_LABEL.secrets]: secrets.digest }),
     },
     args: member.args.length > 0 ? member.args : undefined,

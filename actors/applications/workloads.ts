@@ -6,20 +6,16 @@ import {
   type WatchEvent,
   type watcherEffects,
 } from '../../machines/application/effects.ts';
-import {
-  fingerprint,
-  ownerLabels,
-  type Place,
-  placeOf,
-  type Sighting,
-  sightingOf,
-} from '../../machines/application/placement.ts';
+import { fingerprint, ownerLabels, type Place, placeOf } from '../../machines/application/placement.ts';
 import type { ApplicationSettings } from '../../machines/application/settings.ts';
 import { workloadSecrets } from '../../machines/application/version.ts';
 import { Refused } from '../../machines/errors.ts';
 import { LABEL, type Labels, type Workload } from '../../machines/workload.ts';
+import { clockOf } from '../pipelines/waiting.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import { findImage, loginFor } from './images.ts';
+import { sight } from './interruptions.ts';
+import type { PreviousLogs } from './previous-logs.ts';
 import { discreetly, type Vault } from './vault.ts';
 import { workloadSpecOf } from './workload-spec.ts';
 
@@ -30,8 +26,6 @@ type Effects = Pick<
   typeof healthEffects &
   typeof watcherEffects;
 
-const WITHHELD = '(log withheld: it may hold the earlier value of a secret)';
-
 const placesOf = (engine: boolean): Place[] => (engine ? ['host', 'containers'] : ['host']);
 
 /** The effects that ask or tell a runtime about workloads. */
@@ -39,6 +33,7 @@ export function workloadEffects(
   deps: ApplicationsDeps,
   settings: ApplicationSettings,
   vault: Vault,
+  previous: PreviousLogs,
 ): Effects {
   const { environment } = deps;
   const agentLabels = { [LABEL.agent]: environment.agentName };
@@ -48,27 +43,12 @@ export function workloadEffects(
     return (await deps[place].list(labels, signal)).filter((workload) => placeOf(workload.labels) === place);
   }
 
-  async function logTail(
-    name: string,
-    { place, id, secrets }: Sighting,
-    signal: AbortSignal,
-  ): Promise<string[]> {
-    const lines: string[] = [];
-    try {
-      for await (const line of deps[place].logs(id, { tail: settings.logTailLines }, signal))
-        lines.push(line);
-    } catch {
-      // Some log drivers cannot be read back. The exit code is worth having all the same.
-    }
-    if (lines.length > 0 && !vault.knows(name, secrets)) return [WITHHELD];
-    return lines.slice(-settings.logTailLines).map((line) => vault.scrub(name, line));
-  }
-
   return {
     survey: fromPromise(async ({ input: { name, engine }, signal }) => {
       const labels = ownerLabels(environment.agentName, name);
       const lists = await Promise.all(placesOf(engine).map((place) => list(place, labels, signal)));
-      return { seen: lists.flat().map(sightingOf), at: environment.now(), engine };
+      const seen = await Promise.all(lists.flat().map((workload) => sight(deps, workload, signal)));
+      return { seen, at: environment.now(), engine };
     }),
 
     create: fromPromise(async ({ input: { release, member }, signal }) => {
@@ -94,12 +74,12 @@ export function workloadEffects(
       discreetly(vault, name, () => deps[place].start(id, signal)),
     ),
 
-    examine: fromPromise(async ({ input: { name, workload }, signal }) => {
+    examine: fromPromise(async ({ input: { name, workload }, signal, system }) => {
       const luck = environment.random();
       if (!workload || workload.state === 'created') return { logTail: [], luck };
-      const [found, tail] = await Promise.all([
+      const [found, lines] = await Promise.all([
         deps[workload.place].inspect(workload.id, signal),
-        logTail(name, workload, signal),
+        previous.take(name, workload, clockOf({ system })),
       ]);
       const ranMs = Date.parse(found?.finishedAt ?? '') - Date.parse(found?.startedAt ?? '');
       return {
@@ -107,15 +87,17 @@ export function workloadEffects(
         outOfMemory: found?.outOfMemory,
         reason: found?.reason && vault.scrub(name, found.reason),
         ranMs: ranMs >= 0 ? ranMs : undefined,
-        logTail: tail,
+        logTail: lines.slice(-settings.logTailLines),
         luck,
       };
     }),
 
-    remove: fromPromise(async ({ input: { workloads }, signal }) => {
-      const removals = workloads.map(async ({ place, id, state, graceMs }) => {
+    remove: fromPromise(async ({ input: { name, workloads }, signal, system }) => {
+      const removals = workloads.map(async (workload) => {
+        const { place, id, state, graceMs } = workload;
         // A workload that will not stop gracefully is killed by its removal.
         if (state === 'running') await deps[place].stop(id, graceMs, signal).catch(unlessRefused);
+        await previous.keep(name, workload, clockOf({ system }));
         await deps[place].remove(id, signal);
       });
       await Promise.allSettled(removals);

@@ -1,6 +1,6 @@
 import { NotFound } from '../../machines/errors.ts';
 import { LABEL, type Workload } from '../../machines/workload.ts';
-import type { LogLine } from '../ports/control.ts';
+import type { LogLine, LogQuery } from '../ports/control.ts';
 import type { LogRequest } from '../ports/runtime.ts';
 import { clockAt, findPipeline, type Front, splitName } from './lookup.ts';
 import { labelsOf, RUN_LABEL } from './naming.ts';
@@ -61,7 +61,7 @@ async function* followAll(
 export async function* logsOf(
   front: Front,
   name: string,
-  request: LogRequest,
+  { previous, ...request }: LogQuery,
   signal: AbortSignal,
 ): AsyncGenerator<LogLine> {
   const { pipeline, task } = splitName(name);
@@ -75,5 +75,6 @@ export async function* logsOf(
     yield* followAll(front, list, request, signal);
     return;
   }
-  for (const run of await list()) yield* linesOf(front, run, request, signal);
+  for (const run of await list())
+    if (!previous || run.state === 'exited') yield* linesOf(front, run, request, signal);
 }

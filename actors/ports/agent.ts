@@ -5,6 +5,7 @@ import type {
   ApplicationStatus,
   Explanation,
   LogLine,
+  LogQuery,
   PipelineControl,
   PipelineStatus,
   Relative,
@@ -14,7 +15,7 @@ import type { Applied, ApplyOptions, Declared, SourceError } from './desired.ts'
 import type { FleetControl } from './fleet.ts';
 import type { ManifestFile } from './manifests.ts';
 import type { OwnTaskType } from './own-task-types.ts';
-import type { Address, LogRequest, Runtime } from './runtime.ts';
+import type { Address, Runtime } from './runtime.ts';
 import type { Secret, SecretType } from './secrets.ts';
 
 export interface AgentStatus {
@@ -46,14 +47,17 @@ export interface AgentControl extends FleetControl {
   readonly status: Call<Nothing, AgentStatus>;
   readonly events: Stream<{ readonly follow?: boolean }, AgentEvent>;
   readonly why: Call<Named, Explanation[]>;
-  readonly logs: Stream<Named & LogRequest, LogLine>;
+  readonly logs: Stream<Named & LogQuery, LogLine>;
 
   /** Resolves once the change is stored. */
   readonly apply: Call<ApplyOptions & { readonly files: readonly ManifestFile[] }, Applied>;
   /** Resolves when an application runs or a pipeline is open for values; rejects with the reason if it fails. */
   readonly settled: Call<Declared, void>;
   /** Resolves when it is gone. */
-  readonly delete: Call<Named & { readonly purge?: boolean }, { deleted: Declared[]; purged: boolean }>;
+  readonly delete: Call<
+    Named & { readonly purge?: boolean },
+    { deleted: Declared[]; purged: boolean; volumes?: 'kept' | 'purged' }
+  >;
   /** Resolves when everything is gone. After a `final` one, the next agent declares watched files afresh. */
   readonly down: Call<{ readonly purge?: boolean; readonly final?: boolean }, Declared[]>;
   readonly stop: Call<Named, void>;

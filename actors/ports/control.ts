@@ -15,16 +15,33 @@ export interface Explanation {
   readonly logTail?: readonly string[];
 }
 
+export interface LogQuery extends LogRequest {
+  /** Only the runs that are over. */
+  readonly previous?: boolean;
+}
+
+/** A run of an application's container or exec whose log is kept. */
+export interface EndedRun {
+  readonly id: string;
+  readonly version: string;
+  /** Absent if the agent ended it. */
+  readonly exitCode?: number;
+  /** ISO 8601. */
+  readonly keptAt: string;
+}
+
 export interface LogLine {
   /** The container, or the task and run, that wrote it. */
   readonly source: string;
   readonly line: string;
+  /** Under `previous`, for an application. */
+  readonly run?: EndedRun;
 }
 
 interface Operable {
   has(name: string): boolean;
   why(name: string): Promise<Explanation[]>;
-  logs(name: string, request: LogRequest, signal: AbortSignal): AsyncIterable<LogLine>;
+  logs(name: string, request: LogQuery, signal: AbortSignal): AsyncIterable<LogLine>;
   /** Resolves once the stop is stored, so that it holds across restarts. */
   stop(name: string): Promise<void>;
   start(name: string): Promise<void>;
@@ -52,6 +69,10 @@ export interface ApplicationStatus {
 
 export interface ApplicationControl extends Operable {
   status(): ApplicationStatus[];
+  /** Whether it has unnamed volumes or working folders, which outlast its deletion. */
+  keepsData(name: string): Promise<boolean>;
+  /** Removes those of an application that is no longer declared; false if there were none. */
+  purge(name: string, signal: AbortSignal): Promise<boolean>;
   /** Resolves when the version last declared runs or is not meant to; rejects with the reason when it fails. */
   settled(name: string, signal: AbortSignal): Promise<void>;
 }

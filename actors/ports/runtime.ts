@@ -89,6 +89,13 @@ export interface Runtime {
   remove(id: string, signal?: AbortSignal): Promise<void>;
   /** Removes what we made beside workloads (networks, services) under these labels and nothing uses now. */
   tidy(labels: Labels, signal?: AbortSignal): Promise<void>;
+  /**
+   * Whether the application with these labels has unnamed volumes, which pass from each of its workloads to the
+   * next of the same container or exec. It asks no engine.
+   */
+  hasVolumes?(labels: Labels): Promise<boolean>;
+  /** Removes those, once its workloads are gone. */
+  removeVolumes?(labels: Labels, signal?: AbortSignal): Promise<void>;
 
   inspect(id: string, signal?: AbortSignal): Promise<Workload | undefined>;
   /** Workloads in any state that carry all these labels. */

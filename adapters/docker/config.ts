@@ -1,4 +1,5 @@
 import type { ContainerCreateOptions, HostConfig, MountSettings, PortMap } from 'dockerode';
+import { OWN_LABEL } from '../../machines/application/placement.ts';
 import type { Labels, Mount, PublishedPort, WorkloadSpec } from '../../machines/workload.ts';
 
 /** What the adapter has made ready for a container. */
@@ -14,6 +15,7 @@ const LOG_CAP = { 'max-size': '10m', 'max-file': '3' };
 export function containerConfig(spec: WorkloadSpec, prepared: Prepared): ContainerCreateOptions {
   const { network } = spec;
   const ports = network?.kind === 'host' ? [] : (spec.ports ?? []);
+  const graceMs = spec.labels[OWN_LABEL.graceMs];
   return {
     Image: spec.image,
     Entrypoint: copy(spec.entrypoint),
@@ -24,6 +26,8 @@ export function containerConfig(spec: WorkloadSpec, prepared: Prepared): Contain
     Hostname: spec.hostname,
     User: spec.user,
     WorkingDir: spec.workDir,
+    // The engine stops containers by itself when the machine shuts down.
+    StopTimeout: graceMs === undefined ? undefined : Math.ceil(Number(graceMs) / 1000),
     ExposedPorts: Object.fromEntries(ports.map((port) => [portKey(port), {}])),
     NetworkingConfig:
       network?.kind === 'named'

@@ -15,15 +15,23 @@ interface EngineEvent {
 
 type Listener = (event: RuntimeEvent) => void;
 
-const ACTIONS = ['start', 'die', 'destroy', 'pause', 'unpause'];
+const ACTIONS = ['start', 'die', 'destroy', 'pause', 'unpause', 'kill'];
+/** The usual way to have a server read its settings again. */
+const SIGHUP = '1';
 /** The engine may announce these before its listing shows them. An inspection waits until it does. */
 const ANNOUNCED_EARLY = new Set(['die', 'pause', 'unpause']);
 /** The engine mixes these in with the container's labels. */
 const NOT_LABELS = new Set(['name', 'image', 'exitCode', 'execDuration']);
 
-export function watchEvents(engine: Engine, labels: Labels, listener: Listener): () => void {
+/** Keeps in `signalled` the ids of the containers that were told to end, which no inspection shows. */
+export function watchEvents(
+  engine: Engine,
+  labels: Labels,
+  signalled: Set<string>,
+  listener: Listener,
+): () => void {
   const watching = childController(engine.closed);
-  void keepReading(engine, labels, watching.signal, (event) => {
+  void keepReading(engine, labels, signalled, watching.signal, (event) => {
     // Apart from the reading loop, so that a listener's bug is not taken for a lost connection.
     queueMicrotask(() => {
       if (!watching.signal.aborted) listener(event);
@@ -35,6 +43,7 @@ export function watchEvents(engine: Engine, labels: Labels, listener: Listener):
 async function keepReading(
   engine: Engine,
   labels: Labels,
+  signalled: Set<string>,
   signal: AbortSignal,
   emit: Listener,
 ): Promise<void> {
@@ -50,6 +59,11 @@ async function keepReading(
         emit({ type: 'connected' });
         for await (const { Action = '', Actor } of messagesOf<EngineEvent>(chunksOf(reply, scope.signal))) {
           if (!Actor) continue;
+          if (Action === 'kill') {
+            if (Actor.Attributes?.signal !== SIGHUP) signalled.add(Actor.ID);
+            continue;
+          }
+          if (Action === 'start' || Action === 'destroy') signalled.delete(Actor.ID);
           const hint = (): void =>
             emit({ type: 'changed', id: Actor.ID, labels: labelsAmong(Actor.Attributes) });
           if (ANNOUNCED_EARLY.has(Action)) findContainer(engine, Actor.ID, signal).then(hint, hint);

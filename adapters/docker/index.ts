@@ -1,5 +1,6 @@
 import type { Runtime } from '../../actors/ports/runtime.ts';
 import { Refused } from '../../machines/errors.ts';
+import type { Notice } from '../../machines/events.ts';
 import { classified } from '../shared/workloads/failures.ts';
 import { findContainer, fromInspection, fromListing, labelFilter, listContainers } from './containers.ts';
 import { attach } from './attach.ts';
@@ -13,23 +14,27 @@ import { gatewayOf, Networks } from './networks.ts';
 import { addressOf, probeContainer, readLogs, waitForExit } from './observing.ts';
 import { Services } from './services.ts';
 import { defaultDockerSettings, type DockerSettings } from './settings.ts';
+import { UnnamedVolumes } from './volumes.ts';
 
 export { defaultDockerSettings, type DockerSettings };
 
 export interface DockerOptions extends Partial<DockerSettings> {
   /** A `DOCKER_HOST` value. Without it: the environment's, or else the usual socket. */
   readonly host?: string;
-  /** A private folder for the files that are bound into containers. */
+  /** A private folder for the files that are bound into containers, and for notes on volumes. */
   readonly folder: string;
+  readonly report?: (notice: Notice) => void;
 }
 
 /** Runs workloads as Docker containers. Nothing is loaded or dialled before the first call. */
-export function dockerRuntime({ host, folder, ...settings }: DockerOptions): Runtime {
+export function dockerRuntime({ host, folder, report = () => {}, ...settings }: DockerOptions): Runtime {
   const given = Object.entries(settings).filter(([, value]) => value !== undefined);
   const engine = new Engine(host, { ...defaultDockerSettings, ...Object.fromEntries(given) });
   const networks = new Networks(engine);
   const services = new Services(engine, networks);
-  const lifecycle = new Lifecycle(engine, new WorkloadFiles(folder), networks, services);
+  const volumes = new UnnamedVolumes(engine, folder, report);
+  const lifecycle = new Lifecycle(engine, new WorkloadFiles(folder), networks, services, volumes);
+  const signalled = new Set<string>();
 
   return {
     kind: 'docker',
@@ -44,16 +49,24 @@ export function dockerRuntime({ host, folder, ...settings }: DockerOptions): Run
     stop: (id, graceMs, signal) => lifecycle.stop(id, graceMs, signal),
     remove: (id, signal) => classified(`remove ${id}`, () => lifecycle.remove(id, signal)),
     tidy: (labels, signal) => classified('tidy', () => lifecycle.tidy(labels, signal)),
+    hasVolumes: async (labels) => volumes.has(labels),
+    removeVolumes: (labels, signal) => classified('remove volumes', () => volumes.remove(labels, signal)),
 
     async inspect(id, signal) {
       const container = await findContainer(engine, id, signal);
       return container && fromInspection(container);
     },
     async list(labels, signal) {
-      return (await listContainers(engine, { label: labelFilter(labels) }, signal)).map(fromListing);
+      const containers = await listContainers(engine, { label: labelFilter(labels) }, signal);
+      await volumes.noteAll(containers, signal);
+      return containers
+        .map(fromListing)
+        .map((workload) =>
+          signalled.has(workload.id) ? { ...workload, stoppedFromOutside: true } : workload,
+        );
     },
     wait: (id, signal) => waitForExit(engine, id, signal),
-    watch: (labels, listener) => watchEvents(engine, labels, listener),
+    watch: (labels, listener) => watchEvents(engine, labels, signalled, listener),
     logs: (id, request, signal) => readLogs(engine, id, request, signal),
     attach: (id, signal) => attach(engine, id, signal),
     // Docker has no call for this, but makes its default bridge anew unless it took running containers over.

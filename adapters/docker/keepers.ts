@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { listContainers } from './containers.ts';
 import { type Engine, tolerate } from './engine.ts';
+import { volumesOfImage } from './volumes.ts';
 
 const KEEPER = 'troupe.keeper';
 
@@ -18,11 +19,13 @@ export async function keepImages(
   for (const id of ids) {
     if (keepers.some(({ ImageID }) => ImageID === id)) continue;
     const name = `troupe-keep-${createHash('sha256').update(`${owner}/${id}`).digest('hex').slice(0, 12)}`;
+    // Each VOLUME would get a volume, which stays if someone else removes the keeper.
+    const targets = (await volumesOfImage(engine, id, signal).catch(tolerate(404))) ?? [];
     const body = {
       Image: id,
       Entrypoint: ['/troupe-runs-nothing'],
       Labels: { [KEEPER]: owner },
-      HostConfig: { NetworkMode: 'none' },
+      HostConfig: { NetworkMode: 'none', Mounts: targets.map((Target) => ({ Type: 'tmpfs', Target })) },
     };
     await engine
       .call({ what: `keep the image ${id}`, signal }, (docker, abortSignal) =>

@@ -18,6 +18,7 @@ import type { Networks } from './networks.ts';
 import { POLL_MS } from './observing.ts';
 import { explained } from './refusals.ts';
 import { type Services, serviceNetwork } from './services.ts';
+import type { UnnamedVolumes } from './volumes.ts';
 
 /** Room for 61 containers. */
 const NETWORK_PREFIX = 26;
@@ -28,14 +29,22 @@ export class Lifecycle {
   readonly #files: WorkloadFiles;
   readonly #networks: Networks;
   readonly #services: Services;
+  readonly #volumes: UnnamedVolumes;
   readonly #names = new Turns();
   readonly #starts = new Turns();
 
-  constructor(engine: Engine, files: WorkloadFiles, networks: Networks, services: Services) {
+  constructor(
+    engine: Engine,
+    files: WorkloadFiles,
+    networks: Networks,
+    services: Services,
+    volumes: UnnamedVolumes,
+  ) {
     this.#engine = engine;
     this.#files = files;
     this.#networks = networks;
     this.#services = services;
+    this.#volumes = volumes;
   }
 
   async create(spec: WorkloadSpec, signal?: AbortSignal): Promise<Workload> {
@@ -66,7 +75,8 @@ export class Lifecycle {
         const routes = await this.#services.routesFor(spec, signal);
         if (network?.kind === 'named')
           await this.#networks.ensure({ ...network, prefix: NETWORK_PREFIX }, signal);
-        const body = containerConfig(spec, { ...routes, fileMounts: this.#files.write(spec) });
+        const named = await this.#volumes.name(spec, signal);
+        const body = containerConfig(named, { ...routes, fileMounts: this.#files.write(spec) });
         await this.#engine
           .call({ what, signal, refusesWith500: true }, (docker, abortSignal) =>
             // Given plain options, dockerode copies them all into the URL, secrets included.
@@ -127,6 +137,7 @@ export class Lifecycle {
     }
     const name = nameOf(container);
     await this.#names.take(name, async () => {
+      await this.#volumes.release(container);
       const removed = await this.#engine
         .call({ what: `remove ${name}`, signal }, async (docker, abortSignal) => {
           // An image's VOLUME gives each container a new unnamed volume. An executor's would pile up run by run.

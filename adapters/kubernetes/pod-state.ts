@@ -66,6 +66,11 @@ function disruptionOf({ metadata, status }: V1Pod): string | undefined {
   return metadata?.deletionTimestamp ? 'its Pod was deleted' : undefined;
 }
 
+/** The kubelet ended it to shut its node down, or came up and found its container gone. */
+function wentWithNode(pod: V1Pod): boolean {
+  return pod.status?.reason === 'Terminated' || statusOf(pod)?.state?.terminated?.reason === 'Unknown';
+}
+
 /** Marks the id of an image that was loaded onto a node by hand: only its tag finds it again. */
 const LOADED = 'loaded:';
 
@@ -110,6 +115,8 @@ export function workloadOf(pod: V1Pod): Workload {
       outOfMemory: terminated?.reason === 'OOMKilled',
       reason: disruption ?? startFailureOf(pod),
       finishedAt: isoTime(terminated?.finishedAt),
+      ...(wentWithNode(pod) && { interrupted: true }),
+      ...(disruption && { stoppedFromOutside: true }),
     };
   }
   if (pod.metadata?.deletionTimestamp) return { ...common, state: 'unknown', reason: disruption };

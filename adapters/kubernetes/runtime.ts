@@ -11,7 +11,7 @@ import { Pods } from './pods.ts';
 import { Services } from './services.ts';
 import type { ClusterOptions } from './settings.ts';
 import { attach } from './sockets.ts';
-import type { Storage } from './volumes.ts';
+import { type Storage, unnamedVolumes } from './volumes.ts';
 import { Whereabouts } from './whereabouts.ts';
 
 export interface KubernetesOptions extends ClusterOptions, Storage {
@@ -30,6 +30,7 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
   const whereabouts = new Whereabouts(api, options.node);
   const parts = { api, pods, services, whereabouts, storage: options, stopGraceMs: options.stopGraceMs };
   const lifecycle = new Lifecycle(parts);
+  const volumes = unnamedVolumes(options.stateFolder);
   const images = new Images(pods, lifecycle, options.agentName);
 
   return {
@@ -45,6 +46,8 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
     stop: (id, _, signal) => lifecycle.stop(id, signal),
     remove: (id, signal) => lifecycle.remove(id, signal),
     tidy: (labels, signal) => services.tidy(labels, signal),
+    hasVolumes: async (labels) => volumes.has(labels),
+    removeVolumes: (labels) => classified('remove volumes', () => volumes.remove(labels)),
 
     async inspect(id, signal) {
       const pod = await pods.find(id, signal);

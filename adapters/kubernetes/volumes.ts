@@ -2,6 +2,7 @@ import { isAbsolute, join, posix, relative } from 'node:path';
 import type { V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import { Refused } from '../../machines/errors.ts';
 import type { Mount, WorkloadSpec } from '../../machines/workload.ts';
+import { VolumeFolders } from '../shared/workloads/volume-folders.ts';
 
 /** How Pods get at what lies in the agent's state folder. */
 export interface Storage {
@@ -13,7 +14,7 @@ export interface Storage {
 export interface Volumes {
   readonly volumes: V1Volume[];
   readonly mounts: V1VolumeMount[];
-  /** The folders of named volumes, which the agent makes. */
+  /** The folders of volumes, which the agent makes. */
   readonly folders: string[];
 }
 
@@ -26,6 +27,11 @@ const PROPAGATION = new Map([
 
 export function unsupported(field: string, hint?: string): Refused {
   return new Refused(`the kubernetes runtime cannot honour ${field}${hint ? `: ${hint}` : ''}`);
+}
+
+/** Where applications' mounts with no source lie. An `emptyDir` would go with each Pod. */
+export function unnamedVolumes(stateFolder: string): VolumeFolders {
+  return new VolumeFolders(join(stateFolder, 'unnamed-volumes'));
 }
 
 function mountOf(volume: string): Mount {
@@ -68,10 +74,12 @@ export function volumesOf(spec: WorkloadSpec, { stateFolder, stateClaim }: Stora
     if (type === 'bind') return atPath(source ?? '');
     const nfs = nfsOf(mount);
     if (nfs) return { volume: { nfs } };
-    if (!source) return { volume: { emptyDir: {} } };
-    if (!/^[a-z0-9][\w.-]*$/i.test(source))
+    if (source && !/^[a-z0-9][\w.-]*$/i.test(source))
       throw new Refused(`${JSON.stringify(source)} is not a volume's name`);
-    const folder = join(stateFolder, 'volumes', source);
+    const folder = source
+      ? join(stateFolder, 'volumes', source)
+      : unnamedVolumes(stateFolder).pathOf(spec.labels, mount.target);
+    if (!folder) return { volume: { emptyDir: {} } };
     result.folders.push(folder);
     return atPath(folder);
   }

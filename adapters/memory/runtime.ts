@@ -7,6 +7,7 @@ import type {
   RuntimeEvent,
   ServiceSpec,
 } from '../../actors/ports/runtime.ts';
+import { volumeOwnerOf } from '../../machines/application/unnamed-volumes.ts';
 import { NotFound, Refused, Unavailable } from '../../machines/errors.ts';
 import {
   carries,
@@ -128,6 +129,8 @@ export class FakeRuntime extends Faults implements Runtime {
   readonly imageChecks = new Map<string, HealthCheck>();
   readonly networks = new Map<string, Labels>();
   readonly services = new Map<string, ServiceSpec>();
+  /** The labels of the workloads that were given an unnamed volume. */
+  volumes: Labels[] = [];
   registryDown = false;
   /** Watchers stay connected and hear of no change. */
   silent = false;
@@ -242,6 +245,8 @@ export class FakeRuntime extends Faults implements Runtime {
         if (missing) throw new Unavailable(`${name} waits for the service ${missing} to be exposed`);
       }
       if (network?.kind === 'named') this.networks.set(network.name, network.labels);
+      const unnamed = spec.mounts?.some(({ type, source }) => type === 'volume' && !source);
+      if (unnamed && volumeOwnerOf(spec.labels)) this.volumes.push(spec.labels);
       const announce = (change: Change): void => this.#announce(change);
       const workload = new FakeWorkload(`${name}.${++this.#created}`, spec, this.#now, announce);
       this.#workloads.set(name, workload);
@@ -281,6 +286,16 @@ export class FakeRuntime extends Faults implements Runtime {
       for (const [name, its] of this.networks) {
         if (carries(its, labels) && !used.includes(name)) this.networks.delete(name);
       }
+    });
+  }
+
+  async hasVolumes(labels: Labels): Promise<boolean> {
+    return this.volumes.some((its) => carries(its, labels));
+  }
+
+  removeVolumes(labels: Labels, signal?: AbortSignal): Promise<void> {
+    return this.#call('removeVolumes', '', signal, () => {
+      this.volumes = this.volumes.filter((its) => !carries(its, labels));
     });
   }
 

@@ -53,6 +53,9 @@ export function processRuntime({
     stop: (id, graceMs, signal) => call(`stop ${id}`, signal, () => processes.stop(id, graceMs, signal)),
     remove: (id, signal) => call(`remove ${id}`, signal, () => processes.remove(id, signal)),
     tidy: (_, signal) => call('tidy', signal, () => processes.tidy()),
+    hasVolumes: async (labels) => store.volumes.has(labels),
+    removeVolumes: (labels, signal) =>
+      call('remove working folders', signal, () => store.volumes.remove(labels)),
 
     inspect: (id, signal) => call(`inspect ${id}`, signal, () => processes.inspect(id)),
     list: (labels, signal) => call('list processes', signal, () => processes.list(labels)),

@@ -137,6 +137,7 @@ export class Processes {
   async remove(id: string, signal?: AbortSignal): Promise<void> {
     await this.#inTurn(id, async (definition) => {
       await this.#kill(definition, signal);
+      this.#store.handOver(definition);
       await this.#store.erase(definition.name);
       this.#changes.emit('change', definition);
     });
@@ -261,13 +262,15 @@ export class Processes {
     const { id, name, labels } = definition;
     if (!this.#store.runOf(name)) return { id, name, labels, state: 'created' };
     const live = await this.#liveRun(definition);
-    const { startedAt, killedAt } = live ?? this.#store.runOf(name) ?? {};
+    const { startedAt, killedAt, birth } = live ?? this.#store.runOf(name) ?? {};
     if (live) return { id, name, labels, state: 'running', startedAt };
     const end = this.#store.exitOf(name) ?? {
       exitCode: KILLED,
       finishedAt: killedAt ?? startedAt,
       ...(!killedAt && { reason: 'it left no exit code: it was killed, or the machine restarted' }),
     };
-    return { id, name, labels, state: 'exited', startedAt, outOfMemory: false, ...end };
+    const interrupted = birth !== undefined && this.#settings.table.predatesBoot?.(birth);
+    const exited = { id, name, labels, state: 'exited', startedAt, outOfMemory: false, ...end } as const;
+    return interrupted ? { ...exited, interrupted } : exited;
   }
 }

@@ -1,7 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { isWorkloadName, type Labels } from '../../machines/workload.ts';
 import {
   isMissing,
@@ -10,6 +20,7 @@ import {
   workloadNamesIn,
   writeRecord,
 } from '../shared/workloads/records.ts';
+import { VolumeFolders } from '../shared/workloads/volume-folders.ts';
 
 /** `workload.json`, written by `create`. */
 export interface Definition {
@@ -31,12 +42,17 @@ export interface Run {
   readonly killedAt?: string;
 }
 
+const entriesOf = (folder: string): number => (existsSync(folder) ? readdirSync(folder).length : 0);
+
 /** A folder for each workload, which is all that one agent hands on to the next. */
 export class Store {
+  /** The working folders of applications' execs, which outlast each run. */
+  readonly volumes: VolumeFolders;
   readonly #root: string;
 
   constructor(folder: string) {
     this.#root = resolve(folder, 'processes');
+    this.volumes = new VolumeFolders(join(folder, 'volumes'));
   }
 
   folderOf(name: string): string {
@@ -61,7 +77,10 @@ export class Store {
 
   define(wanted: Omit<Definition, 'id'>): Definition {
     const folder = this.folderOf(wanted.name);
-    const definition = { id: `${wanted.name}.${randomBytes(6).toString('hex')}`, ...wanted };
+    const kept = wanted.workDir === undefined ? this.#keptFolderOf(wanted) : undefined;
+    const id = `${wanted.name}.${randomBytes(6).toString('hex')}`;
+    const definition = { id, ...wanted, workDir: kept ?? wanted.workDir };
+    if (kept) mkdirSync(kept, { recursive: true, mode: 0o700 });
     makePrivateFolder(this.#root);
     rmSync(folder, { recursive: true, force: true });
     mkdirSync(join(folder, 'work'), { recursive: true, mode: 0o700 });
@@ -92,6 +111,24 @@ export class Store {
       if (isMissing(error)) return undefined;
       throw error;
     }
+  }
+
+  /** Leaves what an exec wrote for its next run, and no empty folder. */
+  handOver(definition: Definition): void {
+    const kept = this.#keptFolderOf(definition);
+    if (!kept) return;
+    // One that was defined with no `workDir` has worked in its own folder.
+    const own = join(this.folderOf(definition.name), 'work');
+    if (entriesOf(own) > 0 && entriesOf(kept) === 0) {
+      makePrivateFolder(dirname(kept));
+      renameSync(own, kept);
+    }
+    for (const folder of [kept, dirname(kept)])
+      if (existsSync(folder) && entriesOf(folder) === 0) rmdirSync(folder);
+  }
+
+  #keptFolderOf({ labels }: Pick<Definition, 'labels'>): string | undefined {
+    return this.volumes.pathOf(labels, 'work');
   }
 
   /** The definition goes first, so that a removal cut short never looks like a workload yet to start. */

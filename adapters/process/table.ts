@@ -6,6 +6,8 @@ import { promisify } from 'node:util';
 export interface ProcessTable {
   /** A text that no other holder of this pid will have, or nothing if the pid is free. */
   birthOf(pid: number): Promise<string | undefined>;
+  /** Whether the machine has restarted since this birth, where a birth tells. */
+  predatesBoot?(birth: string): boolean;
   /** The command lines of a process group's members. */
   membersOf(group: number): Promise<string[]>;
 }
@@ -28,11 +30,14 @@ function statOf(pid: number | string): { group: number; startTicks: string } | u
   return { group: Number(fields[2]), startTicks: fields[19] ?? '' };
 }
 
+const boot = (): string | undefined => readProc('sys/kernel/random/boot_id')?.trim();
+
 export const procTable: ProcessTable = {
   async birthOf(pid) {
     const stat = statOf(pid);
-    return stat && `${readProc('sys/kernel/random/boot_id')?.trim()} ${stat.startTicks}`;
+    return stat && `${boot()} ${stat.startTicks}`;
   },
+  predatesBoot: (birth) => !birth.startsWith(`${boot()} `),
   async membersOf(group) {
     return readdirSync('/proc')
       .filter((entry) => /^\d+$/.test(entry) && statOf(entry)?.group === group)

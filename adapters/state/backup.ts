@@ -23,6 +23,7 @@ const LEFT_OUT = [
   /^files\/(incoming|leftovers)\/./s,
   /^files\/work\/[^/]+\/(?!held\.jsonl$)/,
   /^processes\/processes\/[^/]+\/(work\/.|log)/s,
+  /^(processes\/volumes|unnamed-volumes)\/./s,
 ];
 
 /**

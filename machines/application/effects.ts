@@ -94,7 +94,7 @@ export const applicationEffects = {
   create: effect<{ id: string; place: Place }, { readonly release: Release; readonly member: string }>(),
   start: effect<void, Named & { readonly id: string; readonly place: Place }>(),
   examine: effect<Findings, Named & { readonly workload?: Sighting }>(),
-  remove: effect<void, { readonly workloads: readonly Sighting[] }>(),
+  remove: effect<void, Named & { readonly workloads: readonly Sighting[] }>(),
   tidy: effect<void, Named & { readonly engine: boolean }>(),
 };
 

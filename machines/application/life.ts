@@ -164,7 +164,7 @@ const deleting = application.createStateConfig({
       invoke: {
         id: 'remove',
         src: 'remove',
-        input: ({ context }) => ({ workloads: toRemove(context) }),
+        input: ({ context }) => ({ name: context.name, workloads: toRemove(context) }),
         onDone: 'confirming',
         onError: troubled,
       },

@@ -2,6 +2,7 @@
 import type { ApplicationContext as Context, Member, Update } from './context.ts';
 import type { Findings, Survey } from './effects.ts';
 import { absent, casualty, imageCheckOf, sightingFor, specOf, unaccounted, unwanted } from './facts.ts';
+import { resumeInterrupted } from './interruptions.ts';
 import { membersOf, type Place } from './placement.ts';
 import type { Release, Tally } from './record.ts';
 import { type Ending, judge } from './restart.ts';
@@ -26,7 +27,8 @@ function change({ members }: Context, which: (member: Member) => boolean, to: Pa
 }
 
 /** Takes in a listing: adopts what runs, and notes what has been seen to go. */
-export function observe(before: Context, { seen, at, engine }: Survey): Update {
+export function observe(earlier: Context, { seen, at, engine }: Survey): Update {
+  const before = { ...earlier, ...resumeInterrupted({ ...earlier, seen }) };
   const clearing = before.record.clearing && seen.length > 0;
   const context = { ...before, seen, record: { ...before.record, clearing } };
   const doomed = unwanted(context);
@@ -86,6 +88,7 @@ export function endingOf(context: Context, findings?: Findings): Ending | undefi
     reason: `${member.name} ${words}`,
     exitCode: hasCode ? exitCode : undefined,
     logTail: findings?.logTail ?? [],
+    ...(sightingFor(context, member)?.stoppedFromOutside && { stoppedFromOutside: true }),
   };
 }
 

@@ -3,6 +3,7 @@ import type { Notice } from '../events.ts';
 import type { ApplicationContext as Context, Trouble } from './context.ts';
 import type { Findings } from './effects.ts';
 import { casualty, hopeless, sightingFor, unaccounted } from './facts.ts';
+import { interrupted } from './interruptions.ts';
 import { endingOf } from './members.ts';
 
 function notice({ name }: Context, type: string, level: Notice['level'], message: string): Notice {
@@ -27,6 +28,12 @@ export function ended(context: Context, findings?: Findings): Notice | undefined
     exitCode,
     logTail,
   };
+}
+
+export function resuming(context: Context): Notice | undefined {
+  const names = interrupted(context).map(({ name }) => name);
+  const message = `${names.join(', ')} went down with the machine or its engine; starting again`;
+  return names.length > 0 ? notice(context, 'interrupted', 'info', message) : undefined;
 }
 
 export function strayed(context: Context): Notice {

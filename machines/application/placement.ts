@@ -16,9 +16,12 @@ export const OWN_LABEL = {
   exec: 'troupe.exec',
   secrets: 'troupe.secrets',
   graceMs: 'troupe.stop-grace-ms',
+  boot: 'troupe.boot',
 } as const;
 
 const DEFAULT_GRACE_MS = 10_000;
+/** The exit code after `SIGTERM`. */
+const TERMINATED = 143;
 
 /** One of an application's workloads, as a listing showed it. */
 export interface Sighting {
@@ -31,6 +34,12 @@ export interface Sighting {
   readonly state: WorkloadState;
   readonly exitCode?: number;
   readonly imageId?: string;
+  readonly stoppedFromOutside?: boolean;
+  /**
+   * What has restarted since this exited workload ran: its machine or engine, as the runtime says, or by `boot`
+   * the agent's machine, which a workload on another one may have outlived.
+   */
+  readonly interruptedBy?: 'machine' | 'engine' | 'boot';
 }
 
 /** Why the application does not belong on this device; nothing if it does. */
@@ -59,7 +68,8 @@ export function ownerLabels(agent: string, application: string): Labels {
   return { [LABEL.agent]: agent, [LABEL.application]: application };
 }
 
-export function sightingOf({ id, name, labels, state, exitCode, imageId }: Workload): Sighting {
+export function sightingOf(workload: Workload): Sighting {
+  const { id, name, labels, state, exitCode, imageId, stoppedFromOutside } = workload;
   const graceMs = Number(labels[OWN_LABEL.graceMs]);
   return {
     id,
@@ -71,6 +81,8 @@ export function sightingOf({ id, name, labels, state, exitCode, imageId }: Workl
     state,
     exitCode,
     imageId,
+    ...(state === 'exited' &&
+      (stoppedFromOutside || exitCode === TERMINATED) && { stoppedFromOutside: true }),
   };
 }
 

@@ -8,6 +8,8 @@ export interface Ending {
   readonly reason: string;
   readonly exitCode?: number;
   readonly logTail: readonly string[];
+  /** It did not end by itself, so this may have been the start of a shutdown. */
+  readonly stoppedFromOutside?: boolean;
 }
 
 export interface History {

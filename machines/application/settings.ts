@@ -26,6 +26,17 @@ export interface ApplicationSettings {
   /** Between full listings of a runtime, which bounds how long a lost event hides a crash. */
   readonly listEveryMs: number;
   readonly logTailLines: number;
+  /** How much is kept of the logs of runs that are over. */
+  readonly previousLogs: {
+    /** Of each container, and of the whole application. */
+    readonly runs: number;
+    readonly runsInAll: number;
+    /** Of each run. */
+    readonly lines: number;
+    readonly bytes: number;
+    /** The longest that reading a log, or storing it, may hold up a removal. */
+    readonly deadlineMs: number;
+  };
 }
 
 export const defaultApplicationSettings: ApplicationSettings = {
@@ -43,4 +54,5 @@ export const defaultApplicationSettings: ApplicationSettings = {
   probeMs: 5000,
   listEveryMs: 15_000,
   logTailLines: 20,
+  previousLogs: { runs: 5, runsInAll: 100, lines: 2000, bytes: 256 * 1024, deadlineMs: 10_000 },
 };

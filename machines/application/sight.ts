@@ -1,4 +1,5 @@
 import { asksEngine } from './facts.ts';
+import * as notices from './notices.ts';
 import { application, NO_ANSWER } from './setup.ts';
 
 /** Lists the application's workloads whenever they may have changed. No answer means no news. */
@@ -29,7 +30,15 @@ export const sight = application.createStateConfig({
           },
           {
             target: 'idle',
-            actions: [{ type: 'observe', params: ({ event }) => event.output }, 'attendMembers', 'review'],
+            actions: [
+              {
+                type: 'report',
+                params: ({ context, event }) => notices.resuming({ ...context, seen: event.output.seen }),
+              },
+              { type: 'observe', params: ({ event }) => event.output },
+              'attendMembers',
+              'review',
+            ],
           },
         ],
         onError: {

@@ -60,7 +60,7 @@ function adviceFor(name: string, { kind, reason }: Ending): string {
     return "A `healthCheck` in the manifest replaces the image's, and `{disable: true}` turns it off.";
   if (kind === 'unhealthy') return 'Check `healthCheck`. A slow starter needs a longer `startPeriod`.';
   if (kind === 'exited') return 'For work that is meant to end, set `restartPolicy` to `on-failure` or `no`.';
-  if (kind !== 'refused') return `See \`troupe logs ${name}\`.`;
+  if (kind !== 'refused') return `See \`troupe logs --previous ${name}\`.`;
   if (/no space/i.test(reason)) return 'Free some disk space.';
   const cause = reason.slice(reason.indexOf(':'));
   return START_ADVICE.find(([sign]) => sign.test(cause))?.[1] ?? 'Correct the manifest, or the device.';

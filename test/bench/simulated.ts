@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import * as assert from 'uvu/assert';
 import { createApplications } from '../../actors/applications/index.ts';
 import { createRoot } from '../../actors/root.ts';
+import { fakeRecords } from '../../adapters/memory/records.ts';
 import { FakeRuntime, type FakeWorkload } from '../../adapters/memory/runtime.ts';
 import { carries, LABEL, type Labels } from '../../machines/workload.ts';
 import { application } from '../support/applications/world.ts';
@@ -47,6 +48,7 @@ export async function timeSimulatedStart(count: number): Promise<number> {
       sha256: (text) => createHash('sha256').update(text).digest('hex'),
       report: () => {},
     },
+    logs: fakeRecords(),
     records: {
       all: async () => new Map(stored),
       get: async (key) => stored.get(key),

@@ -16,6 +16,8 @@ export const SCRIPTS = {
   count: 'echo one; echo two; printf three',
   complain: 'echo trouble >&2',
   flood: 'head -c 100000 /dev/zero | tr "\\0" x; echo; echo next',
+  /** Counts its runs in its volume, or on the host in its working folder. */
+  note: 'cd "${DATA:-.}"; echo run >> runs; grep -c run runs',
   farewell: 'trap "echo bye; exit 0" TERM; echo ready; sleep 600 & wait',
 };
 
@@ -156,6 +158,35 @@ export function onBench(test: Suite, subject: Subject) {
 /** What every `Runtime` promises, a fake one included. */
 export function runtimeContract(test: Suite, subject: Subject): void {
   const promise = onBench(test, subject);
+
+  promise("an application's unnamed volumes stay until they are removed", async (bench) => {
+    const { runtime } = bench;
+    const owner = { ...bench.labels, 'troupe.application': 'db' };
+    const more = {
+      labels: { ...owner, 'troupe.container': 'main' },
+      ...(runtime.isolated && {
+        env: { DATA: '/data' },
+        mounts: [{ type: 'volume', target: '/data', readOnly: false } as const],
+      }),
+    };
+    async function note(): Promise<string[]> {
+      const { id } = await bench.start(SCRIPTS.note, more);
+      await runtime.wait(id);
+      const lines = await bench.logs(id);
+      await runtime.list(owner);
+      await runtime.remove(id);
+      await runtime.tidy(owner);
+      return lines;
+    }
+    assert.is(await runtime.hasVolumes?.(owner), false);
+    assert.equal([await note(), await note()], [['1'], ['2']]);
+    await runtime.removeVolumes?.({ ...owner, 'troupe.application': 'other' });
+    assert.is(await runtime.hasVolumes?.(owner), true);
+    await runtime.removeVolumes?.(owner);
+    assert.is(await runtime.hasVolumes?.(owner), false);
+    assert.equal(await note(), ['1']);
+    await runtime.removeVolumes?.(owner);
+  });
 
   promise('a workload is created, runs, and ends with its exit code and times', async (bench) => {
     const { runtime } = bench;

@@ -97,6 +97,7 @@ export class Device {
   readonly services = new FakeExecutorServices();
   readonly folder: Folder = { files: new Map() };
   readonly records = {
+    logs: fakeRecords<any>(),
     catalog: fakeRecords<any>(),
     secrets: fakeRecords<any>(),
     applications: fakeRecords<any>(),
@@ -205,6 +206,7 @@ export class Device {
             environment,
             host: runtimeOf(life, 'host', this.host, this.execute),
             records: records('applications'),
+            logs: records('logs'),
             secrets: createSecrets(stores),
             labels: {},
             versionKey: 'key',

@@ -19,6 +19,8 @@ export interface CommandOptions {
   input?: string | Uint8Array | null;
   env?: Record<string, string | undefined>;
   cwd?: string;
+  /** The `main.js` of another build, such as an earlier release. */
+  main?: string;
 }
 
 export interface Outcome {
@@ -38,10 +40,13 @@ export interface Running {
 }
 
 /** Starts the built command. The test runner points every default socket and folder at one of the test's own. */
-export function spawnTroupe(args: readonly string[], { input, env, cwd }: CommandOptions = {}): Running {
+export function spawnTroupe(
+  args: readonly string[],
+  { input, env, cwd, main = MAIN }: CommandOptions = {},
+): Running {
   if (!existsSync(MAIN)) throw new Error('There is no dist/main.js: add --build');
   if (!process.env.RIG_FOLDER) throw new Error('Run this through "npm run test:only", which isolates it');
-  const child = spawn(process.execPath, [MAIN, ...args], { cwd, env: { ...process.env, ...env } });
+  const child = spawn(process.execPath, [main, ...args], { cwd, env: { ...process.env, ...env } });
   const [out, err]: [Buffer[], Buffer[]] = [[], []];
   child.stdout.on('data', (chunk: Buffer) => out.push(chunk));
   child.stderr.on('data', (chunk: Buffer) => err.push(chunk));
@@ -77,6 +82,7 @@ export interface TestAgentOptions {
   args?: readonly string[];
   settings?: AssemblyOptions['settings'];
   env?: CommandOptions['env'];
+  main?: CommandOptions['main'];
   stateDir?: string;
 }
 
@@ -133,9 +139,11 @@ export class TestAgent {
       args = [],
       settings = {},
       env,
+      main,
     } = (this.#options = { ...this.#options, ...changes });
     const run = spawnTroupe([command, '--state-dir', this.stateDir, '--listen', '127.0.0.1:0', ...args], {
       env: { TROUPE_SETTINGS: JSON.stringify(settings), ...env },
+      main,
     });
     this.#runs.push(run);
     const address = () => /listening on (http:[^"\s]+)"/.exec(run.stderr())?.[1];
@@ -169,6 +177,7 @@ export class TestAgent {
   /** Starts a client command, such as one that follows. It is ended with the test. */
   spawn(args: readonly string[], options: CommandOptions = {}): Running {
     const command = spawnTroupe([...args, '--state-dir', this.stateDir], {
+      main: this.#options.main,
       ...options,
       env: { ...this.#options.env, ...options.env },
     });

@@ -11,7 +11,7 @@ export const DOCKER_PROGRAMS = ['dockerd', 'docker', 'docker-registry', 'busybox
 const socketPath = rigPath('docker.sock');
 const host = `unix://${socketPath}`;
 
-/** This test file's own Docker engine. Containers outlive `stop()` and `kill()`. */
+/** This test file's own Docker engine. Containers outlive `stop()` and `kill()`, unless it was started with `liveRestore` off. */
 export const engine = Object.assign(
   new Daemon({
     program: 'dockerd',
@@ -19,7 +19,7 @@ export const engine = Object.assign(
     logFile: rigPath('dockerd.log'),
     ready: () => answers({ socketPath, path: '/_ping' }),
   }),
-  { socketPath, host },
+  { socketPath, host, liveRestore: true },
 );
 
 /** This test file's own registry. It holds `busybox:1` and `busybox:2`, which differ in /etc/version. */
@@ -66,7 +66,7 @@ function configureEngine(): string[] {
     pidfile: rigPath('dockerd.pid'),
     'data-root': rigPath('docker'),
     'exec-root': '/run/docker',
-    'live-restore': true,
+    'live-restore': engine.liveRestore,
     'cgroup-parent': `/${basename(rigPath())}`,
     'exec-opts': ['native.cgroupdriver=cgroupfs'],
     // 198.18.0.0/15 is reserved for tests.

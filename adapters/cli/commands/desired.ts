@@ -1,3 +1,4 @@
+import type { AgentControl } from '../../../actors/ports/agent.ts';
 import type { Applied } from '../../../actors/ports/desired.ts';
 import { withoutPasswords } from '../../../machines/sources/passwords.ts';
 import type { Labels } from '../../../machines/workload.ts';
@@ -90,9 +91,12 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
     'troupe delete --purge linecount',
   ])
     .argument('<name>')
-    .option('--purge', "also remove a pipeline's data, even if it was deleted before")
+    .option(
+      '--purge',
+      "also remove a pipeline's data or an application's unnamed volumes, even if it was deleted before",
+    )
     .action(async (name: string, { purge, fleet, ...flags }: FleetFlags & { purge?: boolean }) => {
-      const { deleted, purged } = await patiently(
+      const { deleted, purged, volumes } = await patiently<Awaited<ReturnType<AgentControl['delete']>>>(
         fleet === undefined
           ? agent().delete({ name, purge })
           : usingFleet({ tools, agent }, fleet, flags, (control) =>
@@ -100,14 +104,15 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
             ),
       );
       for (const each of deleted) await print(`${describe(each)} deleted`);
+      if (volumes === 'purged') await print(`application ${name} purged`);
       if (purged) await print(`pipeline ${name} purged`);
-      else if (deleted.some(({ kind }) => kind === 'Pipeline') && !purge)
+      else if (volumes === 'kept' || (deleted.some(({ kind }) => kind === 'Pipeline') && !purge))
         note(`Its data stays, until "troupe delete --purge ${fleet ? `--fleet ${fleet} ` : ''}${name}".`);
     });
   for (const each of [apply, remove]) withFleetFlags(each);
 
   command('down', 'remove every workload, and wait until all are gone', ['troupe down'])
-    .option('--purge', 'also remove the data of the pipelines that this deletes')
+    .option('--purge', 'also remove the data and unnamed volumes of what this deletes')
     .action(async ({ purge }: { purge?: boolean }) => {
       for (const each of await patiently(agent().down({ purge }))) await print(`${describe(each)} deleted`);
     });

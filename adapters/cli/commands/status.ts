@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Explanation } from '../../../actors/ports/control.ts';
+import type { EndedRun, Explanation, LogQuery } from '../../../actors/ports/control.ts';
 import { describeEvent, printable } from '../../shared/terminal.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { type FleetFlags, fleetView, usingFleet, withFleetFlags } from '../fleet.ts';
@@ -40,6 +40,11 @@ async function showStatus<T>(
     shown = view;
     await sleep(WATCH_EVERY_MS);
   }
+}
+
+function headingOf(source: string, { version, exitCode, keptAt }: EndedRun): string {
+  const end = exitCode === undefined ? 'was stopped' : `exited with code ${exitCode}`;
+  return `==> ${source}, version ${version}, ${end}; kept at ${keptAt} <==`;
 }
 
 export function addStatusCommands({ command, agent, tools }: Cli): void {
@@ -88,14 +93,21 @@ export function addStatusCommands({ command, agent, tools }: Cli): void {
 
   command('logs', 'print what containers wrote', [
     'troupe logs --follow --tail 20 web',
+    'troupe logs --previous web',
     'troupe logs linecount/countLines',
   ])
     .argument('<name>', 'an application, a pipeline or PIPELINE/TASK')
     .option('-f, --follow', 'go on as lines are written')
+    .option('-p, --previous', 'print the last runs that are over, oldest first')
     .option('-n, --tail <lines>', 'begin with only the last lines of each container', wholeNumber(0))
     .option(...JSON_FLAG)
-    .action(async (name: string, { json, ...request }: JsonFlag & { follow?: boolean; tail?: number }) => {
-      for await (const entry of agent().logs({ name, ...request }, readerGone))
-        await (json ? printJson(entry) : print(printable(`${entry.source} | ${entry.line}`)));
+    .action(async (name: string, { json, ...request }: JsonFlag & LogQuery) => {
+      let shown: string | undefined;
+      for await (const entry of agent().logs({ name, ...request }, readerGone)) {
+        const { source, line, run } = entry;
+        if (run && run.id !== shown && !json) await print(printable(headingOf(source, run)));
+        shown = run?.id;
+        await (json ? printJson(entry) : print(printable(`${source} | ${line}`)));
+      }
     });
 }

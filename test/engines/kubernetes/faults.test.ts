@@ -126,6 +126,16 @@ test('the five newest failed Pods are kept, with their logs', async (context) =>
   assert.match(await kubectl('logs', '--selector=troupe.pipeline=failing'), /^(?=.*7)[1-7]{5}$/);
 });
 
+test('an application keeps its unnamed volume and its log through a crash', async () => {
+  const script =
+    'echo run >> /data/runs; n=$$(grep -c run /data/runs); echo "run $$n"; [ $$n -gt 1 ] && exec sleep 600';
+  const main = { name: 'main', image: 'busybox', command: ['sh', '-c', script], stopGracePeriod: '1s' };
+  await agent.apply({ name: 'db', spec: { containers: [{ ...main, mount: [{ target: '/data' }] }] } });
+  await until(async () => (await agent.run(['logs', 'db'])) === 'main | run 2\n', slowly);
+  assert.match(await agent.run(['logs', '--previous', 'db']), /^==> .*code 1.*\nmain \| run 1\n$/);
+  assert.match(await agent.run(['delete', '--purge', 'db']), 'application db purged');
+});
+
 test('the cache knows an image by its digest', async (context) => {
   await declare(context, 'cached', { cache: true, executor: shell(`hostname > ${OUT}`) }, 'same');
   const [pod] = await results('cached', 1);

@@ -106,6 +106,17 @@ test('an exit with 0 counts only once the Pod has ended, and not if the node end
     assert.equal(read({ phase: 'Failed', reason }), ['exited', undefined, `its Pod was ended (${reason})`]);
 });
 
+test('a Pod that went down with its node is interrupted, and one that crashed or was evicted is not', () => {
+  const interrupted = (terminated: object, reason?: string) => {
+    const containerStatuses = [{ name: 'main', state: { terminated } }];
+    return workloadOf({ ...podOf({}), status: { phase: 'Failed', reason, containerStatuses } }).interrupted;
+  };
+  assert.ok(interrupted({ exitCode: 0 }, 'Terminated'));
+  assert.ok(interrupted({ exitCode: 255, reason: 'Unknown' }));
+  assert.not.ok(interrupted({ exitCode: 255, reason: 'Error' }));
+  assert.not.ok(interrupted({ exitCode: 137 }, 'Evicted'));
+});
+
 test('a kubeconfig that cannot be read is an outage, and is not quoted', async (context) => {
   const folder = tempDir(context, { broken: 'token: hunter2\n  : [', empty: '{}' });
   for (const name of ['broken', 'empty', 'absent']) {

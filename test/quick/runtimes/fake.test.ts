@@ -31,7 +31,12 @@ runtimeContract(test, {
   image: 'busybox',
   setUp() {
     const runtime = fakeRuntime();
-    runtime.onStart((workload) => ACTS.get(workload.spec.args?.[2])?.(workload));
+    runtime.onStart((workload) => {
+      const script = workload.spec.args?.[2];
+      return (script === SCRIPTS.note ? prints(0, String(runtime.volumes.length)) : ACTS.get(script))?.(
+        workload,
+      );
+    });
     runtime.observe(({ type, workload }) => {
       if (type === 'exited' && workload.spec.args?.[2] === SCRIPTS.farewell) workload.log('bye');
     });

@@ -2,6 +2,8 @@ import { createHash } from 'node:crypto';
 import * as assert from 'uvu/assert';
 import { type AnyActorRef, createActor } from 'xstate';
 import { createApplications, defaultApplicationSettings } from '../../../actors/applications/index.ts';
+import type { LogRecord } from '../../../actors/applications/previous-logs.ts';
+import { fakeRecords } from '../../../adapters/memory/records.ts';
 import type { ApplicationSettings } from '../../../machines/application/settings.ts';
 import type { ApplicationSpec, ContainerSpec, ExecSpec } from '../../../machines/application/spec.ts';
 import { Unavailable } from '../../../machines/errors.ts';
@@ -90,6 +92,7 @@ export function world(context, settings: Partial<ApplicationSettings> = {}) {
       get: async (name: string) =>
         secrets.has(name) ? { value: Buffer.from(secrets.get(name) ?? '') } : undefined,
     },
+    logs: fakeRecords<LogRecord>(),
     records: {
       all: async () => new Map([...stored].map(([key, text]) => [key, JSON.parse(text)])),
       get: async (key: string) => (stored.has(key) ? JSON.parse(stored.get(key) ?? '') : undefined),

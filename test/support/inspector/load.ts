@@ -71,6 +71,7 @@ export async function startLoadedAgent(applications: number, stateDir?: string) 
         host: fakeRuntime({ now, isolated: false }),
         environment,
         records: fakeRecords(),
+        logs: fakeRecords(),
         secrets: createSecrets(stores),
         labels: {},
         versionKey: 'load',
