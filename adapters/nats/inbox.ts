@@ -23,6 +23,8 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
   readonly #documents: Documents;
   /** Adds that are being repeated, and may or may not have been stored. */
   readonly #inDoubt = new Set<string>();
+  /** The furthest entry that is known to have been read. */
+  #read?: { readonly position: number; readonly storedAt: string };
 
   constructor(
     key: string,
@@ -31,7 +33,12 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     support: LogSupport,
     reportLoss: LogKind['reportLoss'],
   ) {
-    super(key, stream, storedSubject(key), support, { name: 'inbox', isSound: () => true, reportLoss });
+    super(key, stream, storedSubject(key), support, {
+      name: 'inbox',
+      isSound: () => true,
+      afterMending: (last, signal) => this.#rescue(last, signal),
+      reportLoss,
+    });
     this.#documents = documents;
   }
 
@@ -116,9 +123,40 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     }
   }
 
+  wasRead(position: number, storedAt: string): void {
+    if (position > (this.#read?.position ?? 0)) this.#read = { position, storedAt };
+  }
+
+  /**
+   * Senders to `troupe.in` do not wait for the padding, so they can get the places of lost entries that were read
+   * long ago. What is newer than the entry that had such a place is stored again, behind it.
+   */
+  async #rescue(last: number, signal?: AbortSignal): Promise<void> {
+    if (this.#read === undefined) return;
+    const { position, storedAt } = this.#read;
+    const hidden: number[] = [];
+    for (let seq = Math.min(last, position); seq > 0; seq--) {
+      const message = await this.stream.get({ seq }, signal);
+      if (message === undefined || message.storedAt <= storedAt) break;
+      if (isFromOutside(message)) hidden.push(seq);
+    }
+    for (const seq of hidden.toReversed()) {
+      const message = await this.stream.get({ seq }, signal);
+      if (message === undefined) continue;
+      const name = message.headers.get('troupe-name');
+      const headers = {
+        'Nats-Msg-Id': `rescued ${seq} ${message.storedAt}`,
+        ...(name && { 'Troupe-Name': name }),
+      };
+      await this.stream.publish(message.subject, message.body, headers, signal);
+    }
+    if (hidden.length > 0) this.#read = undefined;
+  }
+
   protected async decode(message: Stored, signal?: AbortSignal): Promise<InboxEntry | undefined> {
     const { storedAt, subject, headers, body } = message;
-    if (subject.startsWith('troupe.in.')) {
+    this.wasRead(message.sequence, storedAt);
+    if (isFromOutside(message)) {
       const output = decodeURIComponent(subject.slice(subject.lastIndexOf('.') + 1));
       const name = headers.get('troupe-name');
       return { storedAt, kind: 'bytes', output, bytes: new Uint8Array(body), ...(name ? { name } : {}) };
@@ -180,6 +218,10 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
   #subject(token: string): string {
     return `${this.stream.layout.subject}.${token}`;
   }
+}
+
+function isFromOutside({ subject }: Stored): boolean {
+  return subject.startsWith('troupe.in.');
 }
 
 function isRequest(document: unknown): document is InboxRequest {

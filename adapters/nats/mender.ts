@@ -15,6 +15,8 @@ export interface LogKind {
   readonly name: 'inbox' | 'output';
   /** Whether the message stands for an entry. */
   readonly isSound: (message: Stored) => boolean;
+  /** Runs after each mending, with the position at which the stream was found to end. */
+  readonly afterMending?: (last: number, signal?: AbortSignal) => Promise<void>;
   /** Tells the user, in one sentence. */
   readonly reportLoss: (message: string) => void;
 }
@@ -114,6 +116,7 @@ export class Mender {
       end = Math.max(...pads.map((pad) => pad.last));
     }
     if (isShort) this.#report({ first: Math.max(last, trimmed) + 1, last: target }, gaps);
+    await this.#kind.afterMending?.(last, signal);
     this.saw(end);
     this.#mendedIn = session;
   }

@@ -88,9 +88,12 @@ export class NatsOutputLog extends StreamLog<Value> implements OutputLog {
     }, signal);
   }
 
-  /** The highest inbox position that was ever appended. */
-  async inboxMark(signal?: AbortSignal): Promise<number> {
-    return (await this.#readTail(signal)).marks[0];
+  /** The highest inbox position that was ever appended and, if that is the newest value, when the inbox stored it. */
+  async inboxMark(signal?: AbortSignal): Promise<{ position: number; storedAt?: string }> {
+    const { marks, message } = await this.#readTail(signal);
+    const newest = message && (await this.decode(message).catch(() => undefined));
+    const isFromInbox = newest !== undefined && parseValueId(newest.id)?.origin.kind === 'inbox';
+    return { position: marks[0], storedAt: isFromInbox ? newest.createdAt : undefined };
   }
 
   async lastSnapshot(signal?: AbortSignal): Promise<number> {
@@ -146,7 +149,7 @@ export class NatsOutputLog extends StreamLog<Value> implements OutputLog {
   /** Sends values from this index on without waiting between them, and gives the index to go on from. */
   async #appendBatch(values: readonly Outgoing[], from: number, signal?: AbortSignal): Promise<number> {
     const session = await this.stream.writable(signal);
-    let tail = this.#known?.session === session ? this.#known.tail : await this.#readTail(signal);
+    let tail: Tail = this.#known?.session === session ? this.#known.tail : await this.#readTail(signal);
     // Each message names the one before it. A bare sequence would let it follow another agent's message.
     let condition = afterInStream(tail.position);
     const sent: Promise<void>[] = [];
@@ -173,14 +176,14 @@ export class NatsOutputLog extends StreamLog<Value> implements OutputLog {
   }
 
   /** Past padding and damage, the marks are those of the last sound message. */
-  async #readTail(signal?: AbortSignal): Promise<Tail> {
+  async #readTail(signal?: AbortSignal): Promise<Tail & { message?: Stored }> {
     await this.mender.mendAfterOutage(signal);
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
       const { last, gaps, state } = await this.survey(signal);
       const message = await this.mender.nearestSound(last, -1, state, gaps, signal);
       const isEmpty = last < Math.max(1, state.first_seq);
       if (message?.sequence === last || isEmpty || outside(gaps, last, -1) < last)
-        return { position: last, marks: message ? marksOf(message) : NO_MARKS };
+        return { position: last, marks: message ? marksOf(message) : NO_MARKS, message };
       await this.mend(0, signal);
     }
     throw contended(this.stream.layout.name);

@@ -1,4 +1,5 @@
 import type { Shelf } from '../../actors/ports/links.ts';
+import { counted } from '../../machines/pipeline/changes.ts';
 import type { Session } from './dial.ts';
 import { type Documents, partsOf, toJson } from './documents.ts';
 import { tokenOf } from './layout.ts';
@@ -28,9 +29,13 @@ const isDeleted = (message: Stored): boolean => message.headers.has('troupe-dele
 export class NatsShelf<T> implements Shelf<T> {
   readonly #stream: Stream;
   readonly #documents: Documents;
+  readonly #reportLoss?: (message: string) => void;
   #sweptIn?: Session;
+  /** Keys that the server counts, and cannot read. */
+  #damaged = 0;
 
-  constructor(stream: Stream, documents: Documents) {
+  constructor(stream: Stream, documents: Documents, reportLoss?: (message: string) => void) {
+    this.#reportLoss = reportLoss;
     this.#stream = stream;
     this.#documents = documents;
   }
@@ -50,13 +55,10 @@ export class NatsShelf<T> implements Shelf<T> {
   async count(signal?: AbortSignal): Promise<number> {
     const session = await this.#stream.connection.session(signal);
     if (this.#sweptIn !== session) {
-      // A crash can leave the mark of a deletion, which would be counted.
-      for await (const message of this.#messages(signal)) {
-        if (isDeleted(message)) await this.#clear(message.subject, message.sequence, signal);
-      }
+      await this.#sweep(signal);
       this.#sweptIn = session;
     }
-    return (await this.#stream.info(signal))?.state.num_subjects ?? 0;
+    return Math.max(0, ((await this.#stream.info(signal))?.state.num_subjects ?? 0) - this.#damaged);
   }
 
   async *all(signal?: AbortSignal): AsyncIterable<T> {
@@ -102,6 +104,26 @@ export class NatsShelf<T> implements Shelf<T> {
   /** Removes what a crash has left of the messages that this one replaced. */
   removeBefore({ subject, sequence }: Stored, signal?: AbortSignal): Promise<void> {
     return this.#clear(subject, sequence - 1, signal);
+  }
+
+  /** Clears the marks of deletions that a crash left, which would be counted, and looks for damage. */
+  async #sweep(signal?: AbortSignal): Promise<void> {
+    const before = (await this.#stream.info(signal))?.state;
+    let sound = 0;
+    for await (const message of this.#messages(signal)) {
+      if (isDeleted(message)) await this.#clear(message.subject, message.sequence, signal);
+      else sound += 1;
+    }
+    const after = (await this.#stream.info(signal))?.state;
+    // What was written meanwhile may have been missed.
+    if (after === undefined || after.last_seq !== before?.last_seq) return;
+    const damaged = Math.max(0, (after.num_subjects ?? 0) - sound);
+    const { name, purpose } = this.#stream.layout;
+    if (damaged > this.#damaged)
+      this.#reportLoss?.(
+        `NATS cannot read ${counted(damaged, 'item')} of the stream ${name} (${purpose}): its data is damaged`,
+      );
+    this.#damaged = damaged;
   }
 
   async #overwrite(key: string, item: T | undefined, signal?: AbortSignal): Promise<void> {

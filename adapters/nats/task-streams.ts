@@ -52,7 +52,7 @@ export class TaskStreams {
         key: task.key,
         journal: new NatsJournal(streams.journal, documents),
         inbox: new NatsInbox(task.key, streams.inbox, documents, this.#settings, this.#lossReporter(task)),
-        setAside: new NatsShelf<SetAside>(streams.aside, documents),
+        setAside: new NatsShelf<SetAside>(streams.aside, documents, this.#lossReporter(task)),
         notes: new NatsShelf(streams.notes, documents),
       };
       this.#stores.set(task.key, store);
@@ -74,6 +74,7 @@ export class TaskStreams {
 
   /** Each stream loses a different amount to a power cut. This keeps that from costing later values too. */
   async mend(task: TaskKeys, signal?: AbortSignal): Promise<void> {
+    const { inbox } = this.store(task);
     let used = 0;
     for (const output of task.outputs) {
       const log = this.log(task, output);
@@ -84,9 +85,11 @@ export class TaskStreams {
           'a trim, by a power cut or by a purge from outside. They now count as trimmed';
         this.#lossReporter(task)(message);
       }
-      used = Math.max(used, await log.inboxMark(signal));
+      const { position, storedAt } = await log.inboxMark(signal);
+      if (storedAt !== undefined) inbox.wasRead(position, storedAt);
+      used = Math.max(used, position);
     }
-    await this.store(task).inbox.mend(used, signal);
+    await inbox.mend(used, signal);
   }
 
   /** Deletes whatever of these tasks has a key that is not in `kept`. */

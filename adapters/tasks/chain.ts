@@ -2,6 +2,7 @@
 import type { OutputLog } from '../../actors/ports/links.ts';
 import type { SourceContext } from '../../actors/ports/task-types.ts';
 import { Corrupt } from '../../machines/errors.ts';
+import { Damaged } from '../../machines/pipeline/extent.ts';
 import type { OutputAddress, Value } from '../../machines/pipeline/value.ts';
 import { Alarm } from './alarm.ts';
 import { stamped, unstamped, warn } from './context.ts';
@@ -33,6 +34,26 @@ export async function follow(address: OutputAddress, context: SourceContext): Pr
   }
 }
 
+/** The last value that was republished. */
+interface Cursor extends Pick<Value, 'id' | 'createdAt'> {
+  readonly key: string;
+  readonly position: number;
+}
+
+/** If the log has lost its end, later values may have taken the places up to the cursor. This is before them. */
+async function placeOf(saved: Partial<Cursor>, log: OutputLog, signal: AbortSignal): Promise<number> {
+  let place = Math.min(saved.position ?? 0, (await log.extent(signal)).last);
+  for (; place > 0 && saved.createdAt !== undefined; place--) {
+    const [found] = await log.read(place - 1, 1, signal).catch((error: unknown) => {
+      if (error instanceof Damaged) return [];
+      throw error;
+    });
+    if (found?.position !== place || found.entry.id === saved.id || found.entry.createdAt <= saved.createdAt)
+      break;
+  }
+  return place;
+}
+
 /** Ends when the log has been purged, or with the signal. */
 async function relay(
   name: string,
@@ -42,8 +63,8 @@ async function relay(
 ): Promise<void> {
   const { notes, signal } = context;
   const cursor = `cursor ${name}`;
-  const saved = unstamped<{ key: string; position: number }>(await notes.get(cursor, signal));
-  let done = saved.key === log.key ? (saved.position ?? 0) : 0;
+  const saved = unstamped<Cursor>(await notes.get(cursor, signal));
+  let done = saved.key === log.key ? await placeOf(saved, log, signal) : 0;
   const alarm = new Alarm(signal);
   const stopWatching = log.watch(alarm.ring);
   try {
@@ -52,14 +73,19 @@ async function relay(
       for (const { position, entry } of entries) {
         if (signal.aborted) return;
         if (done > 0 && position > done + 1) {
+          const cause = (await log.extent(signal)).first > done + 1 ? 'retention removed' : 'NATS lost';
           warn(
             context,
             'source.skipped',
-            `retention removed ${position - done - 1} values of ${name} before they were read`,
+            `${cause} ${position - done - 1} values of ${name} before they were read`,
           );
         }
         await republish(entry, context);
-        await notes.put(cursor, stamped({ key: log.key, position }), signal);
+        await notes.put(
+          cursor,
+          stamped({ key: log.key, position, id: entry.id, createdAt: entry.createdAt }),
+          signal,
+        );
         done = position;
       }
       if (entries.length > 0) continue;

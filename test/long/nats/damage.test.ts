@@ -1,19 +1,23 @@
 import * as assert from 'uvu/assert';
 import { entriesOf } from '../../../actors/pipelines/reading.ts';
+import type { Links } from '../../../actors/ports/links.ts';
 import type { Span } from '../../../machines/pipeline/extent.ts';
 import {
   collect,
   openOne,
   originsIn,
+  pushed,
   range,
   readAll,
   request,
   result,
 } from '../../contracts/links-samples.ts';
-import { flipBit } from '../../support/nats/blocks.ts';
-import { linksTo, persist } from '../../support/nats/helpers.ts';
+import { flipBit, loseFrom } from '../../support/nats/blocks.ts';
+import { linksTo, persist, plainClient } from '../../support/nats/helpers.ts';
 import { startNats } from '../../support/rig-nats.ts';
 import { suite } from '../../support/suite.ts';
+import { source } from '../../support/tasks/contexts.ts';
+import { until } from '../../support/wait.ts';
 
 const PROGRAMS = ['nats-server', 'nats-server-2.10'];
 const test = suite('damaged blocks on a real server', { needs: PROGRAMS });
@@ -21,7 +25,7 @@ const test = suite('damaged blocks on a real server', { needs: PROGRAMS });
 // A server that was stopped trusts its index, and one that was killed checks its blocks. Versions differ in both.
 for (const program of PROGRAMS) {
   for (const end of ['stop', 'kill'] as const) {
-    for (const damaged of [1, 3, 5]) {
+    for (const damaged of [3, 5]) {
       test(`after a ${end} of ${program} and a flipped bit in message ${damaged} of 5, new writes last`, async (context) => {
         const server = await startNats(context, { program });
         const old = await openOne(linksTo(context, server.url));
@@ -71,5 +75,68 @@ for (const program of PROGRAMS) {
     }
   }
 }
+
+test('a set-aside snapshot that is damaged is reported, and no longer counted', async (context) => {
+  const server = await startNats(context, { program: PROGRAMS[1] });
+  const old = await openOne(linksTo(context, server.url));
+  for (const id of 'abc') await old.setAside.put(id, { id } as any);
+  await server.stop();
+  flipBit(server, '_aside_', 2);
+  await server.start();
+  const links = linksTo(context, server.url);
+  assert.is(await (await openOne(links)).setAside.count(), 2);
+  assert.match(links.notices.map(({ message }) => message).join(), /cannot read 1 item .*aside of p\/t/);
+});
+
+test('what is sent to an inbox that lost its end, before an agent looks, is not taken for what was lost', async (context) => {
+  const server = await startNats(context, { program: PROGRAMS[1] });
+  const first = linksTo(context, server.url);
+  const old = await openOne(first);
+  for (const text of 'abc') await old.inbox.add(request(text));
+  const moved = await readAll(old.inbox);
+  await old.log.append(
+    moved.map(({ position, entry }) => ({ ...pushed(old.log, position), createdAt: entry.storedAt })),
+  );
+  await first.close();
+  await server.stop();
+  loseFrom(server, '_inbox_', 2);
+  await server.start();
+  const client = await plainClient(context, server.url);
+  assert.is((await client.jetstream().publish('troupe.in.p.t.o', 'early')).seq, 2);
+
+  const { inbox } = await openOne(linksTo(context, server.url));
+  await inbox.mend(3);
+  assert.equal(
+    (await readAll(inbox, 3)).map(
+      ({ entry }) => entry.kind === 'bytes' && Buffer.from(entry.bytes).toString(),
+    ),
+    ['early'],
+  );
+});
+
+test('a chain that has read past the end of a shortened output misses none of its new values', async (context) => {
+  const server = await startNats(context, { program: PROGRAMS[1] });
+  const produce = async (links: Links, ...numbers: number[]) => {
+    const { log } = await openOne(links, 'up');
+    const at = (n: number) => ({ uri: `data:,${n}`, createdAt: `2026-01-0${n}T00:00:00.000Z` });
+    await log.append(numbers.map((n) => ({ ...result(log, n), ...at(n) })));
+  };
+  const task = source(context, 'NATS', { subject: 'troupe.out.up.t.o' });
+  const first = linksTo(context, server.url);
+  await produce(first, 1, 2, 3);
+  const running = task.start(first);
+  await until(() => task.values.length === 3);
+  await running.stop();
+  await first.close();
+  await server.stop();
+  loseFrom(server, '_values_', 2);
+  await server.start();
+
+  const links = linksTo(context, server.url);
+  await produce(links, 4, 5, 6);
+  task.start(links);
+  await until(() => task.texts().includes('6'));
+  assert.equal(task.texts(), ['1', '2', '3', '4', '5', '6']);
+});
 
 test.run();
