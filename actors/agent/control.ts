@@ -169,6 +169,7 @@ export function agentControl(controls: Controls): AgentControl {
     failed: stream((_, signal) => pipelines.failed(signal)),
     retry: call(({ id }) => pipelines.retry(id)),
     discard: call(({ id }) => pipelines.discard(id)),
+    repair: call(({ name, dryRun }, signal) => pipelines.repair(name, { dryRun }, signal)),
 
     fleetApply: call(controls.fleet.fleetApply),
     fleetDelete: call(controls.fleet.fleetDelete),

@@ -7,6 +7,7 @@ import { logsOf } from './logs.ts';
 import { findPlan, type Front } from './lookup.ts';
 import { gone, has, purge, restart, setStopped, settled } from './operations.ts';
 import { losses } from './pipeline-effects.ts';
+import { repair } from './repair.ts';
 import { discard, failed, replay, retry } from './reruns.ts';
 import { addressOfTask } from './services.ts';
 import { createStage, pathOf, type PipelineDeps } from './stage.ts';
@@ -44,6 +45,7 @@ export function controlOf(front: Front): PipelineControl {
     failed: (signal) => failed(front, signal),
     retry: (id) => retry(front, id),
     discard: (id) => discard(front, id),
+    repair: (name, options, signal) => repair(front, name, options, signal),
     replay: (task, ids) => replay(front, task, ids),
     async route(task) {
       const route = (await findPlan(front, task)).plan.spec.routes[0];

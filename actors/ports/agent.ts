@@ -88,6 +88,8 @@ export interface AgentControl extends FleetControl {
   readonly failed: Stream<Nothing, SetAside>;
   readonly retry: Call<{ readonly id: string }, void>;
   readonly discard: Call<{ readonly id: string }, void>;
+  /** Gives up a pipeline's stored data that cannot be read. Resolves with what that costs, a sentence each. */
+  readonly repair: Call<Named & { readonly dryRun?: boolean }, string[]>;
 
   /** Starts the private server if need be. */
   readonly nats: Call<Nothing, NatsAccess>;

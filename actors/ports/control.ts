@@ -141,6 +141,8 @@ export interface PipelineControl extends Operable {
   failed(signal: AbortSignal): AsyncIterable<SetAside>;
   retry(snapshotId: string): Promise<void>;
   discard(snapshotId: string): Promise<void>;
+  /** Gives up stored data that cannot be read, and says what that costs, a sentence each. */
+  repair(name: string, options: { readonly dryRun?: boolean }, signal: AbortSignal): Promise<string[]>;
   /** Runs the task again: over these inputs of its, or over the inputs that made these outputs of its. */
   replay(task: TaskAddress, ids: readonly string[]): Promise<void>;
 

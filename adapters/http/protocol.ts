@@ -37,6 +37,7 @@ export const METHODS: { readonly [Name in keyof AgentControl]: Shape<AgentContro
   failed: 'stream',
   retry: 'call',
   discard: 'call',
+  repair: 'call',
   nats: 'call',
   fleetApply: 'call',
   fleetDelete: 'call',

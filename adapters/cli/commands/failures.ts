@@ -38,6 +38,19 @@ export function addFailureCommands({ command, agent }: Cli): void {
         }
       });
 
+  command('repair', "give up a pipeline's damaged data, so that it goes on", [
+    'troupe repair --dry-run linecount',
+    'troupe repair linecount',
+  ])
+    .argument('<pipeline>', 'the pipeline')
+    .option('--dry-run', 'only say what would be lost or repeated')
+    .action(async (name: string, { dryRun }: { dryRun?: boolean }) => {
+      const costs = await agent().repair({ name, dryRun });
+      for (const cost of costs) await print(cost);
+      if (costs.length === 0) await print(`nothing in ${name} needs repair`);
+      else await print(dryRun ? 'nothing was changed' : `${name} goes on`);
+    });
+
   command('replay', 'run values through a task again', ['troupe replay linecount/count ID'])
     .argument('<pipeline/task>', 'the task', taskAddress)
     .argument('<id...>', 'inputs of the task, or outputs of its to make again')
