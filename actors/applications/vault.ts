@@ -7,6 +7,7 @@ import {
   versionOf,
   workloadSecrets,
 } from '../../machines/application/version.ts';
+import { encodingsOf } from '../../machines/encodings.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
 import type { ApplicationsDeps } from './deps.ts';
 
@@ -43,7 +44,8 @@ const hex = (bytes: Uint8Array): string =>
 /** Logs come line by line, so a value of several lines is looked for line by line too. */
 function tracesOf(value: string): string[] {
   const lines = value.split('\n').map((line) => line.trim());
-  return [value.trim(), ...lines.filter((line) => line.length >= SHORTEST_LINE)].filter(Boolean);
+  const long = lines.filter((line) => line.length >= SHORTEST_LINE);
+  return [value.trim(), ...encodingsOf(value.trim()), ...long].filter(Boolean);
 }
 
 export function createVault({ secrets, environment, versionKey }: ApplicationsDeps): Vault {

@@ -220,9 +220,9 @@ test('no secret reaches a context, an event, a record, a label or a report', asy
   await w.boot([spec]);
   assert.equal(logins, ['SECRET-login']);
   assert.match(Buffer.from(w.live().spec.files?.[0]?.contents ?? []).toString(), 'SECRET-line');
-  w.live().log('token is SECRET-token', 'SECRET-line');
+  w.live().log('token is SECRET-token', 'SECRET-line', `encoded ${btoa('SECRET-token')}`);
   await w.crash();
-  assert.equal(w.told('crashed')[0]?.logTail, ['token is ***', '***']);
+  assert.equal(w.told('crashed')[0]?.logTail, ['token is ***', '***', 'encoded ***']);
 
   await w.pass(1000);
   w.kill();
