@@ -13,11 +13,12 @@ export async function sight(
   if (workload.interrupted) return { ...sighting, interruptedBy: 'machine' };
 
   const runtime = deps[sighting.place];
-  const upSince = Date.parse((await runtime.upSince?.(signal)) ?? '');
-  // After the clock is set back, the engine's start would seem to follow every end.
-  if (upSince <= deps.environment.now()) {
-    const { finishedAt = '' } = (await runtime.inspect(workload.id, signal)) ?? {};
-    if (Date.parse(finishedAt) <= upSince) return { ...sighting, interruptedBy: 'engine' };
+  if (runtime.upSince) {
+    const [since, found] = await Promise.all([runtime.upSince(signal), runtime.inspect(workload.id, signal)]);
+    const upSince = Date.parse(since ?? '');
+    // After the clock is set back, the engine's start would seem to follow every end.
+    if (Date.parse(found?.finishedAt ?? '') <= upSince && upSince <= deps.environment.now())
+      return { ...sighting, interruptedBy: 'engine' };
   }
   const { [OWN_LABEL.boot]: boot = deps.environment.bootId } = workload.labels;
   return boot === deps.environment.bootId ? sighting : { ...sighting, interruptedBy: 'boot' };

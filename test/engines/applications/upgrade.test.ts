@@ -4,12 +4,14 @@ import * as assert from 'uvu/assert';
 import { device, idler, idsOf, manifest, stage } from '../../support/applications/device.ts';
 import { reboot } from '../../support/applications/reboot.ts';
 import { buildRelease } from '../../support/compatibility/release.ts';
+import { HOLD, release, runOf } from '../../support/guarantees/helpers.ts';
+import { fileDrop, finalResults, IN, OUT, pipeline, shell as task } from '../../support/pipelines.ts';
 import { docker, importBusybox } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 
-const test = suite('an upgrade from 0.1.0', { needs: ['docker', 'git'], timeoutMs: 180_000 });
+const test = suite('an upgrade from 0.1.0', { needs: ['docker', 'nats', 'git'], timeoutMs: 180_000 });
 
 const shell = (id: string, script: string) => docker('exec', id, 'sh', '-c', script);
 const volumes = () => docker('volume', 'ls', '--quiet');
@@ -29,6 +31,7 @@ test('replaces nothing, and the data outlasts each kind of first restart', async
         files: [{ filepath: '/etc/db.conf', contents: 'fast' }],
         restartPolicy: { name: 'on-failure' },
         stopGracePeriod: '30s',
+        healthCheck: { command: ['true'] },
         ...fields,
       },
       'echo "opened with $$TOKEN"',
@@ -43,6 +46,9 @@ test('replaces nothing, and the data outlasts each kind of first restart', async
     manifest('kiosk', [], { execs: [{ name: 'kiosk', command: 'sh', args: ['-c', script] }] }),
   ];
   await agent.apply(documents.map((document) => JSON.stringify(document)).join('\n---\n'), '--wait');
+  await agent.apply(pipeline('copy', [fileDrop(), task('work', 'drop', `${HOLD}; cp ${IN} ${OUT}`)]));
+  await agent.drop('copy/drop', 'under way');
+  const run = await runOf(agent, 'work');
   const old: Record<string, string> = {};
   for (const name of names) {
     [old[name] = ''] = await idsOf(name);
@@ -63,6 +69,9 @@ test('replaces nothing, and the data outlasts each kind of first restart', async
   }
   for (const name of names) assert.equal(await idsOf(name, '--all'), [old[name]]);
   assert.equal(traced(), [pid, 1]);
+  // A run in another container would never be released.
+  await release(run);
+  assert.equal(await finalResults(agent, 'copy/work/out'), ['under way']);
 
   const holds = async (name: string) => {
     const id = await untilReplaced(name, old[name] ?? '');
