@@ -15,6 +15,9 @@ export class Postponed extends Unavailable {
   }
 }
 
+/** A write failed for want of room. */
+export class DiskFull extends Unavailable {}
+
 /** The outside answered and said no. The message gives the cause in words for the user. */
 export class Refused extends Error {
   override readonly name: string = 'Refused';

@@ -4,6 +4,7 @@ import type { TaskPlan } from '../../machines/pipeline/plan.ts';
 import type { Attempt } from '../../machines/pipeline/snapshot.ts';
 import { snapshotData } from '../../machines/pipeline/template-data.ts';
 import type { TaskType } from '../ports/task-types.ts';
+import { filesForStep } from './disk-effects.ts';
 import { addToInbox } from './inbox-values.ts';
 import { sparing } from './references.ts';
 import { render, renderBytes } from './rendering.ts';
@@ -34,11 +35,8 @@ function firstOutput({ spec }: TaskPlan): string {
   return output.name;
 }
 
-export async function runStep(
-  stage: Stage,
-  { plan, snapshot }: Attempt,
-  signal: AbortSignal,
-): Promise<Result> {
+export async function runStep(stage: Stage, attempt: Attempt, signal: AbortSignal): Promise<Result> {
+  const { plan, snapshot } = attempt;
   const type = await taskTypeOf(stage, plan, 'step');
   const id = snapshotId(taskStoreOf(stage, plan), snapshot.number);
   const startedAt = timestamp(stage);
@@ -49,7 +47,7 @@ export async function runStep(
     await type.run({
       pipeline: plan.pipeline,
       task: plan.spec,
-      files: stage.files,
+      files: filesForStep(stage, attempt),
       signal,
       snapshotId: id,
       inputs: snapshot.inputs,

@@ -76,8 +76,8 @@ export class Desk {
   }
 
   /** The executor can make no more calls. */
-  leave(by: string): void {
-    if (this.heldBy(by) !== undefined) this.#offer?.tell({ type: 'offer.abandoned' });
+  leave(by: string, reason?: string): void {
+    if (this.heldBy(by) !== undefined) this.#offer?.tell({ type: 'offer.abandoned', reason });
   }
 
   #nextOffer(signal: AbortSignal): Promise<void> {

@@ -1,24 +1,89 @@
 import { NotFound, Refused } from '../../machines/errors.ts';
-import type { RunOrder } from '../../machines/pipeline/run.ts';
+import { OUT_OF_MEMORY } from '../../machines/pipeline/failures.ts';
+import { callsAgent } from '../../machines/pipeline/plan.ts';
+import type { ListenerEvent, RunOrder } from '../../machines/pipeline/run.ts';
 import { snapshotData } from '../../machines/pipeline/template-data.ts';
 import { parentsOf, type Payload, valueId } from '../../machines/pipeline/value.ts';
-import type { ExecutorCalls, QuotedSnapshot } from '../ports/executor-services.ts';
+import type { ExecutorCalls, Gate, QuotedSnapshot } from '../ports/executor-services.ts';
+import type { Connection } from '../ports/runtime.ts';
 import { deskOf } from './desk.ts';
 import { addToInbox } from './inbox-values.ts';
 import { sparing } from './references.ts';
-import { workspaceName } from './naming.ts';
+import { runName, workspaceName } from './naming.ts';
 import { renderBytes } from './rendering.ts';
+import { guardAdoptedRun, UnheardAnswers } from './repeated-outputs.ts';
 import { takesAnother } from './room.ts';
 import { namesForExecutor } from './services.ts';
+import { hasLostAProcess } from './sightings.ts';
 import { outputLogOf, snapshotId, type Stage, storeOf, taskStoreOf } from './stage.ts';
 
+/** `port` is 0 unless the run is adopted. */
+interface Listening {
+  readonly order: RunOrder;
+  readonly port: number;
+}
+
+type Tell = (event: ListenerEvent) => void;
+
+/** Opens the run's gRPC listener, if it needs one, and gives the function that closes it. */
+export function listen(stage: Stage, { order, port }: Listening, tell: Tell): () => void {
+  if (!callsAgent(order.plan)) return () => {};
+  const closing = new AbortController();
+  const opened = (async () => {
+    const host = await stage.runtime.agentHost(closing.signal);
+    const calls = executorCalls(stage, { order, port }, tell, closing.signal);
+    const listener = await stage.services.listen(host, port, calls, gateOf(stage, order, closing.signal));
+    tell({ type: 'listener.opened', callback: { host, port: listener.port } });
+    return listener;
+  })();
+  opened.catch((error: unknown) => tell({ type: 'listener.failed', error }));
+  return () => {
+    closing.abort(new Refused('this run is over'));
+    deskOf(stage, order.plan).leave(order.tag);
+    opened.then((listener) => listener.close()).catch(() => {});
+  };
+}
+
+/** The runtime is asked about each connection, since an address passes to another workload when this one ends. */
+function gateOf(stage: Stage, order: RunOrder, closed: AbortSignal): Gate {
+  const { runtime, environment } = stage;
+  const { pipeline, task } = order.plan;
+  const name = runName(stage, order);
+  const isOwn = async (connection: Connection): Promise<boolean> =>
+    runtime.dialled?.(name, connection, closed) ??
+    (await runtime.addressOf(name, connection.from.port, closed)).host === connection.from.host;
+  let hasWarned = false;
+  return async (connection) => {
+    if (await isOwn(connection)) return true;
+    const message = `${pipeline}/${task}: a call from ${connection.from.host} was refused, as it is not from the run ${name}`;
+    if (!hasWarned) environment.report({ type: 'executor.refused', level: 'warn', pipeline, task, message });
+    hasWarned = true;
+    return false;
+  };
+}
+
 /** Answers the gRPC calls of one run. `closed` aborts when the run may make no more. */
-export function executorCalls(stage: Stage, order: RunOrder, closed: AbortSignal): ExecutorCalls {
+function executorCalls(
+  stage: Stage,
+  { order, port }: Listening,
+  tell: Tell,
+  closed: AbortSignal,
+): ExecutorCalls {
   const { plan, tag } = order;
   const desk = deskOf(stage, plan);
   const workspace = stage.files.workspace(workspaceName(stage, order));
   const idOf = (number: number): string => snapshotId(taskStoreOf(stage, plan), number);
   const current = (): RunOrder['snapshot'] => order.snapshot ?? desk.heldBy(tag)?.attempt.snapshot;
+  const unheard = new UnheardAnswers();
+  const guardAgainstRepeat = port === 0 ? undefined : guardAdoptedRun(workspace);
+
+  /** For what is committed while the run goes on, with no exit to be judged by. */
+  async function requireWholeRun(): Promise<void> {
+    if (!(await hasLostAProcess(stage, order, closed))) return;
+    desk.leave(tag, OUT_OF_MEMORY);
+    tell({ type: 'listener.outOfMemory' });
+    throw new Refused('a process of this run was killed for memory');
+  }
 
   function declared(output: string): string {
     if (plan.spec.outputs.some(({ name }) => name === output)) return output;
@@ -40,8 +105,37 @@ export function executorCalls(stage: Stage, order: RunOrder, closed: AbortSignal
       output,
     });
     if (!fits) return undefined;
+    await requireWholeRun();
     const request = { output, payload, inputs: parentsOf(order.snapshot?.inputs ?? {}) };
     return sparing(stage, [payload], () => addToInbox(taskStoreOf(stage, plan), request));
+  }
+
+  async function takeOutput(
+    name: string,
+    uri: string,
+    quoted: QuotedSnapshot | undefined,
+  ): Promise<string | undefined> {
+    const output = declared(name);
+    const held = desk.heldBy(tag);
+    const payload = await stage.files.accept(uri);
+    closed.throwIfAborted();
+    if (plan.mode === 'batch' && order.snapshot !== undefined) {
+      await guardAgainstRepeat?.(output, payload.uri);
+      return heldId(output, order.snapshot.number, await workspace.hold([{ output, ...payload }]));
+    }
+    const heldNumber = held?.attempt.snapshot.number;
+    const quotesAnother =
+      quoted !== undefined &&
+      quoted.id !== '' &&
+      (heldNumber === undefined || idOf(heldNumber) !== quoted.id);
+    if (
+      plan.mode === 'custom' &&
+      (held !== desk.heldBy(tag) || (quotesAnother && plan.incoming.length > 0))
+    ) {
+      throw new Refused('that snapshot is no longer in hand: call OutputReady between its Next and its Ack');
+    }
+    if (held === undefined) return publishNow(output, payload);
+    return heldId(output, held.attempt.snapshot.number, await held.builder.add([{ output, ...payload }]));
   }
 
   return {
@@ -49,12 +143,17 @@ export function executorCalls(stage: Stage, order: RunOrder, closed: AbortSignal
       if (plan.mode !== 'custom')
         throw new Refused('only a task with launchPolicy: Custom takes snapshots by Next');
       const attempt = await desk.take(tag, AbortSignal.any([signal, closed]));
+      if (attempt !== undefined) unheard.forget();
       return attempt && { id: idOf(attempt.snapshot.number), inputs: attempt.snapshot.inputs };
     },
 
     async ack(id) {
       const held = desk.heldBy(tag);
-      if (held !== undefined && idOf(held.attempt.snapshot.number) === id) await desk.ack(tag);
+      if (held === undefined || idOf(held.attempt.snapshot.number) !== id) return;
+      await requireWholeRun();
+      if (desk.heldBy(tag) !== held) return;
+      unheard.forget();
+      await desk.ack(tag);
     },
 
     executeTemplate(template, quoted) {
@@ -64,30 +163,8 @@ export function executorCalls(stage: Stage, order: RunOrder, closed: AbortSignal
       return renderBytes(stage, template, snapshotData(plan.spec, snapshot, namesForExecutor(stage, plan)));
     },
 
-    async outputReady(name, uri, quoted) {
-      const output = declared(name);
-      const held = desk.heldBy(tag);
-      const payload = await stage.files.accept(uri);
-      closed.throwIfAborted();
-      if (plan.mode === 'batch' && order.snapshot !== undefined) {
-        return heldId(output, order.snapshot.number, await workspace.hold([{ output, ...payload }]));
-      }
-      const heldNumber = held?.attempt.snapshot.number;
-      const quotesAnother =
-        quoted !== undefined &&
-        quoted.id !== '' &&
-        (heldNumber === undefined || idOf(heldNumber) !== quoted.id);
-      if (
-        plan.mode === 'custom' &&
-        (held !== desk.heldBy(tag) || (quotesAnother && plan.incoming.length > 0))
-      ) {
-        throw new Refused(
-          'that snapshot is no longer in hand: call OutputReady between its Next and its Ack',
-        );
-      }
-      if (held === undefined) return publishNow(output, payload);
-      return heldId(output, held.attempt.snapshot.number, await held.builder.add([{ output, ...payload }]));
-    },
+    outputReady: (name, uri, quoted, signal) =>
+      unheard.answer(`${name} ${uri}`, signal, () => takeOutput(name, uri, quoted)),
 
     async createFileUri(where, localPath) {
       const output =

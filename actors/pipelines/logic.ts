@@ -28,6 +28,8 @@ import { runSource, runStep } from './built-in-effects.ts';
 import { recall, remember } from './cache-effects.ts';
 import { disposeOfRuns, listRuns, removeLeftovers, removeRuns, removeStrays } from './cleanup-effects.ts';
 import { deskOf } from './desk.ts';
+import { freeDisk, judgeDisk, stageRun, storeRun, watchDisk } from './disk-effects.ts';
+import { listen } from './executor-calls.ts';
 import {
   appendToJournal,
   appendValues,
@@ -52,7 +54,12 @@ type Effect<Input, Output> = (
   signal: AbortSignal,
   clock: Clock,
 ) => Promise<Output>;
-type Activity<Input> = (stage: Stage, input: Input, tell: (event: EventObject) => void) => () => void;
+type Activity<Input> = (
+  stage: Stage,
+  input: Input,
+  tell: (event: EventObject) => void,
+  clock: Clock,
+) => () => void;
 
 /** Gives the charts their effects. */
 export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefined): AnyActorLogic {
@@ -61,7 +68,9 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       run(stage, input, signal, clockOf({ system })),
     );
   const activity = <Input>(start: Activity<Input>): CallbackActorLogic<EventObject, Input> =>
-    fromCallback<EventObject, Input>(({ input, sendBack }) => start(stage, input, sendBack));
+    fromCallback<EventObject, Input>(({ input, sendBack, system }) =>
+      start(stage, input, sendBack, clockOf({ system })),
+    );
   const actions = { report: (_: unknown, notice: Notice): void => stage.environment.report(notice) };
 
   const image = imageMachine.provide({ actors: { fetchImage: effect(runs.fetchImage) } });
@@ -69,8 +78,10 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
     image,
     locate: effect(locate),
     discard: effect(runs.discard),
-    stage: effect(runs.stageFolders),
-    listener: activity(runs.listen),
+    stage: effect(stageRun),
+    watchDisk: activity(watchDisk),
+    store: effect(storeRun),
+    listener: activity(listen),
   };
   const run = runMachine.provide({
     actors: {
@@ -78,7 +89,8 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       launch: effect(runs.launch),
       awaitExit: effect(awaitExit),
       halt: effect(runs.halt),
-      store: effect(runs.storeOutputs),
+      judgeDisk: effect(judgeDisk),
+      freeDisk: effect(freeDisk),
       examine: effect(runs.examine),
     },
   });
@@ -90,7 +102,6 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       launchWorker: effect(launchWorker),
       shell: activity(connectShell),
       execute: effect(execute),
-      store: effect(runs.storeOutputs),
       lastLines: effect(lastLines),
     },
   });

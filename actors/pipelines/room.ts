@@ -1,4 +1,5 @@
 import { counted, unread } from '../../machines/pipeline/changes.ts';
+import { mebibytes, reserveOf } from '../../machines/pipeline/disk.ts';
 import { own } from '../../machines/own.ts';
 import { type Link, limitedLinks } from '../../machines/pipeline/plan.ts';
 import type { OutputAddress } from '../../machines/pipeline/value.ts';
@@ -90,11 +91,10 @@ export async function takesAnother(
   return (await lowDisk(stage)) === undefined && (await roomForUploads(stage, store, output, 1)) > 0;
 }
 
-/** Why nothing new is taken in, if the disk is low. A small disk keeps a tenth of itself free. */
+/** Why nothing new is taken in, if the disk is low. */
 export async function lowDisk({ files, settings }: Stage): Promise<string | undefined> {
   const { freeBytes, totalBytes } = await files.space();
-  const floor = Math.min(settings.minFreeBytes, totalBytes / 10);
+  const floor = reserveOf(settings, totalBytes);
   if (freeBytes >= floor) return undefined;
-  const mib = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
-  return `intake is paused: the disk has ${mib(freeBytes)} free, and needs ${mib(floor)}`;
+  return `intake is paused: the disk has ${mebibytes(freeBytes)} free, and needs ${mebibytes(floor)}`;
 }

@@ -1,4 +1,5 @@
 import { Refused } from '../../machines/errors.ts';
+import { COUNT_MEMORY_KILLS } from '../../machines/memory-kills.ts';
 import type { Labels } from '../../machines/workload.ts';
 import type { Terminal } from '../ports/runtime.ts';
 
@@ -12,13 +13,23 @@ function quoted(word: string): string {
 /** As process 1 the shell has a container to itself, and ends whatever a run left behind. Never on the host. */
 const CLEAR_UP = '[ $$ != 1 ] || kill -9 -1 2>/dev/null';
 
+const BEFORE = 'troupe_count_kills; troupe_before=$troupe_kills';
+const OUT_OF_MEMORY = ':memory';
+/** Leaves the exit code in `$1`, with a suffix if a process was killed for memory meanwhile. */
+const AFTER = `set -- $?; troupe_count_kills; [ "$troupe_kills" = "$troupe_before" ] || set -- $1${OUT_OF_MEMORY}`;
+
+export interface Exit {
+  readonly exitCode: number;
+  readonly outOfMemory: boolean;
+}
+
 /** The conversation with a warm worker's `/bin/sh`. Every word goes in quotes, so an argument stays one. */
 export class Shell {
   /** The last lines of the newest run. */
   tail: string[] = [];
   readonly #terminal: Terminal;
   readonly #newMark: () => string;
-  #waiting: { readonly mark: string; readonly resolve: (exitCode: number) => void } | undefined;
+  #waiting: { readonly mark: string; readonly resolve: (exit: Exit) => void } | undefined;
 
   /** A mark ends a run's output, so the run must not be able to guess it. */
   constructor(terminal: Terminal, newMark: () => string) {
@@ -34,30 +45,31 @@ export class Shell {
         this.#waiting = undefined;
         if (this.tail.at(-1) === '') this.tail.pop();
         this.tail = this.tail.slice(-LOG_TAIL_LINES);
-        waiting.resolve(Number(line.slice(waiting.mark.length)));
+        const exitCode = Number.parseInt(line.slice(waiting.mark.length), 10);
+        waiting.resolve({ exitCode, outOfMemory: line.endsWith(OUT_OF_MEMORY) });
       } else if (this.tail.push(line) > LOG_TAIL_LINES + 1) this.tail.shift();
     }
   }
 
   /** Resolves once the shell answers. */
-  greet(): Promise<number> {
-    return this.#send(':');
+  greet(): Promise<Exit> {
+    return this.#send(COUNT_MEMORY_KILLS);
   }
 
-  /** Gives the exit code. It never settles if the shell ends first. */
-  run(words: readonly string[], variables: Labels): Promise<number> {
+  /** It never settles if the shell ends first. */
+  run(words: readonly string[], variables: Labels): Promise<Exit> {
     const exports = Object.entries(variables).map(
       ([name, value]) => `export ${quoted(`${name}=${value}`)}; `,
     );
-    return this.#send(`(${exports.join('')}exec ${words.map(quoted).join(' ')}) </dev/null 2>&1`);
+    return this.#send(`${BEFORE}; (${exports.join('')}exec ${words.map(quoted).join(' ')}) </dev/null 2>&1`);
   }
 
-  #send(command: string): Promise<number> {
+  #send(command: string): Promise<Exit> {
     const mark = `troupe-exit-${this.#newMark()}:`;
     this.tail = [];
     return new Promise((resolve) => {
       this.#waiting = { mark, resolve };
-      this.#terminal.write(`${command}; set -- $?; ${CLEAR_UP}; printf '\\n%s%s\\n' ${mark} $1\n`);
+      this.#terminal.write(`${command}; ${AFTER}; ${CLEAR_UP}; printf '\\n%s%s\\n' ${mark} $1\n`);
     });
   }
 }

@@ -1,15 +1,16 @@
+import { Unavailable } from '../../machines/errors.ts';
 import type { RunOrder, Sighting } from '../../machines/pipeline/run.ts';
 import type { Workload } from '../../machines/workload.ts';
-import { RUN_LABEL, runName, specHash } from './naming.ts';
+import { RUN_LABEL, runName, specHash, workspaceName } from './naming.ts';
 import type { Stage } from './stage.ts';
 
 /** Behind systemd's socket, calls wait while the engine restarts, so no error tells of the outage. */
 async function endedWithEngine(
   { runtime, environment }: Stage,
-  { state, exitCode, outOfMemory, startedAt }: Workload,
+  { state, outOfMemory, startedAt }: Workload,
   signal: AbortSignal,
 ): Promise<boolean> {
-  if (state !== 'exited' || exitCode === 0 || outOfMemory === true || startedAt === undefined) return false;
+  if (state !== 'exited' || outOfMemory === true || startedAt === undefined) return false;
   const upSince = Date.parse((await runtime.upSince?.(signal)) ?? '');
   // After the clock is set back, the engine's start would seem to follow every run's.
   return Date.parse(startedAt) < upSince && upSince <= environment.now();
@@ -21,6 +22,39 @@ function predatesBoot({ environment }: Stage, { state, labels }: Workload): bool
   return boot === undefined ? state !== 'running' : boot !== environment.bootId;
 }
 
+/** A program that is told to stop may well exit with 0, halfway through its work. */
+async function wasCutShort(
+  stage: Stage,
+  order: RunOrder,
+  { id }: Workload,
+  signal: AbortSignal,
+): Promise<boolean> {
+  if (await stage.files.workspace(workspaceName(stage, order)).isAbandoned()) return true;
+  return (await stage.runtime.wasSignalled?.(id, signal)) === true;
+}
+
+/** For a run that goes on. Its executor does not need the engine, so no answer is no news. */
+export async function hasLostAProcess(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<boolean> {
+  try {
+    return (await stage.runtime.killedForMemory?.(runName(stage, order), signal)) === true;
+  } catch (error) {
+    if (error instanceof Unavailable) return false;
+    throw error;
+  }
+}
+
+async function ranOutOfMemory(
+  stage: Stage,
+  order: RunOrder,
+  { name, state, outOfMemory }: Workload,
+  signal: AbortSignal,
+): Promise<boolean> {
+  if (outOfMemory === true) return true;
+  if (state === 'exited') return (await stage.runtime.killedForMemory?.(name, signal)) === true;
+  // Any other run comes to its end by itself.
+  return state === 'running' && order.plan.mode !== 'batch' && hasLostAProcess(stage, order, signal);
+}
+
 async function sightingOf(
   stage: Stage,
   order: RunOrder,
@@ -28,9 +62,14 @@ async function sightingOf(
   signal: AbortSignal,
 ): Promise<Sighting | undefined> {
   if (workload === undefined) return undefined;
-  const { state, exitCode, outOfMemory, reason, imageId, startedAt, finishedAt, labels } = workload;
+  const { state, exitCode, reason, imageId, startedAt, finishedAt, labels } = workload;
   const end =
     state === 'exited' && finishedAt !== undefined ? Date.parse(finishedAt) : stage.environment.now();
+  const [outOfMemory, withEngine, cutShort] = await Promise.all([
+    ranOutOfMemory(stage, order, workload, signal),
+    endedWithEngine(stage, workload, signal),
+    exitCode === 0 && wasCutShort(stage, order, workload, signal),
+  ]);
   return {
     state,
     exitCode,
@@ -43,7 +82,8 @@ async function sightingOf(
     outdated: labels[RUN_LABEL.spec] !== specHash(stage, order),
     predatesBoot: predatesBoot(stage, workload),
     port: Number(labels[RUN_LABEL.port] ?? 0),
-    endedWithEngine: await endedWithEngine(stage, workload, signal),
+    endedWithEngine: withEngine,
+    untrusted: cutShort || (exitCode === 0 && withEngine),
   };
 }
 

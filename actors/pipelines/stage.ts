@@ -41,6 +41,12 @@ export interface Stage extends PipelineDeps {
   /** The shells of warm workers, by the worker's name. */
   readonly shells: Map<string, Shell>;
   readonly seats: Seats;
+  readonly disk: {
+    /** When it was last seen to be full. */
+    lastFullAt: number;
+    /** By `pipeline/task`: the free bytes that its next run waits for. */
+    readonly needed: Map<string, number>;
+  };
   /** The names of the runs that may have a container or a folder. Warm and cached ones never do. */
   readonly traces: Set<string>;
   /** By `pipeline/task`. */
@@ -65,6 +71,7 @@ export function createStage(deps: PipelineDeps, settings: PipelineSettings): Sta
     ...shared,
     shells: new Map(),
     seats: new Seats(settings.maxRuns),
+    disk: { lastFullAt: -Infinity, needed: new Map() },
     cacheVerdicts: new Map(),
     pullFailures: new Map(),
     traces: new Set(),

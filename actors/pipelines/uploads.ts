@@ -7,15 +7,18 @@ import {
 } from '../../machines/pipeline/value.ts';
 import type { Upload } from '../ports/control.ts';
 import type { TaskStore } from '../ports/links.ts';
+import { aRunMayFreeDisk } from './disk-effects.ts';
 import { addAllToInbox, addToInbox } from './inbox-values.ts';
 import { clockAt, findOutput, findTask, type Front } from './lookup.ts';
 import { sparing } from './references.ts';
 import { lowDisk, roomForUploads } from './room.ts';
 import { declarationOf } from './tree.ts';
-import { poll, within } from './waiting.ts';
+import { poll, sleep, within } from './waiting.ts';
 
 /** Storing a small file holds up the agent for a moment, so a group is kept short. */
 const MOST_TOGETHER = 100;
+const DISK_LOOK_MS = 250;
+const DISK_PATIENCE_MS = 5000;
 
 /** Repeats a call through an outage, such as a restart of NATS, until the request's deadline. */
 async function patiently<T>(
@@ -38,6 +41,15 @@ async function patiently<T>(
   return (await within(clock, deadline, (until) => poll(clock, until, attempt(until)))).answer;
 }
 
+/** Why the disk is too low for an upload. A run that is filling it is about to be ended, so that is waited for. */
+async function awaitDisk(front: Front, signal: AbortSignal): Promise<string | undefined> {
+  for (let waitedMs = 0; ; waitedMs += DISK_LOOK_MS) {
+    if ((await lowDisk(front.stage)) === undefined) return undefined;
+    if (waitedMs >= DISK_PATIENCE_MS || !(await aRunMayFreeDisk(front.stage))) return lowDisk(front.stage);
+    await sleep(clockAt(front), DISK_LOOK_MS, signal);
+  }
+}
+
 /** Waits until at least one of so many values fits, and says how many do. */
 async function awaitRoom(
   front: Front,
@@ -54,7 +66,7 @@ async function awaitRoom(
       (await patiently(front, signal, () => roomForUploads(front.stage, pipeline, to, wanted))) || undefined
     );
   });
-  const paused = await lowDisk(front.stage);
+  const paused = await awaitDisk(front, signal);
   if (paused === undefined) return room;
   front.root()?.send({ type: 'tidy' });
   throw new Unavailable(paused);

@@ -1,11 +1,11 @@
 import { Refused, Unavailable } from '../../machines/errors.ts';
 import type { ReadyImage } from '../../machines/pipeline/image.ts';
-import type { Callback, RunOrder } from '../../machines/pipeline/run.ts';
+import type { Callback, RunOrder, StagedRun } from '../../machines/pipeline/run.ts';
 import { expandVariables } from '../../machines/pipeline/template-data.ts';
 import type { Execution, ShellEvent } from '../../machines/pipeline/worker.ts';
+import { judgeDisk } from './disk-effects.ts';
 import { runName, workspaceName } from './naming.ts';
 import { recordedCommand, renderCommand } from './rendering.ts';
-import { diskIsFull } from './run-effects.ts';
 import { LOG_TAIL_LINES, Shell } from './shell.ts';
 import { type Stage, timestamp } from './stage.ts';
 import { addressVariables, environmentOf, SHELL, workerSpecOf } from './workload-spec.ts';
@@ -58,7 +58,8 @@ export async function execute(
     order,
     image,
     callback,
-  }: { order: RunOrder; image: ReadyImage | undefined; callback: Callback | undefined },
+    freeAtStart,
+  }: StagedRun & { image: ReadyImage | undefined; callback: Callback | undefined },
   signal: AbortSignal,
 ): Promise<Execution> {
   const shell = stage.shells.get(runName(stage, order));
@@ -76,9 +77,10 @@ export async function execute(
   if (words.length === 0) throw new Refused('neither the executor nor its image gives a command');
   signal.throwIfAborted();
   const startedAt = timestamp(stage);
-  const exitCode = await shell.run(words, addressVariables(callback));
+  const { exitCode, outOfMemory } = await shell.run(words, addressVariables(callback));
   const seen = { exitCode, imageId: image?.id, startedAt, finishedAt: timestamp(stage) };
-  return { seen, command: recordedCommand(rendered), diskFull: exitCode !== 0 && (await diskIsFull(stage)) };
+  const disk = await judgeDisk(stage, { order, freeAtStart, seen }, signal);
+  return { seen, command: recordedCommand(rendered), outOfMemory, disk };
 }
 
 export async function lastLines(stage: Stage, order: RunOrder): Promise<string[]> {

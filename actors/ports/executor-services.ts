@@ -1,4 +1,5 @@
 import type { Inputs } from '../../machines/pipeline/value.ts';
+import type { Connection } from './runtime.ts';
 
 export interface OfferedSnapshot {
   readonly id: string;
@@ -17,8 +18,13 @@ export interface ExecutorCalls {
   next(signal: AbortSignal): Promise<OfferedSnapshot | undefined>;
   ack(snapshotId: string): Promise<void>;
   executeTemplate(template: string, snapshot: QuotedSnapshot | undefined): Promise<string | Uint8Array>;
-  /** The value's id, or nothing when the output is full and the executor must try again. */
-  outputReady(output: string, uri: string, snapshot: QuotedSnapshot | undefined): Promise<string | undefined>;
+  /** The value's id, or nothing when the output is full and the executor must try again. `signal` aborts if it stops waiting. */
+  outputReady(
+    output: string,
+    uri: string,
+    snapshot: QuotedSnapshot | undefined,
+    signal?: AbortSignal,
+  ): Promise<string | undefined>;
   /** `output` comes from `task.CreateFileURI`; `volume` is what `fs.CreateFileURI` has in its place. */
   createFileUri(
     where: { readonly output: string } | { readonly volumeName: string; readonly volumePath: string },
@@ -26,6 +32,9 @@ export interface ExecutorCalls {
   ): Promise<string>;
   read(uri: string): AsyncIterable<Uint8Array>;
 }
+
+/** Whether to serve a connection. After `Unavailable` it is kept waiting, and the question is asked again. */
+export type Gate = (connection: Connection) => Promise<boolean>;
 
 export interface Listener {
   readonly port: number;
@@ -35,5 +44,5 @@ export interface Listener {
 /** Koalja's gRPC services. Its calls carry no identity, so each run gets a listener of its own. */
 export interface ExecutorServices {
   /** Port 0 picks a free one. Rejects with `Refused` if the port is taken. */
-  listen(host: string, port: number, calls: ExecutorCalls): Promise<Listener>;
+  listen(host: string, port: number, calls: ExecutorCalls, gate: Gate): Promise<Listener>;
 }

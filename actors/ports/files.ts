@@ -40,6 +40,11 @@ export interface Workspace {
   hold(entries: readonly Held[]): Promise<number>;
   /** The held list, in order. */
   held(): AsyncIterable<Held>;
+  /** Notes, so that it survives a crash, that what the run leaves is no result. It holds until the next `stage`. */
+  abandon(): Promise<void>;
+  isAbandoned(): Promise<boolean>;
+  /** The room that the run's outputs take on the disk, with the payloads on its held list. */
+  writtenBytes(): Promise<number>;
 }
 
 export interface DiskSpace {

@@ -42,6 +42,11 @@ export interface Address {
   readonly port: number;
 }
 
+export interface Connection {
+  readonly from: Address;
+  readonly to: Address;
+}
+
 /** A stable host name for whichever running workload carries `selector`. */
 export interface ServiceSpec {
   readonly name: string;
@@ -110,11 +115,19 @@ export interface Runtime {
   attach?(id: string, signal: AbortSignal): Promise<Terminal>;
   /** When the engine last started with no workload left running, in ISO 8601, if it can tell. */
   upSince?(signal?: AbortSignal): Promise<string | undefined>;
+  /** Whether the runtime was asked to send it a signal, where `exitCode` and `reason` do not show that. By its id. */
+  wasSignalled?(id: string, signal?: AbortSignal): Promise<boolean>;
+  /** Whether a process of an executor was killed for memory, where `outOfMemory` may not show that. By its name. */
+  killedForMemory?(name: string, signal?: AbortSignal): Promise<boolean>;
+  /** The room that it takes on the disk with files outside its mounts. */
+  scratchBytes?(id: string, signal?: AbortSignal): Promise<number>;
   /** Resolves with nothing when healthy, or with what is wrong. */
   probe(id: string, probe: Probe, timeoutMs: number, signal?: AbortSignal): Promise<string | undefined>;
 
   /** Where the agent dials a port of this workload. */
   addressOf(id: string, port: number, signal?: AbortSignal): Promise<Address>;
+  /** Whether this workload made a connection to the agent. Without it, the host of `addressOf` decides. */
+  dialled?(id: string, connection: Connection, signal?: AbortSignal): Promise<boolean>;
   /** The address on which the agent listens so that workloads, and as little else as can be, reach it. */
   agentHost(signal?: AbortSignal): Promise<string>;
   /** Serves it until `signal` aborts; gives the host name that workloads which `reach` it should dial. */

@@ -9,9 +9,10 @@ import { watchEvents } from './events.ts';
 import { WorkloadFiles } from './files.ts';
 import { ensureImage, removeImage } from './images.ts';
 import { keepImages } from './keepers.ts';
+import { MemoryKills, wasSignalled } from './kills.ts';
 import { Lifecycle } from './lifecycle.ts';
 import { gatewayOf, Networks } from './networks.ts';
-import { addressOf, probeContainer, readLogs, waitForExit } from './observing.ts';
+import { addressOf, dialled, probeContainer, readLogs, scratchBytes, waitForExit } from './observing.ts';
 import { Services } from './services.ts';
 import { defaultDockerSettings, type DockerSettings } from './settings.ts';
 import { UnnamedVolumes } from './volumes.ts';
@@ -35,6 +36,7 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
   const volumes = new UnnamedVolumes(engine, folder, report);
   const lifecycle = new Lifecycle(engine, new WorkloadFiles(folder), networks, services, volumes);
   const signalled = new Set<string>();
+  const memoryKills = new MemoryKills(engine);
 
   return {
     kind: 'docker',
@@ -71,9 +73,13 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
     attach: (id, signal) => attach(engine, id, signal),
     // Docker has no call for this, but makes its default bridge anew unless it took running containers over.
     upSince: async (signal) => (await networks.find('bridge', signal))?.Created,
+    wasSignalled: (id, signal) => wasSignalled(engine, id, signal),
+    killedForMemory: (name, signal) => memoryKills.struck(name, signal),
+    scratchBytes: (id, signal) => scratchBytes(engine, id, signal),
     probe: (id, probe, timeoutMs, signal) => probeContainer(engine, id, probe, timeoutMs, signal),
 
     addressOf: (id, port, signal) => addressOf(engine, id, port, signal),
+    dialled: (id, connection, signal) => dialled(engine, id, connection, signal),
     async agentHost(signal) {
       const bridge = await networks.find('bridge', signal);
       if (!bridge) throw new Refused('Docker has no default bridge, so containers cannot reach the agent');

@@ -1,4 +1,5 @@
-import type { Address, LogRequest } from '../../actors/ports/runtime.ts';
+import type { ContainerInspectOptions } from 'dockerode';
+import type { Address, Connection, LogRequest } from '../../actors/ports/runtime.ts';
 import { NotFound, Unavailable } from '../../machines/errors.ts';
 import type { Probe, Workload } from '../../machines/workload.ts';
 import {
@@ -89,6 +90,27 @@ export async function addressOf(
   const host = container.State.Running ? hostOf(container) : undefined;
   if (!host) throw new Unavailable(`${id} has no address, as it is not running`);
   return { host, port };
+}
+
+export async function dialled(
+  engine: Engine,
+  id: string,
+  { from }: Connection,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const container = await findContainer(engine, id, signal);
+  if (!container?.State.Running) return false;
+  return Object.values(container.NetworkSettings.Networks).some(({ IPAddress }) => IPAddress === from.host);
+}
+
+/** The size of a container's writable layer. */
+export async function scratchBytes(engine: Engine, id: string, signal?: AbortSignal): Promise<number> {
+  const found = await engine
+    .call({ what: `measure ${id}`, signal }, (docker, abortSignal) =>
+      docker.getContainer(id).inspect({ size: true, abortSignal } as ContainerInspectOptions),
+    )
+    .catch(tolerate(404));
+  return (found as { SizeRw?: number } | undefined)?.SizeRw ?? 0;
 }
 
 export async function probeContainer(

@@ -134,6 +134,9 @@ export function fileStore({
           onDisk(() => workspaces.store(name, output, localPath, settled, signal)),
         hold: (entries) => onDisk(() => workspaces.hold(name, entries)),
         held: () => streamed(() => workspaces.held(name)),
+        abandon: () => onDisk(() => workspaces.abandon(name)),
+        isAbandoned: () => onDisk(() => workspaces.isAbandoned(name)),
+        writtenBytes: () => onDisk(() => workspaces.writtenBytes(name)),
       };
     },
     workspaces: () => onDisk(() => workspaces.names()),

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { mkdir, readdir, rm, rmdir, statfs, unlink } from 'node:fs/promises';
+import { lstat, mkdir, readdir, rm, rmdir, statfs, unlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Held, Workspace } from '../../actors/ports/files.ts';
 import { Refused } from '../../machines/errors.ts';
@@ -15,6 +15,7 @@ import type { Layout } from './layout.ts';
 import type { PayloadKey, Payloads } from './payloads.ts';
 import { folderName, partsOf } from '../shared/payload-rules.ts';
 import { isExecutable, type Opened, removeTree, within } from '../shared/disk/tree.ts';
+import { usedBytes } from '../shared/disk/usage.ts';
 import { Turns } from '../shared/turns.ts';
 
 type Staging = Parameters<Workspace['stage']>[0];
@@ -40,9 +41,15 @@ export class Workspaces {
     this.#payloads = payloads;
   }
 
-  pathsOf(name: string): Record<'root' | 'inputs' | 'outputs' | 'held', string> {
+  pathsOf(name: string): Record<'root' | 'inputs' | 'outputs' | 'held' | 'abandoned', string> {
     const root = join(this.#layout.work, folderName(name));
-    return { root, inputs: `${root}/inputs`, outputs: `${root}/outputs`, held: `${root}/held.jsonl` };
+    return {
+      root,
+      inputs: `${root}/inputs`,
+      outputs: `${root}/outputs`,
+      held: `${root}/held.jsonl`,
+      abandoned: `${root}/abandoned`,
+    };
   }
 
   async names(): Promise<string[]> {
@@ -147,6 +154,29 @@ export class Workspaces {
     return readHeld(this.pathsOf(name).held);
   }
 
+  abandon(name: string): Promise<void> {
+    return this.#turns.take(name, async () => {
+      this.#restageable.delete(name);
+      await writeFile(this.pathsOf(name).abandoned, '').catch(ignoring('ENOENT'));
+    });
+  }
+
+  async isAbandoned(name: string): Promise<boolean> {
+    return (await lstat(this.pathsOf(name).abandoned).catch(ignoring('ENOENT'))) !== undefined;
+  }
+
+  async writtenBytes(name: string): Promise<number> {
+    const stored = new Map<string, number>();
+    for await (const { uri, size } of this.held(name)) {
+      const payload = locate(parseUri(uri));
+      if ('digest' in payload) stored.set(payload.digest, size);
+    }
+    return [...stored.values()].reduce(
+      (sum, size) => sum + size,
+      await usedBytes(this.pathsOf(name).outputs),
+    );
+  }
+
   remove(name: string): Promise<void> {
     const { root, outputs } = this.pathsOf(name);
     return this.#turns.take(name, async () => {
@@ -177,6 +207,7 @@ export class Workspaces {
     this.#forget(name);
     if (!(await this.#made(paths.root))) {
       await rm(paths.held, { force: true });
+      await rm(paths.abandoned, { force: true });
       if (this.#layout.sync) await flush(paths.root);
     }
     for (const folder of [paths.inputs, paths.outputs]) {

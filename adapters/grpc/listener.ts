@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type handleUnaryCall, Server, ServerCredentials, type ServiceDefinition } from '@grpc/grpc-js';
-import type { ExecutorCalls, Listener } from '../../actors/ports/executor-services.ts';
+import type { ExecutorCalls, Gate, Listener } from '../../actors/ports/executor-services.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
 import { loadDefinitions } from './definitions.ts';
 import { reflectionServices } from './reflection.ts';
@@ -10,6 +11,8 @@ import { statusOf } from './statuses.ts';
 
 /** How long a closing listener lets answers under way reach their callers. */
 const CLOSE_GRACE_MS = 1000;
+/** A Pod can call before Kubernetes has published its address. */
+const ASK_AGAIN_MS = 100;
 
 const OPTIONS = {
   'grpc.enable_channelz': 0,
@@ -36,7 +39,28 @@ function unary(
   };
 }
 
-export async function listen(host: string, port: number, calls: ExecutorCalls): Promise<Listener> {
+async function passes(gate: Gate, socket: Socket): Promise<boolean> {
+  const connection = {
+    from: { host: socket.remoteAddress ?? '', port: socket.remotePort ?? 0 },
+    to: { host: socket.localAddress ?? '', port: socket.localPort ?? 0 },
+  };
+  while (!socket.destroyed) {
+    try {
+      return await gate(connection);
+    } catch (error) {
+      if (!(error instanceof Unavailable)) return false;
+      await sleep(ASK_AGAIN_MS);
+    }
+  }
+  return false;
+}
+
+export async function listen(
+  host: string,
+  port: number,
+  calls: ExecutorCalls,
+  gate: Gate,
+): Promise<Listener> {
   const open = new Set<AbortController>();
   const server = new Server(OPTIONS);
   for (const service of reflection) server.addService(...service);
@@ -53,7 +77,10 @@ export async function listen(host: string, port: number, calls: ExecutorCalls): 
   const tcp = createServer({ noDelay: true }, (socket) => {
     sockets.add(socket);
     socket.once('close', () => sockets.delete(socket));
-    injector.injectConnection(socket);
+    socket.on('error', () => {});
+    void passes(gate, socket).then((mayEnter) =>
+      mayEnter && tcp.listening && !socket.destroyed ? injector.injectConnection(socket) : socket.destroy(),
+    );
   });
   try {
     await once(tcp.listen(port, host), 'listening');

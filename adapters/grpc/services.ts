@@ -54,11 +54,13 @@ export const SERVICES: Readonly<Record<string, Readonly<Record<string, Method>>>
     async OutputReady(
       request: { OutputName: string; AnnotatedValueData: string; Snapshot: Snapshot | null },
       calls,
+      signal,
     ) {
       const id = await calls.outputReady(
         request.OutputName,
         request.AnnotatedValueData,
         quotedSnapshot(request.Snapshot),
+        signal,
       );
       return id === undefined ? {} : { Accepted: true, AnnotatedValueID: id };
     },

@@ -43,6 +43,7 @@ export interface FakeFiles extends PayloadCache {
   peek(uri: string): Uint8Array | undefined;
 }
 
+const ABANDONED = 'abandoned';
 const WORK = '/files/work';
 const folder = (): Node & { kind: 'folder' } => ({ kind: 'folder', children: new Map() });
 const keyOf = ({ digest, isDir, executable }: Omit<FileUri, 'scheme' | 'localPath'>): string =>
@@ -221,6 +222,7 @@ export function fakeFiles({ now = (): number => 0, totalBytes = 2 ** 40 } = {}):
           signal?.throwIfAborted();
           needRoom();
           heldLists.delete(name);
+          folderAt(`${WORK}/${name}`).delete(ABANDONED);
           place(inputsPath, folder());
           place(outputsPath, folder());
           const staged = inputs.map(({ path, uri }) => [partsOf(path).join('/'), fetch(uri)] as const);
@@ -254,6 +256,14 @@ export function fakeFiles({ now = (): number => 0, totalBytes = 2 ** 40 } = {}):
         },
         async *held() {
           yield* heldLists.get(name) ?? [];
+        },
+        async abandon() {
+          if (find(`${WORK}/${name}`)) place(`${WORK}/${name}/${ABANDONED}`, folder());
+        },
+        isAbandoned: async () => find(`${WORK}/${name}/${ABANDONED}`) !== undefined,
+        async writtenBytes() {
+          const held = new Map(heldLists.get(name)?.map(({ uri, size }) => [uri, size]));
+          return [...held.values()].reduce((sum, size) => sum + size, sizeOf(find(outputsPath) ?? folder()));
         },
       };
     },

@@ -2,13 +2,16 @@ import { addAbortSignal } from 'node:stream';
 import { linesOf } from '../shared/workloads/lines.ts';
 import type { Runtime } from '../../actors/ports/runtime.ts';
 import { Refused, NotFound } from '../../machines/errors.ts';
+import { usedBytes } from '../shared/disk/usage.ts';
 import { classified } from '../shared/workloads/failures.ts';
 import { Forwarders } from '../shared/workloads/forwarder.ts';
 import { checkWithin, dial } from '../shared/workloads/probes.ts';
 import { cancelled, childController, pause, sharedController } from '../shared/workloads/waiting.ts';
 import { runCheck } from './check.ts';
+import { diallerByLsof, diallerInProc, speaksFor } from './diallers.ts';
 import { environmentWith } from './launch.ts';
 import { readLogs } from './logs.ts';
+import { killedForMemory } from './memory-kills.ts';
 import { Processes, type ProcessSettings } from './processes.ts';
 import { Store } from './store.ts';
 import { procTable, psTable } from './table.ts';
@@ -79,6 +82,12 @@ export function processRuntime({
       return { write: (text) => void socket.write(text), lines: linesOf(socket) };
     },
 
+    killedForMemory: (name) => killedForMemory(store.folderOf(name)),
+    scratchBytes: async (id) => {
+      const definition = store.find(id);
+      return definition ? usedBytes(store.folderOf(definition.name)) : 0;
+    },
+
     probe: (id, probe, timeoutMs, signal) =>
       call(`check ${id}`, signal, async () => {
         const definition = store.find(id);
@@ -95,6 +104,14 @@ export function processRuntime({
       call(`find ${id}`, signal, async () => {
         if (!store.find(id)) throw new NotFound(`there is no process ${id}`);
         return { host: LOOPBACK, port };
+      }),
+    dialled: (id, connection, signal) =>
+      call(`find who called for ${id}`, signal, async () => {
+        const running = (await processes.list({})).filter(({ state }) => state === 'running');
+        const keepers = running.flatMap(({ name }) => store.runOf(name)?.pid ?? []);
+        const own = running.find((workload) => workload.id === id || workload.name === id);
+        const findDialler = table === procTable ? diallerInProc : diallerByLsof;
+        return speaksFor(own && store.runOf(own.name)?.pid, await findDialler(connection, keepers));
       }),
     agentHost: async () => LOOPBACK,
 

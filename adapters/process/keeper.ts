@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from 'node:child_process';
+import { COUNT_MEMORY_KILLS } from '../../machines/memory-kills.ts';
 
 /**
  * The keeper leads a workload's process group and outlives the agent. It is a shell because that starts in a
@@ -7,7 +8,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
  * 1. It waits for its input to close, which also happens if the agent dies, and goes on only if `run.json`
  *    names its pid. So whatever runs has been recorded, and whatever was recorded runs.
  * 2. The left side runs the command and writes `exit`. Then it asks what is left of the group to end, and
- *    insists after two seconds.
+ *    insists after two seconds. Before and after the command it notes the count of kills for memory.
  * 3. The right side appends the output to `log`, moving that to `log.1` when it is full. It goes on reading
  *    when it cannot write, so a full disk stops no workload. At the end of the output it ends the group.
  */
@@ -18,13 +19,19 @@ shift 4
 read -r troupe_line
 read -r troupe_line <"$troupe_folder/run.json"
 case $troupe_line in *'"pid":'$$,*) ;; *) exit ;; esac
+${COUNT_MEMORY_KILLS}
+troupe_count_kills
+(umask 077; printf '%s\\n' "$troupe_counter" "$troupe_kills" >"$troupe_folder/memory-kills")
 {
   (
     trap - TERM HUP INT; echo >&3; trap - PIPE
     [ -z "$troupe_interactive" ] || exec "$@" <&4 >&4 2>&4 3>&- 4>&-
     exec "$@" 2>&1 3>&- </dev/null
   )
-  echo $? 1<>"$troupe_folder/exit"
+  troupe_code=$?
+  troupe_count_kills
+  echo "$troupe_kills" >>"$troupe_folder/memory-kills"
+  echo $troupe_code 1<>"$troupe_folder/exit"
   kill -s TERM 0
   exec >&- 3>&- 4>&-
   PATH=$troupe_path

@@ -1,7 +1,16 @@
 import { and, assign, sendParent, setup } from 'xstate';
 import { activity, effect } from '../effect.ts';
 import type { Workload } from '../workload.ts';
-import { didNotStart, failure, failureOf, timedOut } from './failures.ts';
+import type { DiskEvent, DiskVerdict } from './disk.ts';
+import {
+  didNotStart,
+  diskFailure,
+  failure,
+  failureOf,
+  OUT_OF_MEMORY,
+  timedOut,
+  withLogTail,
+} from './failures.ts';
 import { imageMachine, type ReadyImage } from './image.ts';
 import type { Failure, Result } from './ledger.ts';
 import { isHeldUp, isOutage, noteTrouble, type Patience, patientDelays, untroubled } from './patience.ts';
@@ -17,13 +26,21 @@ export interface RunOrder {
   readonly snapshot?: { readonly number: number; readonly inputs: Inputs };
 }
 
+export interface StagedRun {
+  readonly order: RunOrder;
+  /** The bytes that were free on the disk when it began. Unknown if it was adopted. */
+  readonly freeAtStart: number | undefined;
+}
+
 export interface Sighting extends Pick<Workload, 'state' | 'exitCode' | 'outOfMemory' | 'reason'> {
   readonly imageId: string | undefined;
   readonly startedAt: string | undefined;
   readonly finishedAt: string | undefined;
   readonly ranForMs: number;
-  /** It did not succeed, and the engine has been restarted since it began. */
+  /** It has ended, and the engine has been restarted since it began. */
   readonly endedWithEngine?: boolean;
+  /** It exited with 0, but may only have been obeying a signal, or was abandoned. */
+  readonly untrusted?: boolean;
   /** It was made from an earlier spec of the task. */
   readonly outdated: boolean;
   /** The machine may have gone down since it began, so its folders may be half written. */
@@ -40,8 +57,7 @@ export interface Callback {
   readonly port: number;
 }
 
-export interface RunContext extends Patience {
-  readonly order: RunOrder;
+export interface RunContext extends Patience, StagedRun {
   readonly seen: Sighting | undefined;
   /** It has been out of our sight, through an outage or a restart of the agent. */
   readonly unwatched: boolean;
@@ -54,7 +70,8 @@ export interface RunContext extends Patience {
 
 export type ListenerEvent =
   | { readonly type: 'listener.opened'; readonly callback: Callback }
-  | { readonly type: 'listener.failed'; readonly error: unknown };
+  | { readonly type: 'listener.failed'; readonly error: unknown }
+  | { readonly type: 'listener.outOfMemory' };
 
 /** How an engine that goes down, or a machine that loses power, leaves its containers. */
 const KILLED_FROM_OUTSIDE = new Set([137, 143, 255]);
@@ -66,7 +83,7 @@ function timeoutOf({ plan, snapshot }: RunOrder): number {
 function exitFailure({ seen }: RunContext): Failure {
   if (seen === undefined) return failure('its container was removed while it ran');
   if (seen.exitCode === undefined && seen.reason) return failure(seen.reason);
-  const how = seen.outOfMemory ? 'ran out of memory' : `exited with code ${seen.exitCode ?? 'unknown'}`;
+  const how = seen.outOfMemory ? OUT_OF_MEMORY : `exited with code ${seen.exitCode ?? 'unknown'}`;
   return failure(seen.reason ? `${how}: ${seen.reason}` : how, seen.exitCode);
 }
 
@@ -78,19 +95,22 @@ export const runMachine = setup({
   types: {
     input: {} as { order: RunOrder; settings: PipelineSettings },
     context: {} as RunContext,
-    events: {} as ListenerEvent | { type: 'pause' },
+    events: {} as ListenerEvent | DiskEvent | { type: 'pause' },
     output: {} as Result | Failure,
   },
   actors: {
     locate: effect<RunOrder, Sighting | undefined>(),
     discard: effect<RunOrder>(),
     image: imageMachine,
-    stage: effect<RunOrder>(),
+    stage: effect<RunOrder, number>(),
+    watchDisk: activity<StagedRun>(),
+    judgeDisk: effect<StagedRun & { seen: Ending | undefined }, DiskVerdict>(),
+    freeDisk: effect<RunOrder, string[]>(),
     listener: activity<{ order: RunOrder; port: number }>(),
     launch: effect<{ order: RunOrder; imageId: string | undefined; callback: Callback | undefined }>(),
     awaitExit: effect<RunOrder, Sighting | undefined>(),
     halt: effect<RunOrder>(),
-    store: effect<{ order: RunOrder; seen: Ending | undefined }, Result>(),
+    store: effect<StagedRun & { seen: Ending | undefined }, Result>(),
     examine: effect<RunOrder, { logTail: string[]; diskFull: boolean }>(),
   },
   guards: {
@@ -108,17 +128,19 @@ export const runMachine = setup({
     needsNoListener: ({ context }) => !callsAgent(context.order.plan),
     exited: ({ context }) => context.seen?.state === 'exited',
     overran: ({ context }) => (context.seen?.ranForMs ?? 0) > timeoutOf(context.order),
+    ranOutOfMemory: ({ context }) => context.seen?.outOfMemory === true,
+    untrusted: ({ context }) => context.seen?.untrusted === true,
     succeeded: ({ context }) => context.seen?.exitCode === 0,
     lostToAnOutage: ({ context: { unwatched, seen, order } }) =>
       seen?.endedWithEngine === true ||
       (unwatched &&
-        seen?.outOfMemory !== true &&
         (seen === undefined || KILLED_FROM_OUTSIDE.has(seen.exitCode ?? 255) || callsAgent(order.plan))),
   },
   actions: {
     noteTrouble: assign(noteTrouble),
     loseSight: assign({ unwatched: true }),
     failWithError: assign({ outcome: failureOf }),
+    noteFullDisk: assign(({ context }) => ({ outages: context.outages + 1, trouble: 'the disk is full' })),
     failToStart: assign({ outcome: ({ context }) => didNotStart(context) }),
   },
   delays: {
@@ -137,6 +159,7 @@ export const runMachine = setup({
     ...input,
     ...untroubled,
     seen: undefined,
+    freeAtStart: undefined,
     unwatched: false,
     imageId: undefined,
     callback: undefined,
@@ -205,7 +228,7 @@ export const runMachine = setup({
         id: 'stage',
         src: 'stage',
         input: ({ context }) => context.order,
-        onDone: 'attended',
+        onDone: { target: 'attended', actions: assign({ freeAtStart: ({ event }) => event.output }) },
         onError: [
           { guard: 'isOutage', target: 'interrupted' },
           { target: 'done', actions: 'failWithError' },
@@ -215,10 +238,24 @@ export const runMachine = setup({
     },
     attended: {
       description: 'The executor may call the agent.',
-      invoke: {
-        id: 'listener',
-        src: 'listener',
-        input: ({ context }) => ({ order: context.order, port: context.seen?.port ?? 0 }),
+      invoke: [
+        {
+          id: 'listener',
+          src: 'listener',
+          input: ({ context }) => ({ order: context.order, port: context.seen?.port ?? 0 }),
+        },
+        {
+          id: 'watchDisk',
+          src: 'watchDisk',
+          input: ({ context: { order, freeAtStart } }) => ({ order, freeAtStart }),
+        },
+      ],
+      on: {
+        'disk.filled': {
+          target: 'freeingDisk',
+          actions: assign({ outcome: ({ event }) => failure(event.reason) }),
+        },
+        'listener.outOfMemory': { target: 'halting', actions: assign({ outcome: failure(OUT_OF_MEMORY) }) },
       },
       initial: 'listening',
       states: {
@@ -295,6 +332,7 @@ export const runMachine = setup({
         checked: {
           always: [
             { guard: 'overran', target: '#run.ended' },
+            { guard: 'ranOutOfMemory', target: '#run.ended' },
             { guard: 'exited', target: '#run.ended' },
             { guard: 'absent', target: '#run.ended' },
             { target: 'running', actions: assign({ unwatched: false }) },
@@ -304,12 +342,40 @@ export const runMachine = setup({
       },
     },
     ended: {
+      invoke: {
+        id: 'judgeDisk',
+        src: 'judgeDisk',
+        input: ({ context: { order, freeAtStart, seen } }) => ({ order, freeAtStart, seen }),
+        onDone: [
+          {
+            guard: ({ event }) => event.output.kind === 'filled',
+            target: 'freeingDisk',
+            actions: assign({ outcome: ({ event }) => diskFailure(event.output) }),
+          },
+          {
+            guard: ({ event }) => event.output.kind === 'full',
+            target: 'discarding',
+            actions: 'noteFullDisk',
+          },
+          { target: 'judged' },
+        ],
+        onError: 'interrupted',
+      },
+      after: { payloadDeadline: 'interrupted' },
+    },
+    judged: {
       always: [
         {
           guard: 'overran',
           target: 'halting',
           actions: assign({ outcome: ({ context }) => timedOut(context.order.plan.spec.timeoutMs) }),
         },
+        {
+          guard: 'ranOutOfMemory',
+          target: 'halting',
+          actions: assign({ outcome: ({ context }) => exitFailure(context) }),
+        },
+        { guard: 'untrusted', target: 'discarding' },
         { guard: 'succeeded', target: 'storing' },
         { guard: 'lostToAnOutage', target: 'discarding' },
         { target: 'examining', actions: assign({ outcome: ({ context }) => exitFailure(context) }) },
@@ -319,7 +385,7 @@ export const runMachine = setup({
       invoke: {
         id: 'store',
         src: 'store',
-        input: ({ context: { order, seen } }) => ({ order, seen }),
+        input: ({ context: { order, freeAtStart, seen } }) => ({ order, freeAtStart, seen }),
         onDone: { target: 'done', actions: assign({ outcome: ({ event }) => event.output }) },
         onError: [
           { guard: 'isOutage', target: 'interrupted' },
@@ -345,6 +411,27 @@ export const runMachine = setup({
         interrupted: { entry: 'noteTrouble', after: { outageBackoff: 'stopping' } },
       },
     },
+    freeingDisk: {
+      initial: 'removing',
+      states: {
+        removing: {
+          invoke: {
+            id: 'freeDisk',
+            src: 'freeDisk',
+            input: ({ context }) => context.order,
+            onDone: {
+              target: '#run.done',
+              actions: assign({
+                outcome: ({ context, event }) => withLogTail(context.outcome, event.output),
+              }),
+            },
+            onError: 'interrupted',
+          },
+          after: { callDeadline: 'interrupted' },
+        },
+        interrupted: { entry: 'noteTrouble', after: { outageBackoff: 'removing' } },
+      },
+    },
     examining: {
       invoke: {
         id: 'examine',
@@ -354,13 +441,12 @@ export const runMachine = setup({
           {
             guard: ({ event }) => event.output.diskFull,
             target: 'discarding',
-            actions: assign(({ context }) => ({ outages: context.outages + 1, trouble: 'the disk is full' })),
+            actions: 'noteFullDisk',
           },
           {
             target: 'done',
             actions: assign({
-              outcome: ({ context: { outcome }, event }) =>
-                outcome?.kind === 'failed' ? { ...outcome, logTail: event.output.logTail } : outcome,
+              outcome: ({ context, event }) => withLogTail(context.outcome, event.output.logTail),
             }),
           },
         ],

@@ -42,7 +42,8 @@ export type SnapshotCommand =
 
 /** What becomes of a snapshot that is offered to a `Custom` executor. */
 export type OfferEvent =
-  | { readonly type: 'offer.taken' | 'offer.abandoned' }
+  | { readonly type: 'offer.taken' }
+  | { readonly type: 'offer.abandoned'; readonly reason?: string }
   | { readonly type: 'offer.acked'; readonly result: Result };
 
 /** What a snapshot tells its task. */
@@ -302,7 +303,10 @@ export const snapshotMachine = setup({
                     },
                     'offer.abandoned': {
                       target: '#snapshot.executing.attempting.ended',
-                      actions: assign({ outcome: failure('the executor ended between Next and Ack') }),
+                      actions: assign({
+                        outcome: ({ event }) =>
+                          failure(event.reason ?? 'the executor ended between Next and Ack'),
+                      }),
                     },
                   },
                   after: {

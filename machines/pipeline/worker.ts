@@ -1,11 +1,21 @@
 import { assign, sendParent, setup } from 'xstate';
 import { activity, effect } from '../effect.ts';
-import { didNotStart, failure, failureOf, timedOut, timeoutDelay } from './failures.ts';
+import type { DiskEvent, DiskVerdict } from './disk.ts';
+import {
+  didNotStart,
+  diskFailure,
+  failure,
+  failureOf,
+  OUT_OF_MEMORY,
+  timedOut,
+  timeoutDelay,
+  withLogTail,
+} from './failures.ts';
 import { imageMachine, type ReadyImage } from './image.ts';
 import type { Failure, Result } from './ledger.ts';
 import { isHeldUp, isOutage, noteTrouble, type Patience, patientDelays, untroubled } from './patience.ts';
 import { callsAgent, type TaskPlan } from './plan.ts';
-import type { Callback, Ending, ListenerEvent, RunOrder, Sighting } from './run.ts';
+import type { Callback, Ending, ListenerEvent, RunOrder, Sighting, StagedRun } from './run.ts';
 import type { PipelineSettings } from './settings.ts';
 
 /** One attempt at a snapshot. */
@@ -36,7 +46,8 @@ export interface Execution {
   readonly seen: Ending;
   /** As lineage keeps it. */
   readonly command: readonly string[];
-  readonly diskFull: boolean;
+  readonly outOfMemory: boolean;
+  readonly disk: DiskVerdict;
 }
 
 export interface WorkerInput {
@@ -49,6 +60,7 @@ export interface WorkerContext extends WorkerInput, Patience {
   readonly job: Job | undefined;
   readonly image: ReadyImage | undefined;
   readonly callback: Callback | undefined;
+  readonly freeAtStart: number | undefined;
   readonly execution: Execution | undefined;
   /** Told only when the container is gone, so that a failed run never lives on beside its next attempt. */
   readonly outcome: JobOutcome | undefined;
@@ -63,12 +75,16 @@ function orderOf({ plan, tag, job }: WorkerContext): RunOrder {
   return { plan, tag, ...(job && { snapshot: job.snapshot }) };
 }
 
+function stagedRunOf(context: WorkerContext): StagedRun {
+  return { order: orderOf(context), freeAtStart: context.freeAtStart };
+}
+
 /** A container with a long-lived shell, which runs one job after another. It is never adopted. */
 export const workerMachine = setup({
   types: {
     input: {} as WorkerInput,
     context: {} as WorkerContext,
-    events: {} as { type: 'job'; job: Job } | { type: 'pause' } | ShellEvent | ListenerEvent,
+    events: {} as { type: 'job'; job: Job } | { type: 'pause' } | ShellEvent | ListenerEvent | DiskEvent,
   },
   actors: {
     discard: effect<RunOrder>(),
@@ -76,13 +92,14 @@ export const workerMachine = setup({
     launchWorker: effect<{ order: RunOrder; imageId: string | undefined }>(),
     prepareWorker: effect<RunOrder>(),
     shell: activity<RunOrder>(),
-    stage: effect<RunOrder>(),
+    stage: effect<RunOrder, number>(),
+    watchDisk: activity<StagedRun>(),
     listener: activity<{ order: RunOrder; port: number }>(),
     execute: effect<
-      { order: RunOrder; image: ReadyImage | undefined; callback: Callback | undefined },
+      StagedRun & { image: ReadyImage | undefined; callback: Callback | undefined },
       Execution
     >(),
-    store: effect<{ order: RunOrder; seen: Ending | undefined; command?: readonly string[] }, Result>(),
+    store: effect<StagedRun & { seen: Ending | undefined; command?: readonly string[] }, Result>(),
     locate: effect<RunOrder, Sighting | undefined>(),
     lastLines: effect<RunOrder, string[]>(),
   },
@@ -100,7 +117,9 @@ export const workerMachine = setup({
     needsNoListener: ({ context }) => !callsAgent(context.plan),
     hasTimeout: ({ context }) => context.plan.spec.timeoutMs !== undefined,
     succeeded: ({ context }) => context.execution?.seen.exitCode === 0,
-    diskIsFull: ({ context }) => context.execution?.diskFull === true,
+    filledDisk: ({ context }) => context.execution?.disk.kind === 'filled',
+    diskIsFull: ({ context }) => context.execution?.disk.kind === 'full',
+    ranOutOfMemory: ({ context }) => context.execution?.outOfMemory === true,
   },
   actions: {
     noteTrouble: assign(noteTrouble),
@@ -134,6 +153,7 @@ export const workerMachine = setup({
     job: undefined,
     image: undefined,
     callback: undefined,
+    freeAtStart: undefined,
     execution: undefined,
     outcome: undefined,
     mayHaveStray: false,
@@ -246,7 +266,7 @@ export const workerMachine = setup({
             id: 'stage',
             src: 'stage',
             input: ({ context }) => orderOf(context),
-            onDone: 'attended',
+            onDone: { target: 'attended', actions: assign({ freeAtStart: ({ event }) => event.output }) },
             onError: [
               { guard: 'isOutage', target: '#worker.interrupted' },
               { target: '#worker.leaving', actions: 'failWithError' },
@@ -256,10 +276,23 @@ export const workerMachine = setup({
           after: { payloadDeadline: '#worker.interrupted' },
         },
         attended: {
-          invoke: {
-            id: 'listener',
-            src: 'listener',
-            input: ({ context }) => ({ order: orderOf(context), port: 0 }),
+          invoke: [
+            {
+              id: 'listener',
+              src: 'listener',
+              input: ({ context }) => ({ order: orderOf(context), port: 0 }),
+            },
+            {
+              id: 'watchDisk',
+              src: 'watchDisk',
+              input: ({ context }) => stagedRunOf(context),
+            },
+          ],
+          on: {
+            'disk.filled': {
+              target: '#worker.examining',
+              actions: assign({ outcome: ({ event }) => failure(event.reason) }),
+            },
           },
           initial: 'listening',
           states: {
@@ -282,7 +315,7 @@ export const workerMachine = setup({
                 id: 'execute',
                 src: 'execute',
                 input: ({ context }) => ({
-                  order: orderOf(context),
+                  ...stagedRunOf(context),
                   image: context.image,
                   callback: context.callback,
                 }),
@@ -307,8 +340,20 @@ export const workerMachine = setup({
         },
         executed: {
           always: [
-            { guard: 'succeeded', target: 'storing' },
+            {
+              guard: 'filledDisk',
+              target: '#worker.examining',
+              actions: assign({ outcome: ({ context }) => diskFailure(context.execution?.disk) }),
+            },
             { guard: 'diskIsFull', target: '#worker.interrupted' },
+            {
+              guard: 'ranOutOfMemory',
+              target: '#worker.examining',
+              actions: assign({
+                outcome: ({ context }) => failure(OUT_OF_MEMORY, context.execution?.seen.exitCode),
+              }),
+            },
+            { guard: 'succeeded', target: 'storing' },
             {
               target: '#worker.examining',
               actions: assign({
@@ -323,7 +368,7 @@ export const workerMachine = setup({
             id: 'store',
             src: 'store',
             input: ({ context }) => ({
-              order: orderOf(context),
+              ...stagedRunOf(context),
               seen: context.execution?.seen,
               command: context.execution?.command,
             }),
@@ -356,9 +401,7 @@ export const workerMachine = setup({
             actions: assign({
               outcome: ({ event: { output } }) =>
                 failure(
-                  output?.outOfMemory
-                    ? 'ran out of memory'
-                    : `its worker ended with code ${output?.exitCode}`,
+                  output?.outOfMemory ? OUT_OF_MEMORY : `its worker ended with code ${output?.exitCode}`,
                   output?.exitCode,
                 ),
             }),
@@ -377,8 +420,7 @@ export const workerMachine = setup({
         onDone: {
           target: 'leaving',
           actions: assign({
-            outcome: ({ context: { outcome }, event }) =>
-              outcome?.kind === 'failed' ? { ...outcome, logTail: event.output } : outcome,
+            outcome: ({ context, event }) => withLogTail(context.outcome, event.output),
           }),
         },
         onError: 'leaving',

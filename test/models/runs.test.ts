@@ -32,6 +32,13 @@ const listener = (): Move<any>[] => [
   sends({ type: 'listener.failed', error: REFUSAL }, {}, 'for good'),
 ];
 
+const watchDisk = () => [sends<any>({ type: 'disk.filled', reason: 'filled' })];
+const DISKS = {
+  'finds room': { kind: 'fine' },
+  'finds the disk full': { kind: 'full' },
+  'blames the run': { kind: 'filled', reason: 'filled' },
+};
+
 /** What the engine has under the run's name. */
 const CONTAINERS = {
   none: undefined,
@@ -43,6 +50,9 @@ const CONTAINERS = {
   outdated: { state: 'running', outdated: true },
   succeeded: { state: 'exited', exitCode: 0 },
   rebooted: { state: 'exited', exitCode: 0, predatesBoot: true },
+  obliging: { state: 'exited', exitCode: 0, untrusted: true },
+  maimed: { state: 'exited', exitCode: 0, outOfMemory: true },
+  starved: { state: 'running', outOfMemory: true },
   failed: { state: 'exited', exitCode: 1 },
   killed: { state: 'exited', exitCode: 137 },
 };
@@ -68,7 +78,13 @@ test('every transition of the run chart keeps the rules', () => {
     ],
     effects: {
       image,
-      listener,
+      listener: (_, { container }) => [
+        ...listener(),
+        ...(container === 'starved' ? [sends<any>('listener.outOfMemory')] : []),
+      ],
+      watchDisk,
+      judgeDisk: () => Object.entries(DISKS).map(([name, disk]) => answers(name, disk)),
+      freeDisk: () => [answers('succeeds', [], { container: 'none', staged: false })],
       locate: (_, { container }) => [answers('succeeds', sighting(container))],
       awaitExit: (_, { container }) => (isAlive(container) ? [] : [answers('succeeds', sighting(container))]),
       discard: () => [answers('succeeds', undefined, { container: 'none', staged: false })],
@@ -91,7 +107,7 @@ test('every transition of the run chart keeps the rules', () => {
     },
     events: ({ container, paused }) => [
       !paused && sends('pause', { paused: true }),
-      ...(['succeeded', 'failed', 'killed', 'overdue', 'none'] as const).map(
+      ...(['succeeded', 'obliging', 'maimed', 'starved', 'failed', 'killed', 'overdue', 'none'] as const).map(
         (next) =>
           container === 'running' && { name: `the container is now ${next}`, world: { container: next } },
       ),
@@ -142,8 +158,12 @@ test('every transition of the worker chart keeps the rules', () => {
       { job: true, exitCode: -1 },
       imageId,
     );
-  const exits = (name: string, exitCode: number, diskFull = false) =>
-    answers<typeof world>(name, { seen: { exitCode }, diskFull }, { exitCode, staged: false });
+  const exits = (name: string, exitCode: number, mishap?: object) =>
+    answers<typeof world>(
+      name,
+      { seen: { exitCode }, disk: { kind: 'fine' }, ...mishap },
+      { exitCode: mishap ? -1 : exitCode, staged: false },
+    );
   cover<typeof world>({
     machine: workerMachine.provide({
       guards: { runtimeCannotAttach: ({ context }) => context.plan.spec.cache },
@@ -157,6 +177,7 @@ test('every transition of the worker chart keeps the rules', () => {
     effects: {
       image,
       listener,
+      watchDisk,
       shell: (_, { shell }) => [
         sends('shell.closed'),
         ...(shell ? [] : [sends<typeof world>('shell.ready', { shell: true })]),
@@ -169,7 +190,13 @@ test('every transition of the worker chart keeps the rules', () => {
       ],
       discard: () => [answers('succeeds', undefined, { container: false, staged: false, heldUp: false })],
       stage: () => [answers('succeeds', undefined, { staged: true })],
-      execute: () => [exits('succeeds', 0), exits('fails', 1), exits('fills the disk', 1, true)],
+      execute: () => [
+        exits('succeeds', 0),
+        exits('fails', 1),
+        exits('fills the disk', 0, { disk: DISKS['blames the run'] }),
+        exits('meets a full disk', 0, { disk: DISKS['finds the disk full'] }),
+        exits('loses a process', 0, { outOfMemory: true }),
+      ],
       store: () => [answers('succeeds', RESULT)],
       locate: () =>
         (['killed', 'running'] as const).map((container) =>

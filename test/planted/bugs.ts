@@ -140,7 +140,7 @@ export const BUGS: readonly Bug[] = [
   ),
   bug(
     "leave a run's listener open",
-    'actors/pipelines/run-effects.ts',
+    'actors/pipelines/executor-calls.ts',
     '(listener) => listener.close()',
     '() => {}',
   ),

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { chmod, type FileHandle, mkdir, open } from 'node:fs/promises';
-import { Unavailable } from '../../../machines/errors.ts';
+import { DiskFull, Unavailable } from '../../../machines/errors.ts';
 
 export function hasCode(error: unknown, ...codes: string[]): boolean {
   return error instanceof Error && codes.includes((error as NodeJS.ErrnoException).code ?? '');
@@ -17,10 +17,9 @@ export function ignoring(...codes: string[]): (error: unknown) => undefined {
 /** A failed system call is the disk's fault and not the work's. Any other error stays as it is. */
 export function asOutage(error: unknown, folder: string): unknown {
   if (!(error instanceof Error && 'syscall' in error)) return error;
-  const problem = hasCode(error, 'ENOSPC', 'EDQUOT')
-    ? `the disk that holds ${folder} is full`
-    : `cannot use ${folder}: ${error.message}`;
-  return new Unavailable(problem, { cause: error });
+  if (hasCode(error, 'ENOSPC', 'EDQUOT'))
+    return new DiskFull(`the disk that holds ${folder} is full`, { cause: error });
+  return new Unavailable(`cannot use ${folder}: ${error.message}`, { cause: error });
 }
 
 /** Makes files and folders with exactly the modes asked for, whatever the umask. */

@@ -1,6 +1,3 @@
-import { execFileSync } from 'node:child_process';
-import { readFileSync, rmSync, statfsSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import {
@@ -14,12 +11,12 @@ import {
   untilTask,
 } from '../../support/pipelines.ts';
 import { docker, engine, startNats } from '../../support/rig.ts';
-import { rigPath } from '../../support/rig-sandbox.ts';
 import { suite } from '../../support/suite.ts';
-import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 import { activatedSocket } from '../../support/guarantees/activated-socket.ts';
 import { all, containers, HOLD, release, runOf } from '../../support/guarantees/helpers.ts';
+import { smallDisk } from '../../support/guarantees/small-disk.ts';
+import { restartStockEngine } from '../../support/guarantees/stock-engine.ts';
 
 const NATS_OUTAGE_MS = 1000 * Number(process.env.NATS_OUTAGE_SECONDS ?? 5);
 
@@ -57,22 +54,6 @@ async function assertResults(agent, expected: string[]) {
   );
   assert.equal(await all(agent.control.failed({})), []);
   for (const task of TASKS) assert.equal(await finalResults(agent, `p/${task}/out`), expected);
-}
-
-function smallDisk(context) {
-  const disk = tempDir(context);
-  execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=32m', 'tmpfs', disk]);
-  context.defer(() => execFileSync('umount', ['--lazy', disk]));
-  const filler = join(disk, 'filler');
-  return {
-    stateDir: join(disk, 'state'),
-    leave(bytes: number) {
-      const { bavail, bsize } = statfsSync(disk);
-      writeFileSync(filler, Buffer.alloc(bavail * bsize - bytes));
-    },
-    fill: () => assert.throws(() => writeFileSync(filler, Buffer.alloc(2 ** 25)), /ENOSPC/),
-    free: () => rmSync(filler, { force: true }),
-  };
 }
 
 test('a run that outlasts every deadline and recheck executes once', async (context) => {
@@ -133,16 +114,7 @@ test('runs that the engine stops as it restarts cost no retry, though no call to
   await agent.apply(manifest);
   await agent.drop('p/drop', 'held');
   await holding(agent);
-  // A stock engine has no live-restore. The rig's has it again at its next start.
-  const config = rigPath('dockerd.json');
-  writeFileSync(
-    config,
-    JSON.stringify({ ...JSON.parse(readFileSync(config, 'utf8')), 'live-restore': false }),
-  );
-  process.kill(engine.pid!, 'SIGHUP');
-  await until(async () => (await docker('info', '--format', '{{.LiveRestoreEnabled}}')) === 'false');
-  await engine.stop();
-  await engine.start();
+  await restartStockEngine();
   await assertResults(agent, ['held']);
 });
 

@@ -51,6 +51,7 @@ function puppet(context, fields = {}) {
   return {
     task,
     call,
+    isWaiting: () => existsSync(join(folder, 'address')),
     async publish(text: string): Promise<string> {
       const request = { OutputName: 'out', AnnotatedValueData: `data:,${text}` };
       const { Accepted, AnnotatedValueID } = await call('OutputReadyNotifier/OutputReady', request);
@@ -82,6 +83,24 @@ test('an accepted output outlives the agent, and has parents although it quoted 
     (await valuesOf(agent, 'p/puppet')).map(({ id, inputs }) => ({ id, inputs })),
     ids.map((id) => ({ id, inputs: { in: [parent] } })),
   );
+});
+
+test('a value that may be a repeat of one from before a restart has the run repeated', async (context) => {
+  const agent = await startPipelineAgent(context);
+  const executor = puppet(context, { retries: 0 });
+  await agent.apply(pipeline('p', [fileDrop(), executor.task]));
+  await agent.drop('p/drop', 'a');
+  await executor.publish('once');
+  await agent.restart();
+  // As an executor does whose answer was lost with the agent.
+  await until(() => executor.publish('once'));
+  await executor.exit(0);
+
+  await until(async () => executor.isWaiting() || (await agent.results('p/puppet/out')).length > 0);
+  assert.deepEqual(await agent.results('p/puppet/out'), []);
+  await executor.publish('once');
+  await executor.exit(0);
+  assert.deepEqual(await finalResults(agent, 'p/puppet/out'), ['once']);
 });
 
 test("a failed attempt's outputs are dropped, and the next attempt's get the same ids", async (context) => {

@@ -39,4 +39,24 @@ for (const warm of [false, true]) {
   });
 }
 
+test('a server that obliges with exit code 0 has no result, though the agent dies before it is removed', async (context) => {
+  const folder = tempDir(context);
+  const [started, told, go] = ['started', 'told', 'go'].map((name) => join(folder, name));
+  const script = `trap 'touch ${told}; until [ -e ${go} ]; do sleep 0.05; done; exit 0' TERM
+    printf half > ${OUT}; printf x >> ${started}; while :; do sleep 0.05; done`;
+  const agent = await startPipelineAgent(context, { settings: { pipelines: { stopGraceMs: 50_000 } } });
+  await agent.apply(pipeline('p', [fileDrop(), shell('work', 'drop', script, { launchPolicy: 'Restart' })]));
+  await agent.drop('p/drop', 'a');
+  await until(() => existsSync(started));
+  await agent.run(['stop', 'p']);
+  await until(() => existsSync(told));
+  await agent.kill();
+  writeFileSync(go, '');
+
+  await agent.start();
+  await agent.run(['start', 'p']);
+  await untilTask(agent, 'p/work', ({ published }) => published || readFileSync(started, 'utf8') === 'xx');
+  assert.equal(await agent.results('p/work/out'), []);
+});
+
 test.run();

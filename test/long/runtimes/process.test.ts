@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { type ProcessOptions, processRuntime } from '../../../adapters/process/index.ts';
@@ -80,7 +81,7 @@ const withoutProc = suite('process runtime contract, asking ps as on macOS', { n
 runtimeContract(withoutProc, subjectWith({ table: psTable }));
 withoutProc.run();
 
-const test = suite('process runtime', { needs: ['ps'] });
+const test = suite('process runtime', { needs: ['ps', 'lsof'] });
 
 test('a process outlives a killed agent, and the next learns its exit code and logs', async (context) => {
   const { bench, folder, pathOf } = await benchIn(context);
@@ -141,6 +142,25 @@ for (const [how, table] of Object.entries({ 'by default': undefined, 'by ps': ps
     assert.is((await runtime.inspect(name))?.state, 'running');
     await runtime.remove(name);
     await until(() => groupIsGone(pid));
+  });
+}
+
+for (const [how, table] of Object.entries({ 'by default': undefined, 'by lsof': psTable })) {
+  test(`a connection is put down to the workload that made it, ${how}`, async (context) => {
+    const { bench } = await benchIn(context, { table });
+    const server = createServer();
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    context.defer(() => server.close());
+    const to = { host: '127.0.0.1', port: (server.address() as AddressInfo).port };
+    const accepted = once(server, 'connection');
+    const idle = await bench.start('sleep 600');
+    const caller = await bench.start([process.execPath, '-e', `net.connect(${to.port}, '${to.host}')`]);
+    const [socket] = await accepted;
+    context.defer(() => socket.destroy());
+
+    const connection = { from: { host: to.host, port: socket.remotePort }, to };
+    assert.is(await bench.runtime.dialled?.(caller.id, connection), true);
+    assert.is(await bench.runtime.dialled?.(idle.id, connection), false);
   });
 }
 

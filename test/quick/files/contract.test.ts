@@ -225,6 +225,28 @@ function contract(where: string, make: (scope: Scope) => Subject) {
     assert.equal(await files.workspace('run').hold([entry(0)]), 0);
   });
 
+  test('a workspace knows what its run wrote, and stays abandoned until it is staged again', async ({
+    files,
+    disk,
+  }) => {
+    const workspace = files.workspace('run');
+    const layout = { inputs: [], outputs: ['out'], copy: false };
+    await workspace.abandon();
+    assert.deepEqual([await files.workspaces(), await workspace.writtenBytes()], [[], 0]);
+
+    await workspace.stage(layout);
+    disk.write(`${workspace.outputsPath}/out/deep/file`, randomBytes(2 ** 20));
+    const held = { output: 'out', ...(await files.put([randomBytes(2 ** 20)])) };
+    await workspace.hold([held, held]);
+    assert.equal(Math.round((await workspace.writtenBytes()) / 2 ** 20), 2);
+
+    assert.equal(await workspace.isAbandoned(), false);
+    await workspace.abandon();
+    assert.equal(await files.workspace('run').isAbandoned(), true);
+    await workspace.stage(layout);
+    assert.equal(await workspace.isAbandoned(), false);
+  });
+
   test('a sweep removes only what is not needed, held or recent', async ({ files, clock }) => {
     const put = (text: string) => files.put(bytes(text));
     const [needed, held, again, accepted, during, heldLate, committed, unused] = [

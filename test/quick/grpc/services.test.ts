@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { Client, type ClientUnaryCall, credentials, type ServiceDefinition, status } from '@grpc/grpc-js';
-import type { ExecutorCalls } from '../../../actors/ports/executor-services.ts';
+import type { ExecutorCalls, Gate } from '../../../actors/ports/executor-services.ts';
 import { loadDefinitions } from '../../../adapters/grpc/definitions.ts';
 import { Corrupt, Fenced, NotFound, Refused, Unavailable } from '../../../machines/errors.ts';
 import { TemplateError } from '../../../machines/template/index.ts';
@@ -18,8 +18,8 @@ const READY = 'task.OutputReadyNotifier/OutputReady';
 const VIEW = 'fs.FileSystem/CreateFileView';
 const LONG = { WaitTimeout: { seconds: 315_576_000_000 } };
 
-async function start(scope: Scope, overrides: Partial<ExecutorCalls> = {}) {
-  const served = await serve(scope, overrides);
+async function start(scope: Scope, overrides: Partial<ExecutorCalls> = {}, gate?: Gate) {
+  const served = await serve(scope, overrides, 0, gate);
   const client = new Client(served.address, credentials.createInsecure(), {
     'grpc.enable_http_proxy': 0,
     'grpc.max_receive_message_length': -1,
@@ -121,6 +121,21 @@ test("Next, ExecuteTemplate, OutputReady and Ack speak Koalja's bytes", async (c
     ['outputReady', 'result', 'data:,x', quoted],
     ['ack', 's7'],
   ]);
+});
+
+test('a connection waits until it is known whose it is', async (context) => {
+  for (const isOwn of [true, false]) {
+    let asked = 0;
+    const { call, seen } = await start(context, {}, async () => {
+      if (++asked < 3) throw new Unavailable('it has no address yet');
+      return isOwn;
+    });
+    const code = await call(ACK, { SnapshotID: 's7' }).then(
+      () => status.OK,
+      (error) => error.code,
+    );
+    assert.deepEqual([code, seen], isOwn ? [status.OK, [['ack', 's7']]] : [status.UNAVAILABLE, []]);
+  }
 });
 
 test('a snapshot may be left out, and an input may be called __proto__', async (context) => {

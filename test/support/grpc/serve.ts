@@ -1,4 +1,4 @@
-import type { ExecutorCalls, OfferedSnapshot } from '../../../actors/ports/executor-services.ts';
+import type { ExecutorCalls, Gate, OfferedSnapshot } from '../../../actors/ports/executor-services.ts';
 import { grpcExecutorServices } from '../../../adapters/grpc/index.ts';
 import type { Scope } from '../suite.ts';
 
@@ -19,25 +19,35 @@ export const SNAPSHOT: OfferedSnapshot = {
 };
 
 /** A listener whose calls are recorded in `seen`, unless `overrides` replaces them. */
-export async function serve(scope: Scope, overrides: Partial<ExecutorCalls> = {}, port = 0) {
+export async function serve(
+  scope: Scope,
+  overrides: Partial<ExecutorCalls> = {},
+  port = 0,
+  gate: Gate = async () => true,
+) {
   const seen: unknown[][] = [];
   const recorded =
     <T>(name: string, answer: T) =>
     async (...args: unknown[]) => {
-      seen.push([name, ...args]);
+      seen.push([name, ...args.filter((arg) => !(arg instanceof AbortSignal))]);
       return answer;
     };
-  const listener = await grpcExecutorServices().listen('127.0.0.1', port, {
-    next: async () => SNAPSHOT,
-    ack: recorded('ack', undefined),
-    executeTemplate: recorded('executeTemplate', 'résultat'),
-    outputReady: recorded('outputReady', 'v2'),
-    createFileUri: recorded('createFileUri', 'koalja-file://n/v#f'),
-    async *read(uri) {
-      yield Buffer.from(uri, 'latin1');
+  const listener = await grpcExecutorServices().listen(
+    '127.0.0.1',
+    port,
+    {
+      next: async () => SNAPSHOT,
+      ack: recorded('ack', undefined),
+      executeTemplate: recorded('executeTemplate', 'résultat'),
+      outputReady: recorded('outputReady', 'v2'),
+      createFileUri: recorded('createFileUri', 'koalja-file://n/v#f'),
+      async *read(uri) {
+        yield Buffer.from(uri, 'latin1');
+      },
+      ...overrides,
     },
-    ...overrides,
-  });
+    gate,
+  );
   scope.defer(() => listener.close());
   return { listener, seen, address: `127.0.0.1:${listener.port}` };
 }
