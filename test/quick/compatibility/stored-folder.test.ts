@@ -44,7 +44,9 @@ for (const name of fixtures) {
     const before = await collect(control.values({ of: to }));
 
     // A key is remembered, and one more value fills the window.
-    assert.is(await control.push({ to, bytes: [Buffer.from('again')], key: 'e' }), before[4].id);
+    const again = (body: string) => control.push({ to, bytes: [Buffer.from(body)], key: 'e' });
+    assert.is(await again(`e${'.'.repeat(2000)}`), before[4].id);
+    assert.match(await again('other').catch(String), `this key was used for ${before[4].id}`);
     const id = await control.push({ to, bytes: [Buffer.from('f')] });
     assert.equal(await finalResults(agent, 'kept/join/out'), ['abc', 'def']);
     const [, joined] = await collect(control.values({ of: { ...to, task: 'join' } }));
