@@ -21,11 +21,11 @@ import { withPlainPaths } from './adapters/files/plain-paths.ts';
 import { grpcExecutorServices } from './adapters/grpc/index.ts';
 import { kubernetesRuntime } from './adapters/kubernetes/index.ts';
 import { deviceVariables, manifestReader, revisingReader } from './adapters/manifests/index.ts';
-import { namedServer, natsLinks, privateServer } from './adapters/nats/index.ts';
+import { namedServer, natsLinks, privateServer, type Reservation } from './adapters/nats/index.ts';
 import { processRuntime } from './adapters/process/index.ts';
 import { bootId } from './adapters/shared/boot.ts';
 import { httpSource, pathSource } from './adapters/sources/index.ts';
-import { openEventLog, type StateFolder } from './adapters/state/index.ts';
+import { countPowerCuts, openEventLog, type StateFolder } from './adapters/state/index.ts';
 import { builtInTaskTypes } from './adapters/tasks/index.ts';
 import { withOwnTypes } from './adapters/tasks/own.ts';
 import { type Inspector, learningFromStore, learningFromUse, openInspector } from './inspector/index.ts';
@@ -118,11 +118,14 @@ export async function chooseParts(
     await folder.rename();
   }
 
+  const cuts = await countPowerCuts(folder.records('power'), environment.bootId, sync);
   const server =
     namedServer(options) ??
     privateServer({ folder: inside('nats'), report, sync, runtime, agentName, ...settings.natsServer });
-  const links = natsLinks({ server, report, ...settings.links });
-  closers.push(() => links.close());
+  const reservations = folder.records<Reservation>('reservations');
+  const links = natsLinks({ server, report, history: { sync, cuts, reservations }, ...settings.links });
+  closers.push(() => links.close().then(() => cuts.flushed()));
+  if (cuts.notice) report(cuts.notice);
 
   // A cache is cleared freely, so it must not hold what the agent stored before it joined a fleet.
   const files = fileStore({

@@ -20,7 +20,11 @@ export async function valueOfEntry(
           ...(entry.name === undefined ? {} : { name: entry.name }),
         };
   return {
-    id: valueId(log.key, { kind: 'inbox', position }),
+    id: valueId(log.key, {
+      kind: 'inbox',
+      position,
+      cuts: entry.kind === 'value' ? entry.cuts : store.unflushed?.cuts,
+    }),
     pipeline: address.pipeline,
     task: address.task,
     output: entry.output,
@@ -37,9 +41,13 @@ export async function addToInbox(
   key?: string,
   signal?: AbortSignal,
 ): Promise<string> {
+  const cuts = cutsOf(store);
   const scoped = key === undefined ? undefined : `${request.output}/${key}`;
-  const position = await store.inbox.add({ kind: 'value', ...request }, scoped, signal);
-  return idAt(store, request.output, position);
+  const position = await store.inbox.add({ kind: 'value', ...request, cuts }, scoped, signal);
+  // A key may have led to an entry from before a cut.
+  const [held] = cuts && key !== undefined ? await store.inbox.read(position - 1, 1, signal) : [];
+  const entry = held?.position === position ? held.entry : undefined;
+  return idAt(store, request.output, position, entry?.kind === 'value' ? entry.cuts : cuts);
 }
 
 /** The same for many values of one output, in order. */
@@ -49,10 +57,16 @@ export async function* addAllToInbox(
   payloads: readonly Payload[],
   signal?: AbortSignal,
 ): AsyncGenerator<string> {
-  const requests = payloads.map((payload) => ({ kind: 'value', output, payload }) as const);
-  for await (const position of store.inbox.addAll(requests, signal)) yield idAt(store, output, position);
+  const cuts = cutsOf(store);
+  const requests = payloads.map((payload) => ({ kind: 'value', output, payload, cuts }) as const);
+  for await (const position of store.inbox.addAll(requests, signal))
+    yield idAt(store, output, position, cuts);
 }
 
-function idAt(store: TaskStore, output: string, position: number): string {
-  return valueId(store.outputs.get(output)?.key ?? '', { kind: 'inbox', position });
+function cutsOf({ unflushed }: TaskStore): number | undefined {
+  return unflushed?.cuts || undefined;
+}
+
+function idAt(store: TaskStore, output: string, position: number, cuts: number | undefined): string {
+  return valueId(store.outputs.get(output)?.key ?? '', { kind: 'inbox', position, cuts });
 }

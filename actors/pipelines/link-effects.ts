@@ -32,6 +32,7 @@ export async function appendToJournal(
   const store = taskStoreOf(stage, address);
   const { journal, key } = store;
   stage.unanswered.set(ledger, { key, revision });
+  await store.unflushed?.reserve(ledger.lastSnapshot);
   const saved = await journal.append(writer, revision, entryOf(store, ledger), signal);
   forgetPassedAppends(stage, key, saved);
   return saved;

@@ -116,6 +116,7 @@ export async function purge(stage: Stage, pipeline: string, signal: AbortSignal)
   for (const [ledger, sent] of stage.unanswered)
     if (keys.some(([key]) => key === sent.key)) stage.unanswered.delete(ledger);
   const existed = (await stage.links.pipelines(signal)).includes(pipeline);
-  if (existed) await stage.links.purge(pipeline, signal);
+  // Even so: streams can outlive their pipeline's record.
+  await stage.links.purge(pipeline, signal);
   return existed || keys.length > 0;
 }

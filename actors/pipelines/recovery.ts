@@ -69,6 +69,7 @@ export async function readJournal(stage: Stage, plan: TaskPlan, signal: AbortSig
     traces: {
       published: await lastPublished(store, signal),
       begun: await lastBegun(stage, plan),
+      spent: await store.unflushed?.spent(),
       lostResults: await lostResults(stage, plan, ledger),
       lostEntries: latest?.damage?.reason,
     },

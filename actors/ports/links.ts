@@ -52,7 +52,14 @@ export interface OutputLog extends Log<Value> {
 }
 
 export type InboxRequest =
-  | { readonly kind: 'value'; readonly output: string; readonly payload: Payload; readonly inputs?: Parents }
+  | {
+      readonly kind: 'value';
+      readonly output: string;
+      readonly payload: Payload;
+      readonly inputs?: Parents;
+      /** For its id: how many power cuts had lost writes when it was added, if any had. */
+      readonly cuts?: number;
+    }
   /** Run the task again over these values. `retryOf` is the id of the snapshot that was set aside. */
   | { readonly kind: 'rerun'; readonly inputs: Inputs; readonly retryOf?: string };
 
@@ -104,6 +111,16 @@ export interface Shelf<T> {
   all(signal?: AbortSignal): AsyncIterable<T>;
 }
 
+/** Keeps ids from being given twice where a power cut can take writes that were acknowledged. */
+export interface Unflushed {
+  /** How many such cuts there have been. */
+  readonly cuts: number;
+  /** The highest number that a snapshot may have had before the last one. */
+  spent(): Promise<number>;
+  /** To be called before a snapshot's number is used. */
+  reserve(snapshot: number): Promise<void>;
+}
+
 export interface TaskStore {
   /** Lower-case letters and digits that name this task in this life of its pipeline. */
   readonly key: string;
@@ -113,6 +130,7 @@ export interface TaskStore {
   readonly setAside: Shelf<SetAside>;
   /** What a built-in source must remember, such as the files that it has seen. */
   readonly notes: Shelf<unknown>;
+  readonly unflushed?: Unflushed;
 }
 
 export interface PipelineStore {

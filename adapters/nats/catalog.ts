@@ -6,6 +6,7 @@ import { FORMAT, newKey } from './layout.ts';
 import type { NatsOutputLog } from './output-log.ts';
 import type { Held, NatsShelf } from './shelf.ts';
 import { checkFormat, contended, MOST_ATTEMPTS } from './stream.ts';
+import { strayTasks } from './strays.ts';
 import { withoutSecrets } from '../shared/stored-spec.ts';
 import { type StreamSettings, type TaskKeys, TaskStreams } from './task-streams.ts';
 import { OneAtATime } from './waiting.ts';
@@ -40,6 +41,8 @@ export class Catalog {
   readonly #pipelines = new Map<string, { turns: OneAtATime; streams: TaskStreams }>();
   /** Where to look first for a key. */
   readonly #pipelineOfKey = new Map<string, string>();
+  /** The pipelines that are known to have all their streams, after a power cut. */
+  readonly #completed = new Set<string>();
 
   constructor(records: NatsShelf<PipelineRecord>, settings: StreamSettings) {
     this.#records = records;
@@ -49,6 +52,7 @@ export class Catalog {
   async open(written: PipelineSpec, signal?: AbortSignal): Promise<PipelineStore> {
     const spec = withoutSecrets(written);
     const { name } = spec;
+    await this.#completeAfterCut(name, signal);
     const tasks = await this.#change(name, spec, signal);
     const { streams } = this.#pipeline(name);
     for (const stream of tasks.flatMap((task) => streams.required(task))) {
@@ -64,6 +68,7 @@ export class Catalog {
   }
 
   async find(name: string, signal?: AbortSignal): Promise<PipelineStore | undefined> {
+    await this.#completeAfterCut(name, signal);
     let record = checked(await this.#records.get(name, signal));
     if (record?.change) {
       record = (await this.#pipeline(name).turns.take(() => this.#settled(name, signal), signal)).item;
@@ -112,8 +117,6 @@ export class Catalog {
     spec: PipelineSpec | undefined,
     signal?: AbortSignal,
   ): Promise<readonly TaskKeys[]> {
-    const isWanted = (record?: PipelineRecord): boolean =>
-      spec ? isSameSpec(record?.spec, spec) : record === undefined;
     await this.#settings.connection.session(signal);
     return this.#pipeline(name).turns.take(async () => {
       for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
@@ -122,11 +125,12 @@ export class Catalog {
           ? this.#settled(name, signal)
           : this.#records.held(name, signal));
         const record = checked(item);
-        if (isWanted(record)) return record?.tasks ?? [];
+        if (record && spec && isSameSpec(record.spec, spec)) return record.tasks;
         // Checked against the very record that the swap below replaces, so no agent can bring back an old spec.
         const objection = spec && objectionToOpening(record?.spec, spec);
         if (objection !== undefined) throw new Refused(objection);
-        const before = record?.tasks ?? [];
+        const before = [...(record?.tasks ?? []), ...(await this.#unrecorded(name, record, spec, signal))];
+        if (!spec && !record && before.length === 0) return [];
         const change = {
           from: [...before, ...(record?.change?.from ?? [])],
           undo: spec && { spec: record?.spec },
@@ -135,9 +139,61 @@ export class Catalog {
         if (!(await this.#records.swap(name, message, next, signal))) continue;
         const { item: settled, refusal } = await this.#settled(name, signal);
         if (refusal) throw refusal;
-        if (!spec || isWanted(settled)) return settled?.tasks ?? [];
+        if (!spec || isSameSpec(settled?.spec, spec)) return settled?.tasks ?? [];
       }
       throw contended(`The record of pipeline ${name}`);
+    }, signal);
+  }
+
+  /**
+   * Streams hold a task's data and its subjects, whether or not the record still knows of them. Gives those that a
+   * change to this spec takes over, or that a purge removes.
+   */
+  async #unrecorded(
+    name: string,
+    record: PipelineRecord | undefined,
+    spec: PipelineSpec | undefined,
+    signal?: AbortSignal,
+  ): Promise<TaskKeys[]> {
+    const recorded = record?.tasks ?? [];
+    const added = spec?.tasks.filter((task) => !recorded.some((old) => old.name === task.name));
+    if (added?.length === 0) return [];
+    const strays = await this.#strays(name, record, signal);
+    if (added === undefined) return strays;
+    const adopted = added.flatMap((task) => {
+      const stray = strays.find((each) => each.name === task.name);
+      const isKept = (output: { name: string }): boolean =>
+        task.outputs.some((each) => each.name === output.name);
+      return stray ? { ...stray, outputs: stray.outputs.filter(isKept) } : [];
+    });
+    if (adopted.length > 0) {
+      const message = `NATS has lost the record of pipeline ${name}, or its last change. It goes on with the streams that are left`;
+      this.#settings.report({ type: 'nats.lost', level: 'error', message, pipeline: name });
+    }
+    for (const task of adopted) await this.#pipeline(name).streams.complete(task, signal);
+    return adopted;
+  }
+
+  #strays(name: string, record: PipelineRecord | undefined, signal?: AbortSignal): Promise<TaskKeys[]> {
+    const known = new Set(keysOf([...(record?.tasks ?? []), ...(record?.change?.from ?? [])]));
+    return strayTasks(this.#settings.connection, name, known, signal);
+  }
+
+  /** A stream that a cut took whole was made moments before it. At any other time, its loss is the user's to judge. */
+  async #completeAfterCut(name: string, signal?: AbortSignal): Promise<void> {
+    if (!this.#settings.history?.cuts.isRecent || this.#completed.has(name)) return;
+    const { turns, streams } = this.#pipeline(name);
+    await turns.take(async () => {
+      const record = checked(await this.#records.get(name, signal));
+      const tasks = record?.spec ? record.tasks : [];
+      // The record has gone back to an earlier life of these tasks, and the later one holds their subjects.
+      const strays = tasks.length > 0 ? await this.#strays(name, record, signal) : [];
+      const rivals = strays.filter((stray) => tasks.some((task) => task.name === stray.name));
+      await streams.drop(rivals, new Set(), signal);
+      // A change that is under way makes its new streams by itself.
+      const settled = new Set(keysOf(record?.change?.from ?? tasks));
+      for (const task of tasks) if (settled.has(task.key)) await streams.complete(task, signal);
+      this.#completed.add(name);
     }, signal);
   }
 

@@ -40,16 +40,18 @@ export function tokenOf(text: string): string {
   return createHash('sha256').update(text, 'utf16le').digest('hex').slice(0, 32);
 }
 
-/** The key alone makes the name unique, so the rest can be cut down to what every file system takes. */
+/** A name, cut down to what every file system takes. */
+export function hintOf(name: string): string {
+  return name
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 20);
+}
+
+/** The key alone makes the name unique. */
 function named(kind: string, key: string, names: readonly string[]): Omit<StreamLayout, 'config'> {
-  const hint = names.map((name) =>
-    name
-      .toLowerCase()
-      .replace(/[^a-z0-9]+/g, '-')
-      .slice(0, 20),
-  );
   return {
-    name: ['troupe', ...hint, kind, key].join('_'),
+    name: ['troupe', ...names.map(hintOf), kind, key].join('_'),
     key,
     purpose: `${kind} of ${names.join('/')}`,
     subject: `troupe.store.${key}.${kind}`,

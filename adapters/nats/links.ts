@@ -18,6 +18,7 @@ import {
 } from './layout.ts';
 import { NatsObjects } from './objects.ts';
 import { Recent } from './recent.ts';
+import type { FlushHistory } from './reservations.ts';
 import type { NatsServer } from './server.ts';
 import { NatsShelf } from './shelf.ts';
 import { Gone, Stream } from './stream.ts';
@@ -46,6 +47,7 @@ export interface NatsLinksOptions extends Partial<LinkSettings> {
   /** Closed with the links. */
   readonly server: NatsServer;
   readonly report: (notice: Notice) => void;
+  readonly history?: FlushHistory;
 }
 
 export interface NatsLinks extends Links {
@@ -54,7 +56,7 @@ export interface NatsLinks extends Links {
 }
 
 /** Links on JetStream. Nothing is loaded, started or dialled before the first call that needs it. */
-export function natsLinks({ server, report, ...options }: NatsLinksOptions): NatsLinks {
+export function natsLinks({ server, report, history, ...options }: NatsLinksOptions): NatsLinks {
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   const { replicas, duplicateWindowMs, ...deadlines }: LinkSettings = {
     ...defaultLinkSettings,
@@ -67,6 +69,7 @@ export function natsLinks({ server, report, ...options }: NatsLinksOptions): Nat
   const catalog = new Catalog(new NatsShelf<PipelineRecord>(shared(PIPELINES), documents), {
     connection,
     report,
+    history,
     replicas,
     duplicateWindowMs,
     trims: new NatsShelf(shared(TRIMS), documents),

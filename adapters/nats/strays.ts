@@ -1,7 +1,7 @@
 /** Streams that have outlived their pipeline's record, as a power cut or damage to that record can leave them. */
 import { Unavailable } from '../../machines/errors.ts';
 import type { Connection } from './connection.ts';
-import { hintOf } from './layout.ts';
+import { hintOf, newKey } from './layout.ts';
 import { Stream } from './stream.ts';
 import type { TaskKeys } from './task-streams.ts';
 
@@ -54,7 +54,7 @@ async function straysOf(
 /**
  * The tasks that those of a pipeline's streams belong to whose keys are not `known`. Of several lives of one task,
  * that with an inbox is first, since no other can have the task's subjects. Outputs that outlived their task's own
- * streams come under an empty key.
+ * streams come under a new key.
  */
 export async function strayTasks(
   connection: Connection,
@@ -68,6 +68,6 @@ export async function strayTasks(
     const outputs = own.flatMap(({ key, output }) => (output === undefined ? [] : { name: output, key }));
     const lives = own.filter(({ output }) => output === undefined);
     const keys = [...lives.filter(({ kind }) => kind === 'inbox'), ...lives].map(({ key }) => key);
-    return (keys.length > 0 ? [...new Set(keys)] : ['']).map((key) => ({ name, key, outputs }));
+    return (keys.length > 0 ? [...new Set(keys)] : [newKey()]).map((key) => ({ name, key, outputs }));
   });
 }

@@ -7,6 +7,7 @@ import { NatsInbox } from './inbox.ts';
 import { NatsJournal } from './journal.ts';
 import { inboxLayout, journalLayout, outputLayout, partsLayout, shelfLayout } from './layout.ts';
 import { NatsOutputLog } from './output-log.ts';
+import { type FlushHistory, unflushedOf } from './reservations.ts';
 import { NatsShelf } from './shelf.ts';
 import { Stream } from './stream.ts';
 import type { LogSupport } from './stream-log.ts';
@@ -20,6 +21,7 @@ export interface TaskKeys {
 export interface StreamSettings extends LogSupport {
   readonly connection: Connection;
   readonly report: (notice: Notice) => void;
+  readonly history?: FlushHistory;
   readonly replicas: number;
   readonly duplicateWindowMs: number;
 }
@@ -46,6 +48,7 @@ export class TaskStreams {
   store(task: TaskKeys): TaskStore & { inbox: NatsInbox } {
     let store = this.#stores.get(task.key);
     if (store === undefined) {
+      const { history } = this.#settings;
       const streams = this.#ofTask(task);
       const documents = new Documents(streams.parts);
       store = {
@@ -54,6 +57,7 @@ export class TaskStreams {
         inbox: new NatsInbox(task.key, streams.inbox, documents, this.#settings, this.#lossReporter(task)),
         setAside: new NatsShelf<SetAside>(streams.aside, documents, this.#lossReporter(task)),
         notes: new NatsShelf(streams.notes, documents),
+        unflushed: history && unflushedOf(task.key, history),
       };
       this.#stores.set(task.key, store);
     }
@@ -92,6 +96,17 @@ export class TaskStreams {
     await inbox.mend(used, signal);
   }
 
+  /** Makes, empty, those of the task's streams that are gone, and brings the others' subjects up to date. */
+  async complete(task: TaskKeys, signal?: AbortSignal): Promise<void> {
+    for (const stream of this.required(task)) {
+      const wasLost = !(await stream.info(signal));
+      await stream.ensure(signal);
+      const { name, purpose } = stream.layout;
+      if (wasLost)
+        this.#lossReporter(task)(`NATS has lost the stream ${name} (${purpose}). It begins again, empty`);
+    }
+  }
+
   /** Deletes whatever of these tasks has a key that is not in `kept`. */
   async drop(tasks: readonly TaskKeys[], kept: ReadonlySet<string>, signal?: AbortSignal): Promise<void> {
     const all = tasks.flatMap((task) => [
@@ -101,6 +116,7 @@ export class TaskStreams {
     for (const { key, streams } of all.filter((each) => !kept.has(each.key))) {
       for (const stream of streams) await stream.drop(signal);
       await this.#settings.trims.delete(key, signal);
+      await this.#settings.history?.reservations.delete(key);
       this.#settings.recent.clear();
       this.#stores.delete(key);
       this.#logs.delete(key);

@@ -3,3 +3,4 @@ export { checkStateFolder, openStateFolder, type StateFolder } from './folder.ts
 export { stateFolderPath } from './location.ts';
 export { fileRecords } from './records.ts';
 export { dialControlSocket, serveControlSocket } from './control-socket.ts';
+export { countPowerCuts } from './power-cuts.ts';

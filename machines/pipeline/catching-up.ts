@@ -8,6 +8,8 @@ export interface Traces {
   readonly published: number;
   /** The highest snapshot that a run was begun for. */
   readonly begun: number;
+  /** The highest that may have been used without a trace, before a power cut. It proves no loss. */
+  readonly spent?: number;
   /** The committed snapshots whose payloads the file store lacks. */
   readonly lostResults: readonly { readonly number: number; readonly reason: string }[];
   /** What the server says that the journal has lost. */
@@ -27,7 +29,7 @@ export function caughtUp(ledger: Ledger, traces: Traces): Ledger {
     const lost = traces.lostResults.find(({ number }) => number === snapshot.number);
     return lost ? { ...snapshot, outcome: failure(`its result is lost: ${lost.reason}`) } : snapshot;
   });
-  const used = Math.max(ledger.lastSnapshot, traces.published, traces.begun);
+  const used = Math.max(ledger.lastSnapshot, traces.published, traces.begun, traces.spent ?? 0);
   if (!open.some((snapshot) => isOvertaken(snapshot, traces))) return { ...ledger, open, lastSnapshot: used };
   const kept = open.filter((snapshot) => !isUnfinished(snapshot) && snapshot.number <= traces.published);
   const renumbered = open

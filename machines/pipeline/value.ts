@@ -48,17 +48,19 @@ export interface Value extends ValueRef, OutputAddress {
 
 /** Where a value comes from. Within each kind, origins only ever rise along an output. */
 export type Origin =
-  | { readonly kind: 'inbox'; readonly position: number }
+  /** A power cut can make an unflushed inbox give a position again, so the id also counts the `cuts` before it. */
+  | { readonly kind: 'inbox'; readonly position: number; readonly cuts?: number }
   | { readonly kind: 'snapshot'; readonly snapshot: number; readonly index: number };
 
 /** `key` names one output in one life of its pipeline, so an id says where to look for its value. */
 export function valueId(key: string, origin: Origin): string {
-  if (origin.kind === 'inbox') return `${key}-i${origin.position}`;
+  if (origin.kind === 'inbox') return `${key}-i${origin.position}${origin.cuts ? `c${origin.cuts}` : ''}`;
   return origin.index === 0 ? `${key}-s${origin.snapshot}` : `${key}-s${origin.snapshot}n${origin.index}`;
 }
 
 export function parseValueId(id: string): { key: string; origin: Origin } | undefined {
-  const [, key, position, snapshot, index] = /^([0-9a-z]+)-(?:i(\d+)|s(\d+)(?:n(\d+))?)$/.exec(id) ?? [];
+  const [, key, position, snapshot, index] =
+    /^([0-9a-z]+)-(?:i(\d+)(?:c\d+)?|s(\d+)(?:n(\d+))?)$/.exec(id) ?? [];
   if (key === undefined) return undefined;
   if (position !== undefined) return { key, origin: { kind: 'inbox', position: Number(position) } };
   return { key, origin: { kind: 'snapshot', snapshot: Number(snapshot), index: Number(index ?? 0) } };

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -5,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'nats';
 import * as assert from 'uvu/assert';
 import { startTestAgent, type TestAgent } from '../../support/agent.ts';
-import { fileDrop, IN, OUT, pipeline, range, shell } from '../../support/pipelines.ts';
+import { dropAll, fileDrop, IN, OUT, pipeline, range, shell } from '../../support/pipelines.ts';
 import { cutPower, newDisk } from '../../support/rig.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
@@ -35,7 +36,7 @@ async function gateway(scope: Scope, ...flags: string[]) {
     await agent.start();
     await agent.control.settled({ kind: 'Pipeline', name: 'p' }, AbortSignal.timeout(30_000));
   }
-  return { agent, sink, manifest, disks, cut };
+  return { agent, sink, cut };
 }
 
 async function valuesOf(agent: TestAgent, task: string): Promise<any[]> {
@@ -105,6 +106,58 @@ test('loses no apply or secret that was acknowledged a moment before', async (co
   assert.match(await agent.run(['secret', 'list']), 'token');
   await until(async () => (await agent.results('second/drop/out')).length > 0);
   assert.is(await text(agent.control.read({ id })), 'kept');
+});
+
+/** Flushes some of NATS's files, as the system might have happened to before a cut. */
+function flushOnly(stateDir: string, pattern: RegExp): void {
+  const streams = join(stateDir, 'nats/jetstream/$G/streams');
+  const paths = readdirSync(streams, { recursive: true, encoding: 'utf8' }).filter((path) =>
+    pattern.test(path),
+  );
+  assert.ok(paths.length > 0);
+  execFileSync('sync', paths, { cwd: streams });
+}
+
+const eventsOf = async (agent: TestAgent) => (await agent.json('events')).map(({ type }) => type);
+
+for (const [left, pattern] of [
+  ['its streams without its record', /^troupe_p_.*meta/],
+  ['its record without its streams', /^troupe_pipelines/],
+  ['a journal that is ahead of all else', /meta|^troupe_pipelines|_journal_/],
+  ['results that are ahead of all else', /meta|^troupe_pipelines|copy_out_values/],
+] as const) {
+  test(`under --no-sync, a pipeline that is left ${left} goes on, and gives no id twice`, async (context) => {
+    const { agent, cut } = await gateway(context, '--no-sync');
+    await dropAll(agent, 'p/drop', ['a', 'b', 'c']);
+    const before = [...(await valuesOf(agent, 'drop')), ...(await valuesOf(agent, 'copy'))];
+    flushOnly(agent.stateDir, pattern);
+    await cut();
+    assert.ok((await eventsOf(agent)).includes('agent.unflushed'));
+
+    const ids = await dropAll(agent, 'p/drop', ['d', 'e', 'f', 'g']);
+    const [dropped, copies] = [await valuesOf(agent, 'drop'), await valuesOf(agent, 'copy')];
+    assert.equal(
+      copies.slice(-4).map(({ inputs, body }) => [inputs.in[0], body]),
+      ids.map((id, index) => [id, 'defg'[index]]),
+    );
+    assert.is(await text(agent.control.read({ id: ids[0] })), 'd');
+    const bodies = new Map(before.map(({ id, body }) => [id, body]));
+    for (const { id, body } of [...dropped, ...copies]) assert.is(bodies.get(id) ?? body, body, id);
+  });
+}
+
+test('under --no-sync, a stop before the cut leaves nothing to lose or to report', async (context) => {
+  const { agent, cut } = await gateway(context, '--no-sync');
+  const [first] = await dropAll(agent, 'p/drop', ['a']);
+  await valuesOf(agent, 'copy');
+  await agent.stop();
+  await cut();
+  assert.equal(await dropAll(agent, 'p/drop', ['b']), [first.replace(/1$/, '2')]);
+  assert.equal(
+    (await valuesOf(agent, 'copy')).map(({ body }) => body),
+    ['a', 'b'],
+  );
+  assert.not((await eventsOf(agent)).includes('agent.unflushed'));
 });
 
 test.run();
