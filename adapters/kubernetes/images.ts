@@ -33,8 +33,8 @@ export class Images {
 
   async ensure(request: ImageRequest, signal?: AbortSignal): Promise<Image> {
     const { image, pull, inAdvance } = request;
-    if (!inAdvance) return { id: image, pulled: false };
-    if (imageNamed(image) !== image) return this.#findLoaded(image, signal);
+    await this.confirm(image, signal);
+    if (!inAdvance || imageNamed(image) !== image) return { id: image, pulled: false };
 
     const fetch = (policy: Policy): Promise<string> =>
       this.#turns.take(image, async () => {
@@ -60,12 +60,18 @@ export class Images {
     }
   }
 
-  /** A Pod can ask for an image that was loaded by hand only by its tag, which must not have moved. */
-  async #findLoaded(id: string, signal?: AbortSignal): Promise<Image> {
+  /** A Pod can ask for an image that was loaded by hand only by its tag, so this refuses one whose tag has moved. */
+  async confirm(id: string, signal?: AbortSignal): Promise<void> {
     const image = imageNamed(id);
-    const found = await this.ensure({ image, pull: 'never', inAdvance: true }, signal);
-    if (found.id !== id) throw new Refused(`${image} names another image now`);
-    return found;
+    if (image === id) return;
+    this.#fetched.delete(image);
+    // Any other refusal meets the workload's own Pod too, and is told of there.
+    const found = await this.ensure({ image, pull: 'never', inAdvance: true }, signal).catch(
+      (error: unknown) => {
+        if (!(error instanceof Refused)) throw error;
+      },
+    );
+    if (found && found.id !== id) throw new Refused(`${image} names another image now`);
   }
 
   async #fetch(

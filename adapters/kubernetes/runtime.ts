@@ -1,5 +1,6 @@
 import type { Runtime } from '../../actors/ports/runtime.ts';
 import { NotFound } from '../../machines/errors.ts';
+import { LABEL } from '../../machines/workload.ts';
 import { classified } from '../shared/workloads/failures.ts';
 import { Api } from './api.ts';
 import { Images } from './images.ts';
@@ -41,7 +42,11 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
     // The kubelet collects unused images.
     removeImage: async () => true,
 
-    create: (spec, signal) => classified(`create ${spec.name}`, () => lifecycle.create(spec, signal)),
+    create: (spec, signal) =>
+      classified(`create ${spec.name}`, async () => {
+        if (spec.image && LABEL.application in spec.labels) await images.confirm(spec.image, signal);
+        return lifecycle.create(spec, signal);
+      }),
     start: (id, signal) => lifecycle.start(id, signal),
     stop: (id, _, signal) => lifecycle.stop(id, signal),
     remove: (id, signal) => lifecycle.remove(id, signal),

@@ -152,6 +152,9 @@ promise(
     assert.equal([ended?.exitCode, ended?.imageId], [0, image]);
     const moved = { image: image.replace(/.{8}$/, '00000000'), pull: 'never', inAdvance: true } as const;
     await rejection(bench.runtime.ensureImage(moved), Refused, /names another image now/);
+    const labels = { ...bench.labels, 'troupe.application': 'web' };
+    const restart = { ...bench.spec('true'), image: moved.image, labels };
+    await rejection(bench.runtime.create(restart), Refused, /names another image now/);
   },
 );
 
