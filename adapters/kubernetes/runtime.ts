@@ -5,6 +5,7 @@ import { classified } from '../shared/workloads/failures.ts';
 import { Api } from './api.ts';
 import { Images } from './images.ts';
 import { Lifecycle } from './lifecycle.ts';
+import { MemoryKills } from './memory-kills.ts';
 import { ANNOTATION } from './names.ts';
 import { addressOf, probePod, readLogs } from './observing.ts';
 import { hasEnded, nameOf, workloadOf } from './pod-state.ts';
@@ -33,6 +34,7 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
   const lifecycle = new Lifecycle(parts);
   const volumes = unnamedVolumes(options.stateFolder);
   const images = new Images(pods, lifecycle, options.agentName);
+  const memoryKills = new MemoryKills(parts);
 
   return {
     kind: 'kubernetes',
@@ -70,6 +72,7 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
       const pod = found && (await pods.until(found, hasEnded, signal));
       return pod && workloadOf(pod);
     },
+    killedForMemory: (name, signal) => memoryKills.struck(name, signal),
     watch: (labels, listener) => pods.watch(labels, listener),
     logs: (id, request, signal) => readLogs(parts, id, request, signal),
     async attach(id, signal) {

@@ -1,12 +1,14 @@
 import * as assert from 'uvu/assert';
+import { Bench } from '../../contracts/runtime.ts';
 import { startTestAgent, type TestAgent, troupe } from '../../support/agent.ts';
+import { all } from '../../support/guarantees/helpers.ts';
 import { cluster, kubectl } from '../../support/rig.ts';
 import { type Context, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 import { type ApiProxy, startApiProxy } from '../../support/kubernetes/api-proxy.ts';
 import { chain, IN, OUT, shell } from '../../support/kubernetes/manifests.ts';
-import { apply, get, overlapping, patiently } from '../../support/kubernetes/subject.ts';
+import { apply, get, kubernetesSubject, overlapping, patiently } from '../../support/kubernetes/subject.ts';
 
 const whole = suite('faults in a cluster', { needs: ['kubernetes', 'nats'], timeoutMs: 240_000 });
 const test = overlapping(whole, 7);
@@ -96,6 +98,29 @@ for (const [how, disrupt] of Object.entries(disruptions)) {
     assert.equal(await results(how, 1), ['half and whole']);
   });
 }
+
+for (const [name, more] of Object.entries({ cold: {}, warm: { warm: true } })) {
+  test(`a ${name} run in which a process was killed for memory has failed`, async (context) => {
+    const script = `seq 30000000 | sort | wc -l > ${OUT}`;
+    const executor = shell(script, { resources: { limits: { memory: '32Mi' } } });
+    await declare(context, `memory-${name}`, { retries: 0, executor, ...more }, 'x');
+    const failureOf = async () =>
+      (await all(agent.control.failed({}))).find(({ pipeline }) => pipeline === `memory-${name}`);
+    await until(async () => (await taskOf(`memory-${name}`))?.published || failureOf(), slowly);
+    assert.is((await failureOf())?.reason, 'ran out of memory');
+  });
+}
+
+test('a kill for memory shows while the Pod lives on, unless it ends the Pod', async (context) => {
+  const bench = await Bench.of(context, kubernetesSubject());
+  const script = 'echo ready; until [ -f /tmp/go ]; do sleep 0.5; done; seq 30000000 | sort; sleep 600';
+  const { name } = await bench.ready(script, { memoryBytes: 32 * 2 ** 20 });
+  const shows = async () =>
+    (await bench.runtime.inspect(name))?.outOfMemory || bench.runtime.killedForMemory?.(name);
+  assert.is(await shows(), false);
+  await release(name);
+  await until(shows, slowly);
+});
 
 for (const [name, more, reason, warm] of [
   ['unschedulable', { resources: { requests: { cpu: '4096' } } }, /Unschedulable.*Insufficient cpu/, false],
