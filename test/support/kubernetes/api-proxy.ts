@@ -4,6 +4,8 @@ import { createServer, type ServerResponse } from 'node:http';
 import { request } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
+import { connect } from 'node:tls';
 import { cluster } from '../rig.ts';
 import type { Scope } from '../suite.ts';
 import { tempDir } from '../temp.ts';
@@ -44,6 +46,14 @@ export async function startApiProxy(scope: Scope): Promise<ApiProxy> {
     });
     incoming.pipe(onward);
   }).listen(0, '127.0.0.1');
+  // `exec` and `attach` are WebSockets.
+  server.on('upgrade', ({ method, url, headers }, client) => {
+    const { hostname, port } = new URL(real.server);
+    const onward = connect({ host: hostname, port: Number(port), ca });
+    const lines = Object.entries(headers).map(([name, value]) => `${name}: ${String(value)}`);
+    onward.write([`${method} ${url} HTTP/1.1`, ...lines, '', ''].join('\r\n'));
+    pipeline(client, onward, client, () => client.destroy());
+  });
   scope.defer(() => server.close().closeAllConnections());
   await once(server, 'listening');
 
