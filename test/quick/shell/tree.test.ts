@@ -136,6 +136,7 @@ for (const [ending, leftBehind] of [
 test('purges a pipeline that is already deleted, and knows a name that never was', async () => {
   const { agent } = await tree({
     desired: { delete: () => Promise.reject(new NotFound('nothing has this name')) },
+    applications: { gone: async () => {}, purge: async () => false },
     pipelines: { gone: async () => {}, purge: async (name) => name === 'old' },
   });
   assert.equal(await agent.control.delete({ name: 'old', purge: true }), { deleted: [], purged: true });
