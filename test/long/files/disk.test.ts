@@ -19,7 +19,7 @@ const inodeOf = (path: string) => fs.statSync(path).ino;
 
 /** Runs a script in a process of its own, in which `files` is a store in this folder. */
 function withStore(scope: Scope, folder: string, script: string) {
-  const prelude = `import { fileStore } from '${new URL('../../adapters/files/index.ts', import.meta.url).href}';
+  const prelude = `import { fileStore } from '${new URL('../../../adapters/files/index.ts', import.meta.url).href}';
     const files = fileStore({ folder: ${JSON.stringify(folder)} });`;
   const child = spawn(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', prelude + script], {
     stdio: ['ignore', 'pipe', 'inherit'],
