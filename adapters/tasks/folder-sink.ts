@@ -1,4 +1,4 @@
-import type { Stats } from 'node:fs';
+import type { BigIntStats } from 'node:fs';
 import { link, lstat, mkdir, realpath, rename, utimes } from 'node:fs/promises';
 import { dirname, extname, join, resolve } from 'node:path';
 import type { StepContext, TaskType } from '../../actors/ports/task-types.ts';
@@ -101,9 +101,10 @@ async function deliver(
     if (plain !== unique && !(await statsAt(join(folder, unique)))) {
       if (await claim(draft, join(folder, plain))) return;
       // Both times have been rounded by the same file system. Without its microseconds, one could be another value's.
-      const { mtimeMs } = await lstat(draft);
-      const sameTime = (await statsAt(join(folder, plain)))?.mtimeMs === mtimeMs;
-      if (sameTime && (await isDeliveredAs(plain, mtimeMs % 10 !== 0))) return;
+      const time = microsecondsOf(await lstat(draft, { bigint: true }));
+      const found = await statsAt(join(folder, plain));
+      if (found && microsecondsOf(found) === time && (await isDeliveredAs(plain, time % 10_000n !== 0n)))
+        return;
     }
     if ((await claim(draft, join(folder, unique))) || (await isDeliveredAs(unique, true))) return;
     throw new Refused(`${join(folder, unique)} exists with other content; move it away, then retry`);
@@ -129,8 +130,13 @@ async function claim(draft: string, path: string): Promise<boolean> {
   return (await rename(draft, path).then(() => true, ignoring('ENOTEMPTY', 'EEXIST', 'ENOTDIR'))) ?? false;
 }
 
-function statsAt(path: string): Promise<Stats | undefined> {
-  return lstat(path).catch(ignoring('ENOENT'));
+function statsAt(path: string): Promise<BigIntStats | undefined> {
+  return lstat(path, { bigint: true }).catch(ignoring('ENOENT'));
+}
+
+/** Node 20 sets a time to the microsecond, and Node 24 to the nanosecond. */
+function microsecondsOf({ mtimeNs }: BigIntStats): bigint {
+  return mtimeNs / 1000n;
 }
 
 function contentAt(folder: string, name: string, signal: AbortSignal): Promise<string | undefined> {

@@ -56,7 +56,9 @@ export function powerCut(
       afterCut();
       return true;
     },
-    recover: async () => void (await Promise.all([engine.start(), agent.start()])),
+    async recover() {
+      await Promise.all([engine.start(), agent.start()]);
+    },
   };
 }
 

@@ -245,7 +245,7 @@ test('FolderSink completes its own copy that a power cut left short, and no othe
   await run('FolderSink', { path }, values);
   const left = { 'a.txt': '', 'b.txt': 'ze\0\0\0', 'k-i3': 'name', 'taken-k-i4': '', 'tree/file': '' };
   for (const [name, text] of Object.entries(left)) {
-    const seconds = fs.statSync(join(path, name)).mtimeMs / 1000 + 0.5e-6;
+    const seconds = (Number(fs.statSync(join(path, name), { bigint: true }).mtimeNs / 1000n) + 0.5) / 1e6;
     fs.writeFileSync(join(path, name), text);
     fs.utimesSync(join(path, name), seconds, seconds);
   }
