@@ -36,17 +36,19 @@ async function split(chunks: AsyncIterator<Uint8Array>, { files, emit, signal }:
   }
 }
 
-/** Gives lines without their LF or CRLF, holding no more than one chunk. */
+/** Gives lines without their LF, CRLF or CR, holding no more than one chunk. */
 class Lines {
   readonly #chunks: AsyncIterator<Uint8Array>;
   #unread: Uint8Array = new Uint8Array();
+  #lastEnding: number | undefined;
 
   constructor(chunks: AsyncIterator<Uint8Array>) {
     this.#chunks = chunks;
   }
 
   async hasMore(): Promise<boolean> {
-    while (this.#unread.length <= MARK.length && (await this.#readOn()));
+    while (this.#unread.length <= 1 + MARK.length && (await this.#readOn()));
+    if (this.#lastEnding === CR && this.#unread[0] === LF) this.#take(1);
     // Joining files with cat leaves their byte-order marks at the start of lines.
     if (MARK.every((byte, at) => this.#unread[at] === byte)) this.#take(MARK.length);
     return this.#unread.length > 0;
@@ -54,10 +56,10 @@ class Lines {
 
   /** The next line, if its end has been read. */
   buffered(): Uint8Array | undefined {
-    const end = this.#unread.indexOf(LF);
+    const end = this.#unread.findIndex((byte) => byte === LF || byte === CR);
     if (end < 0) return undefined;
-    const line = this.#take(this.#unread[end - 1] === CR ? end - 1 : end);
-    this.#take(end + 1 - line.length);
+    const line = this.#take(end);
+    [this.#lastEnding] = this.#take(1);
     return line;
   }
 
@@ -66,10 +68,8 @@ class Lines {
     do {
       const last = this.buffered();
       if (last) return yield last;
-      // A CR at the end of a chunk may turn out to be half of a CRLF.
-      yield this.#take(this.#unread.length - (this.#unread.at(-1) === CR ? 1 : 0));
+      yield this.#take(this.#unread.length);
     } while (await this.#readOn());
-    yield this.#take(this.#unread.length);
   }
 
   #take(length: number): Uint8Array {

@@ -18,7 +18,7 @@ test('FileSplit gives each line of each value in order, wherever the chunks end'
   const chunk = fc.string({ unit: fc.constantFrom('a', '\r', '\n'), maxLength: 4 });
   await fc.assert(
     fc.asyncProperty(fc.array(chunk), async (chunks) => {
-      const lines = chunks.join('').split(/\r?\n/);
+      const lines = chunks.join('').split(/\r\n|\r|\n/);
       if (lines.at(-1) === '') lines.pop();
       async function* read() {
         for (const text of chunks) yield Buffer.from(text);
