@@ -1,17 +1,19 @@
+import type { AIMED } from '../simulator/aimed.ts';
+
 export interface Bug {
   readonly name: string;
   readonly file: string;
   /** Each text must stand in the file exactly once. */
   readonly edits: readonly (readonly [from: string, to: string])[];
-  /** A seed that has caught it, which is tried first. */
-  readonly seed?: number;
+  /** For a race that is too rare for the usual scenarios. */
+  readonly aim?: keyof typeof AIMED;
 }
 
-const bug = (name: string, file: string, from: string, to: string, seed?: number): Bug => ({
+const bug = (name: string, file: string, from: string, to: string, aim?: Bug['aim']): Bug => ({
   name,
   file,
   edits: [[from, to]],
-  seed,
+  aim,
 });
 
 export const BUGS: readonly Bug[] = [
@@ -149,20 +151,20 @@ export const BUGS: readonly Bug[] = [
     'actors/pipelines/cleanup-effects.ts',
     'if (!stage.hasAbandonedRuns) return;',
     'return;',
-    7375,
+    'lateRun',
   ),
   bug(
     'leave the late container of a worker that has gone',
     'machines/pipeline/worker.ts',
     'assign({ mayHaveStray: true })',
     'assign({ mayHaveStray: false })',
-    8514,
+    'lateWorker',
   ),
   bug(
     'sweep what an unanswered append names',
     'actors/pipelines/references.ts',
     'yield* urisInUnanswered(stage, task, signal);',
     '',
-    17847,
+    'lateCommit',
   ),
 ];

@@ -14,13 +14,11 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, promisify } from 'node:util';
-import { simulate } from '../simulator/run.ts';
-import { scenarioOf } from '../simulator/scenario.ts';
 import { BUGS, type Bug } from './bugs.ts';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const COPIED = ['actors', 'adapters', 'machines', 'test', 'package.json', 'tsconfig.json'];
-const SEEDS = Array.from({ length: 500 }, (_, index) => index + 1);
+const COPIED = ['actors', 'adapters', 'docs', 'machines', 'test', 'package.json', 'tsconfig.json'];
+const SEEDS = 500;
 const MODELS = 'test/models';
 
 const { match = '' } = parseArgs({ options: { match: { type: 'string' } } }).values;
@@ -44,45 +42,49 @@ function planted({ file, edits }: Bug): string {
   );
 }
 
-let turn: Promise<unknown> = Promise.resolve();
+/** Says what fails in a folder, if anything does. */
+type Check = (folder: string) => Promise<string | undefined>;
 
-/** A check that fails without the bug too has caught nothing. */
-async function bySimulator(copy: string, { seed }: Bug): Promise<string | undefined> {
-  const { stdout } = await node(copy, 'test/planted/hunt.ts', ...[seed ?? [], SEEDS].flat().map(String));
-  if (stdout === '') return undefined;
-  const found = JSON.parse(stdout);
-  const control = turn.then(() => simulate(scenarioOf(found.seed)));
-  turn = control;
-  if ((await control).violation) throw new Error(`seed ${found.seed} fails without the bug too`);
-  return `seed ${found.seed}: ${found.invariant}`;
+async function hunt(folder: string, { aim = '' }: Bug, first: number, last: number) {
+  const { stdout } = await node(folder, 'test/planted/hunt.ts', aim, String(first), String(last));
+  return stdout === '' ? undefined : (JSON.parse(stdout) as { seed: number; invariant: string });
 }
 
-async function byModels(copy: string): Promise<string | undefined> {
-  const files = existsSync(join(ROOT, MODELS)) ? readdirSync(join(ROOT, MODELS)) : [];
-  const passes = (folder: string, file: string) =>
-    node(folder, 'test/support/run.ts', join(MODELS, file)).then(
-      () => true,
-      () => false,
-    );
-  for (const file of files.filter((name) => name.endsWith('.test.ts'))) {
-    if (await passes(copy, file)) continue;
-    if (!(await passes(ROOT, file))) throw new Error(`${file} fails without the bug too`);
-    return join(MODELS, file);
+async function bySimulator(copy: string, bug: Bug): Promise<[string, Check] | undefined> {
+  const found = await hunt(copy, bug, 1, SEEDS);
+  if (found === undefined) return undefined;
+  const name = `${bug.aim ?? 'seed'} ${found.seed}: ${found.invariant}`;
+  return [name, async (folder) => (await hunt(folder, bug, found.seed, found.seed))?.invariant];
+}
+
+async function byModels(copy: string): Promise<[string, Check] | undefined> {
+  for (const name of readdirSync(join(ROOT, MODELS)).filter((each) => each.endsWith('.test.ts'))) {
+    const file = join(MODELS, name);
+    const check: Check = (folder) =>
+      node(folder, 'test/support/run.ts', file).then(
+        () => undefined,
+        () => file,
+      );
+    if (await check(copy)) return [file, check];
   }
   return undefined;
 }
 
 async function isCaught(copy: string, bug: Bug): Promise<boolean> {
+  const mend = () => existsSync(join(ROOT, bug.file)) && cpSync(join(ROOT, bug.file), join(copy, bug.file));
   try {
     writeFileSync(join(copy, bug.file), planted(bug));
-    const catcher = (await bySimulator(copy, bug)) ?? (await byModels(copy));
+    const [catcher, check] = (await bySimulator(copy, bug)) ?? (await byModels(copy)) ?? [];
+    // A check that fails in the same copy without the bug too has caught nothing.
+    mend();
+    if (await check?.(copy)) throw new Error(`this fails without the bug too: ${catcher}`);
     console.log(catcher ? `caught  ${bug.name} (${catcher})` : `MISSED  ${bug.name}`);
     return catcher !== undefined;
   } catch (error) {
     console.log(`BROKEN  ${bug.name}: ${(error as any).stderr || (error as Error).message}`);
     return false;
   } finally {
-    if (existsSync(join(ROOT, bug.file))) cpSync(join(ROOT, bug.file), join(copy, bug.file));
+    mend();
   }
 }
 

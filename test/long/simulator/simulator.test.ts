@@ -5,6 +5,7 @@ import { suite } from '../../support/suite.ts';
 import { INVARIANTS } from '../../simulator/invariants/index.ts';
 import type { Invariant } from '../../simulator/invariants/invariant.ts';
 import { simulate } from '../../simulator/run.ts';
+import { AIMED } from '../../simulator/aimed.ts';
 import { type Action, type Scenario, scenarioOf } from '../../simulator/scenario.ts';
 import { describe, shrink } from '../../simulator/shrink.ts';
 
@@ -104,9 +105,12 @@ test('a jump of the clock and a sweep spare an upload that is on its way to NATS
 });
 
 test("a warm worker's container that is created late, after the worker has left, is removed", async () => {
-  const when = await timesIn(scenarioOf(3478));
-  const late = when('-1 created', when('-1 removed', when('late: ann engine.create')) + 0.001);
-  assert.ok(when('-1 removed', late) > late);
+  for (let seed = 1; seed <= 300; seed++) {
+    const when = await timesIn(AIMED.lateWorker(seed));
+    const late = when('-0 created', when('-0 removed', when('late: ann engine.create')) + 0.001);
+    if (late > 0 && !(when('-0 started', late) > 0)) return assert.ok(when('-0 removed', late) > late);
+  }
+  assert.unreachable('no seed made a container late');
 });
 
 test('a value that comes again is answered from the cache', async () => {
