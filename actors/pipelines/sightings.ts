@@ -1,6 +1,8 @@
 import { Unavailable } from '../../machines/errors.ts';
+import { OUT_OF_MEMORY } from '../../machines/pipeline/failures.ts';
 import type { RunOrder, Sighting } from '../../machines/pipeline/run.ts';
 import type { Workload } from '../../machines/workload.ts';
+import { deskOf } from './desk.ts';
 import { RUN_LABEL, runName, specHash, workspaceName } from './naming.ts';
 import type { Stage } from './stage.ts';
 
@@ -70,6 +72,8 @@ async function sightingOf(
     endedWithEngine(stage, workload, signal),
     exitCode === 0 && wasCutShort(stage, order, workload, signal),
   ]);
+  // Before the run's end takes the snapshot back with no cause.
+  if (outOfMemory && order.snapshot === undefined) deskOf(stage, order.plan).leave(order.tag, OUT_OF_MEMORY);
   return {
     state,
     exitCode,
