@@ -135,7 +135,10 @@ test('trouble comes first with its log as text, and the buttons act', async (con
     ['Stop lamp', 'stopped'],
     ['Start lamp', 'running'],
   ]) {
-    await page.getByRole('button', { name: button, exact: true }).click();
+    await page
+      .getByRole('region', { name: 'Applications' })
+      .getByRole('button', { name: button, exact: true })
+      .click();
     await agent.untilStatus(({ applications }) =>
       applications.some((each) => each.name === 'lamp' && each.state === state),
     );

@@ -78,9 +78,8 @@ test('a full disk is an outage that ends when there is room, and loses nothing',
   execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=8m', 'tmpfs', disk]);
   context.defer(() => execFileSync('umount', ['--lazy', disk]));
   const backoff = { firstMs: 20, longestMs: 200 };
-  const links = linksTo(context, privateServer({ folder: join(disk, 'nats'), backoff, stopMs: 2000 }), {
-    requestMs: 1500,
-  });
+  const server = () => privateServer({ folder: join(disk, 'nats'), backoff, stopMs: 2000 });
+  const links = linksTo(context, server(), { requestMs: 1500 });
   const { log, journal } = await persist(() => openOne(links));
   const append = (n: number) => log.append([{ ...result(log, n), name: 'n'.repeat(3000) }]);
   const filler = join(disk, 'filler');
@@ -95,12 +94,7 @@ test('a full disk is an outage that ends when there is room, and loses nothing',
       })(),
       Unavailable,
     );
-    await until(() =>
-      append(next).then(
-        () => false,
-        () => links.notices.at(-1)?.type === 'nats.unavailable',
-      ),
-    );
+    await rejects(append(next), Unavailable, /no space left on device/);
     rmSync(filler);
     await persist(() => append(next));
     assert.equal(
@@ -109,7 +103,10 @@ test('a full disk is an outage that ends when there is room, and loses nothing',
     );
     assert.equal(await journal.latest(), { revision: round + 1, state: round });
   }
-  assert.is(links.notices.at(-1)?.type, 'nats.available');
+  // A write that was cut short must not hide later ones from the next server.
+  await links.close();
+  const reopened = await persist(() => openOne(linksTo(context, server())));
+  assert.is((await originsIn(reopened.log)).length, next - 1);
 });
 
 test.run();

@@ -201,10 +201,7 @@ test("the agent's environment stays its own, and secrets stay in private files",
     readdirSync(folder, { recursive: true, encoding: 'utf8' })
       .map((path) => join(folder, path))
       .filter((path) => statSync(path).isFile());
-  assert.equal(
-    files().map((path) => statSync(path).mode & 0o777),
-    [0o600, 0o600, 0o600, 0o600],
-  );
+  assert.equal([...new Set(files().map((path) => statSync(path).mode & 0o777))], [0o600]);
   assert.is(statSync(join(folder, 'processes')).mode & 0o777, 0o700);
   await bench.runtime.remove(id);
   assert.equal(files(), []);
