@@ -119,8 +119,8 @@ export const BUGS: readonly Bug[] = [
   bug(
     'ignore the key of a push',
     'actors/pipelines/inbox-values.ts',
-    '...request }, scoped,',
-    '...request }, undefined,',
+    'cuts }, scoped,',
+    'cuts }, undefined,',
   ),
   bug(
     'miss a value that comes during a read',
