@@ -130,6 +130,7 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       input: inputMachine.provide({ actors: { watchLink, readLink: effect(readLink) } }),
       intake: intakeMachine.provide({ actors: { watchInbox, moveValues: effect(moveValues) } }),
       snapshot: snapshotMachine.provide({
+        actions,
         actors: {
           run,
           step: effect(runStep),

@@ -110,7 +110,8 @@ function obstacle(context: Context): Remark | undefined {
   }
   if (record.rejected && declaredAs(record.rejected) === wanted?.version) {
     const { version, ending } = record.rejected;
-    const advice = 'That version is not tried again. Change the manifest or its secrets.';
+    const advice =
+      'That version is not tried again. Change its containers or secrets, or set a new `configVersion`.';
     return {
       reason: `version ${version} was rolled back: ${ending.reason}`,
       advice,

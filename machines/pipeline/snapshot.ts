@@ -1,5 +1,6 @@
-import { and, assign, sendParent, sendTo, setup } from 'xstate';
+import { and, assign, enqueueActions, sendParent, sendTo, setup } from 'xstate';
 import { activity, effect } from '../effect.ts';
+import type { Notice } from '../events.ts';
 import type { Recalled } from './cache.ts';
 import { failure, failureOf, timedOut, timeoutDelay } from './failures.ts';
 import { attemptTag, type Failure, type OpenSnapshot, type Outcome, type Result } from './ledger.ts';
@@ -7,6 +8,7 @@ import { isOutage, noteTrouble, type Patience, patientDelays, untroubled } from 
 import type { TaskPlan } from './plan.ts';
 import { type RunOrder, runMachine } from './run.ts';
 import { type PipelineSettings, retryDelay } from './settings.ts';
+import { reporting, taskNotice } from './task-notices.ts';
 import type { Inputs } from './value.ts';
 import type { Job, JobOutcome } from './worker.ts';
 
@@ -56,6 +58,9 @@ export type SnapshotReport =
 
 export type Attempt = Required<RunOrder>;
 
+/** Fewer tries in a row than this are a passing hitch. */
+const OUTAGES_TO_REPORT = 5;
+
 function attemptOf({ plan, number, failures, inputs }: SnapshotContext): Attempt {
   return { plan, tag: attemptTag({ number, failures }), snapshot: { number, inputs } };
 }
@@ -102,6 +107,12 @@ export const snapshotMachine = setup({
   },
   actions: {
     noteTrouble: assign(noteTrouble),
+    report: (_: unknown, _notice: Notice): void => {},
+    reportLastingOutage: enqueueActions(({ context: { plan, number, outages, trouble }, enqueue }) => {
+      if (outages !== OUTAGES_TO_REPORT) return;
+      const message = `snapshot ${number} is held up, and will be tried again: ${trouble}`;
+      enqueue(reporting(taskNotice(plan, { type: 'snapshot.waiting', level: 'warn', message })));
+    }),
     notePause: assign({ pauseAsked: true }),
     timeOut: assign({
       outcome: ({ context }) => timedOut(context.plan.spec.timeoutMs),
@@ -321,7 +332,7 @@ export const snapshotMachine = setup({
             },
             interrupted: {
               description: 'An outage costs no retry.',
-              entry: 'noteTrouble',
+              entry: ['noteTrouble', 'reportLastingOutage'],
               always: { guard: 'pauseWasAsked', target: 'pausing' },
               after: { outageBackoff: 'choosing' },
             },

@@ -24,6 +24,7 @@ async function underSnapshot(error: Error, mostCalls = 50) {
   const clock = new SimulatedClock();
   const calledAt: number[] = [];
   let failed = false;
+  const notices: any[] = [];
   const step = fromPromise<any, any>(async () => {
     calledAt.push(clock.elapsed);
     throw error;
@@ -34,7 +35,14 @@ async function underSnapshot(error: Error, mostCalls = 50) {
     recovered: { number: 1, inputs: {} },
   };
   const task = createMachine({
-    invoke: { id: 'snapshot', src: snapshotMachine.provide({ actors: { step } }), input },
+    invoke: {
+      id: 'snapshot',
+      src: snapshotMachine.provide({
+        actors: { step },
+        actions: { report: (_, notice) => notices.push(notice) },
+      }),
+      input,
+    },
     on: { 'snapshot.finished': { actions: () => (failed = true) } },
   });
   const actor = createActor(task, { clock }).start();
@@ -44,8 +52,20 @@ async function underSnapshot(error: Error, mostCalls = 50) {
     clock.advance();
   }
   actor.stop();
-  return { failed, calledAt };
+  return { failed, calledAt, notices };
 }
+
+test('an outage that lasts is reported once, and a short one is not', async (context) => {
+  const { url } = await serve(context, (response) => response.writeHead(503).end());
+  const error = await errorOf(steps(context).run('REST', { url, method: 'POST' }, []));
+  assert.deepEqual((await underSnapshot(error, 3)).notices, []);
+  const { notices } = await underSnapshot(error);
+  assert.deepEqual(
+    notices.map(({ type, level }) => [type, level]),
+    [['snapshot.waiting', 'warn']],
+  );
+  assert.match(notices[0].message, /snapshot 1 is held up.*503/);
+});
 
 test('a server that is busy or asks for time costs no retry, and gets its time', async (context) => {
   const { run } = steps(context);
