@@ -9,7 +9,6 @@ import { openOne, originsIn, range, rejects, result } from '../../contracts/link
 import { docker, engine, findProgram, importBusybox } from '../../support/rig.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
-import { until } from '../../support/wait.ts';
 import { linksTo, persist } from '../../support/nats/helpers.ts';
 
 // Docker suites run in a mount namespace of their own, which the small disk needs too.
