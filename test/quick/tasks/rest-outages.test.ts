@@ -97,7 +97,7 @@ test('a server that is busy or asks for time costs no retry, and gets its time',
   for (const status of [400, 401, 404, 500, 501]) {
     answer = [status, {}];
     const error = await errorOf(run('REST', { url, method: 'POST' }, []));
-    assert.deepEqual(await underSnapshot(error), { failed: true, calledAt: [0] });
+    assert.deepEqual(await underSnapshot(error), { failed: true, calledAt: [0], notices: [] });
   }
 });
 
