@@ -1,14 +1,14 @@
 // The package's public interface. What is exported here is kept: see docs/compatibility.md.
 import type { AgentOptions, RunningAgent } from './actors/ports/agent.ts';
-import { assembleAgent } from './assembly.ts';
+import { assembleAgent } from './assembly/index.ts';
 
 export type { AgentControl, AgentOptions, AgentStatus, RunningAgent } from './actors/ports/agent.ts';
 export type { OwnTaskType as TaskType, SourceRun, StepRun } from './actors/ports/own-task-types.ts';
 export type { Runtime } from './actors/ports/runtime.ts';
-export { NotFound, Refused, Unavailable } from './machines/errors.ts';
-export type { AgentEvent } from './machines/events.ts';
-export type { Value } from './machines/pipeline/value.ts';
-export type { Workload, WorkloadSpec } from './machines/workload.ts';
+export { NotFound, Refused, Unavailable } from './machines/kit/errors.ts';
+export type { AgentEvent } from './machines/kit/events.ts';
+export type { Value } from './machines/pipelines/values/value.ts';
+export type { Workload, WorkloadSpec } from './machines/workloads/workload.ts';
 
 /** Runs an agent in this process. Resolves once it listens and has declared what is stored. */
 export function startAgent(options: AgentOptions = {}): Promise<RunningAgent> {

@@ -4,7 +4,6 @@ import { createPipelines } from './actors/pipelines/index.ts';
 import type { PipelineControl } from './actors/ports/control.ts';
 import { describeProblem } from './actors/ports/manifests.ts';
 import type { TaskType, TaskTypes } from './actors/ports/task-types.ts';
-import { manifestReader } from './adapters/manifests/index.ts';
 import { SimulatedClock, settle } from './adapters/memory/clock.ts';
 import { FakeExecutorServices } from './adapters/memory/executor-services.ts';
 import { fakeFiles } from './adapters/memory/files.ts';
@@ -13,12 +12,12 @@ import { fakeRecords } from './adapters/memory/records.ts';
 import { fakeRuntime } from './adapters/memory/runtime.ts';
 import { actAsExecutor, type Contents, mountedFolders, readAll } from './adapters/memory/stand-in.ts';
 import { Turns } from './adapters/shared/turns.ts';
-import { builtInTaskTypes } from './adapters/tasks/index.ts';
-import { messageOf, Refused } from './machines/errors.ts';
-import { own } from './machines/own.ts';
-import type { PipelineSpec, TaskSpec } from './machines/pipeline/spec.ts';
-import type { OutputAddress } from './machines/pipeline/value.ts';
-import { LABEL } from './machines/workload.ts';
+import { builtInTaskTypes, manifestReader } from './assembly/task-types.ts';
+import { messageOf, Refused } from './machines/kit/errors.ts';
+import { own } from './machines/kit/own.ts';
+import type { PipelineSpec, TaskSpec } from './machines/pipelines/spec.ts';
+import type { OutputAddress } from './machines/pipelines/values/value.ts';
+import { LABEL } from './machines/workloads/workload.ts';
 
 export type Content = string | Uint8Array;
 

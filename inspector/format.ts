@@ -3,8 +3,8 @@
  * come again anywhere, so recordings can be joined end to end. The live stream has the same form.
  */
 import type { ApplicationStatus, Explanation, TaskStatus } from '../actors/ports/control.ts';
-import type { AgentEvent } from '../machines/events.ts';
-import type { SetAside } from '../machines/pipeline/value.ts';
+import type { AgentEvent } from '../machines/kit/events.ts';
+import type { SetAside } from '../machines/pipelines/values/value.ts';
 
 export const FORMAT = 'troupe-recording';
 export const VERSION = 1;
@@ -25,6 +25,8 @@ export interface ChartState {
   readonly initial?: number;
   readonly description?: string;
   readonly invokes?: readonly string[];
+  /** The failures of its call after which it backs off and tries again. */
+  readonly retries?: string;
 }
 
 export interface ChartEdge {
@@ -34,12 +36,23 @@ export interface ChartEdge {
   /** Empty when it needs no event. */
   readonly event: string;
   readonly guard?: string;
+  readonly actions?: readonly string[];
+  /** Every call or supervisor has it, so it is not drawn. */
+  readonly isImplied?: true;
+}
+
+/** A decision that the chart's guards consult. The first row that holds applies. */
+export interface ChartTable {
+  readonly name: string;
+  readonly question: string;
+  readonly rows: readonly { readonly when: string; readonly action: string; readonly reason: string }[];
 }
 
 export interface Chart {
   readonly id: string;
   readonly states: readonly ChartState[];
   readonly edges: readonly ChartEdge[];
+  readonly tables?: readonly ChartTable[];
 }
 
 /** One way to make a step. There are few, so each is written once and a step is three numbers. */
@@ -50,7 +63,7 @@ export interface Move {
 }
 
 export type ActorRow = readonly [id: number, parent: number, chart: number, name: string, born: number];
-export type Ending = 'done' | 'stopped' | 'error';
+export type ActorEnd = 'done' | 'stopped' | 'error';
 
 export interface ApplicationEntry extends ApplicationStatus {
   readonly kind: 'application';
@@ -100,7 +113,7 @@ export interface ErrorEntry {
 }
 
 /** One line of the overview. */
-export type Entry = ApplicationEntry | PipelineEntry | ErrorEntry;
+export type OverviewEntry = ApplicationEntry | PipelineEntry | ErrorEntry;
 
 export interface Frame {
   /** Counts the frames of changes; a whole frame has that of the last one before it. Mere samples have none. */
@@ -117,12 +130,12 @@ export interface Frame {
   readonly steps?: readonly number[];
   /** Flat pairs of a snapshot's actor and its number, since the names of those actors are reused. */
   readonly numbers?: readonly number[];
-  readonly ends?: readonly (readonly [at: number, actor: number, how: Ending])[];
+  readonly ends?: readonly (readonly [at: number, actor: number, how: ActorEnd])[];
   /** The message of an error that caused the step at this index of `steps`. */
   readonly errors?: readonly (readonly [index: number, message: string])[];
   readonly contexts?: readonly (readonly [actor: number, context: unknown])[];
   /** By `KIND:NAME`; null when it is gone. */
-  readonly entries?: readonly (readonly [key: string, entry: Entry | null])[];
+  readonly entries?: readonly (readonly [key: string, entry: OverviewEntry | null])[];
   readonly events?: readonly AgentEvent[];
 }
 

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { InspectionEvent } from 'xstate';
 import type { AgentIngress } from '../actors/ports/agent.ts';
 import type { Site } from '../actors/ports/site.ts';
-import type { AgentEvent, Notice } from '../machines/events.ts';
+import type { AgentEvent, Notice } from '../machines/kit/events.ts';
 import { Overview, type Subject } from './recorder/overview.ts';
 import { Recorder } from './recorder/recorder.ts';
 import { RECORDER_FOLDER, type Segment, segmentsIn } from './recorder/recordings.ts';

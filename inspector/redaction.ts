@@ -1,4 +1,4 @@
-import { encodingsOf } from '../machines/encodings.ts';
+import { encodingsOf } from '../machines/kit/secret-encodings.ts';
 
 const REMOVED = '[removed]';
 
@@ -13,7 +13,7 @@ const PRIVATE_KEY =
 const URL_USER = /(:\/\/)[^\s/@]+@/g;
 const URL_QUERY = /(\bhttps?:\/\/[^\s?"']{1,2000}\?)[^\s"']+/g;
 
-export interface Bounds {
+export interface SampleLimits {
   readonly depth: number;
   /** Of one list or object. */
   readonly items: number;
@@ -64,7 +64,7 @@ export class Redactor {
   }
 
   /** A bounded JSON copy of a context or an event. */
-  summary(value: unknown, bounds: Bounds): unknown {
+  summary(value: unknown, bounds: SampleLimits): unknown {
     let left = 0;
     const copy = (item: unknown, depth: number): unknown => {
       left = depth <= 1 ? bounds.values : left - 1;

@@ -2,11 +2,11 @@ import { PassThrough } from 'node:stream';
 import { createInspector } from '@statelyai/inspect';
 import { WebSocket } from 'ws';
 import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent } from 'xstate';
-import { Refused } from '../machines/errors.ts';
+import { Refused } from '../machines/kit/errors.ts';
 import { snapshotOf, type Tracker } from './recorder/tracker.ts';
-import type { Bounds, Redactor } from './redaction.ts';
+import type { Redactor, SampleLimits } from './redaction.ts';
 
-const BOUNDS: Bounds = { depth: 6, items: 20, values: 100 };
+const BOUNDS: SampleLimits = { depth: 6, items: 20, values: 100 };
 /** Past these, a receiver misses events until it has caught up. */
 const WAITING_BYTES = 4 * 1024 * 1024;
 const WAITING_EVENTS = 2000;

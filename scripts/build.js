@@ -45,9 +45,10 @@ writeFileSync(LAST_BUILD, fingerprint(sources));
 
 async function writeSchemas() {
   const { jsonSchema, SCHEMA_KINDS } = await import('../dist/adapters/manifests/json-schema.js');
+  const types = [...(await import('../dist/assembly/task-types.js')).TASK_TYPES.keys()];
   mkdirSync('dist/schemas');
   for (const kind of SCHEMA_KINDS)
-    writeFileSync(`dist/schemas/${kind}.json`, `${JSON.stringify(jsonSchema(kind), undefined, 2)}\n`);
+    writeFileSync(`dist/schemas/${kind}.json`, `${JSON.stringify(jsonSchema(kind, types), undefined, 2)}\n`);
 }
 
 /** Of the sources, as they are now or were before the compiler read them, and of what was built. */

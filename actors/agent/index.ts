@@ -1,8 +1,14 @@
 import { type ActorOptions, type AnyActorLogic, type AnyActorRef, fromPromise, toPromise } from 'xstate';
-import { type AgentSettings, agentMachine, BRANCHES, type BranchName } from '../../machines/agent/agent.ts';
-import { Unavailable } from '../../machines/errors.ts';
+import {
+  type AgentSettings,
+  agentMachine,
+  BRANCHES,
+  type BranchName,
+} from '../../machines/agent/agent.machine.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
 import type { Branch } from '../branch.ts';
-import { fleetControl } from '../fleet/control.ts';
+import { agentControl } from '../control/agent.ts';
+import { fleetControl } from '../control/fleet.ts';
 import type { Fleet } from '../fleet/index.ts';
 import type { AgentControl, AgentIngress, NatsAccess } from '../ports/agent.ts';
 import type { ApplicationControl, PipelineControl } from '../ports/control.ts';
@@ -10,9 +16,8 @@ import type { DesiredControl } from '../ports/desired.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { EventLog } from '../ports/event-log.ts';
 import { createRoot } from '../root.ts';
-import { agentControl } from './control.ts';
 
-export { type AgentSettings, defaultAgentSettings } from '../../machines/agent/agent.ts';
+export { type AgentSettings, defaultAgentSettings } from '../../machines/agent/agent.machine.ts';
 
 export interface AgentParts extends Pick<ActorOptions<AnyActorLogic>, 'inspect' | 'clock'> {
   /** The sources ask the pipelines what a change would drop. */
@@ -71,9 +76,9 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
   const pipelines: PipelineControl = parts.pipelines.control(current('pipelines'));
 
   function faults(): string[] {
-    const { trouble } = actor.getSnapshot().context;
+    const { crashes } = actor.getSnapshot().context;
     return BRANCHES.filter((name) => !current(name)()).map(
-      (name) => `the ${name} branch is down, and will be started again: ${trouble[name].reason}`,
+      (name) => `the ${name} branch is down, and will be started again: ${crashes[name]?.reason}`,
     );
   }
 

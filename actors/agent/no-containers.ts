@@ -1,4 +1,4 @@
-import { Refused } from '../../machines/errors.ts';
+import { Refused } from '../../machines/kit/errors.ts';
 import type { Runtime } from '../ports/runtime.ts';
 
 /** What applications get for containers under `--runtime process`: a container's command never runs on the host. */

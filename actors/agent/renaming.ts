@@ -1,7 +1,7 @@
-import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
-import { counted } from '../../machines/pipeline/changes.ts';
-import type { Catalog } from '../../machines/sources/catalog.ts';
-import { LABEL } from '../../machines/workload.ts';
+import type { Catalog } from '../../machines/desired/catalog.ts';
+import { messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { counted } from '../../machines/pipelines/changes.ts';
+import { LABEL } from '../../machines/workloads/workload.ts';
 import type { Records } from '../ports/records.ts';
 import type { Runtime } from '../ports/runtime.ts';
 

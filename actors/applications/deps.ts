@@ -1,10 +1,10 @@
-import type { ApplicationRecord } from '../../machines/application/record.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { ApplicationRecord } from '../../machines/applications/version/record.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
+import type { EndedRun } from '../ports/control.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { Records } from '../ports/records.ts';
 import type { Runtime } from '../ports/runtime.ts';
 import type { Secrets } from '../ports/secrets.ts';
-import type { LogRecord } from './previous-logs.ts';
 
 /** What this branch stores: one record an application, and one for each image that it pulled. */
 export type ApplicationsRecord =
@@ -12,6 +12,14 @@ export type ApplicationsRecord =
   | { readonly kind: 'image'; readonly id: string }
   /** The runtime may be guarding images for us. */
   | { readonly kind: 'keeping' };
+
+export type StoredRun = EndedRun & { readonly member: string };
+
+/** For each application a list of runs, oldest first, and for each of those its lines. */
+export interface LogRecord {
+  readonly runs?: readonly StoredRun[];
+  readonly lines?: readonly string[];
+}
 
 export interface ApplicationsDeps {
   /** Not called until an application has containers, or had some. */

@@ -4,10 +4,10 @@ import type {
   ImageOrder,
   janitorEffects,
   PullEvent,
-} from '../../machines/application/effects.ts';
-import { type PinnedImage, pinnedImages } from '../../machines/application/record.ts';
-import { loginSecrets } from '../../machines/application/version.ts';
-import { messageOf, Refused } from '../../machines/errors.ts';
+} from '../../machines/applications/effects.ts';
+import { type PinnedImage, pinnedImages } from '../../machines/applications/version/record.ts';
+import { loginSecrets } from '../../machines/applications/version/version.ts';
+import { messageOf, Refused } from '../../machines/kit/errors.ts';
 import type { Image, ImageRequest, Runtime } from '../ports/runtime.ts';
 import type { ApplicationsDeps, ApplicationsRecord } from './deps.ts';
 import type { Vault } from './vault.ts';

@@ -1,15 +1,18 @@
 import { assign, fromPromise } from 'xstate';
-import { fetchMachine } from '../../machines/application/fetch.ts';
-import { healthMachine } from '../../machines/application/health.ts';
-import { janitorMachine } from '../../machines/application/janitor.ts';
-import { applicationMachine } from '../../machines/application/machine.ts';
-import { type ApplicationSettings, defaultApplicationSettings } from '../../machines/application/settings.ts';
-import { supervisorMachine } from '../../machines/application/supervisor.ts';
-import { watcherMachine } from '../../machines/application/watcher.ts';
-import type { Notice } from '../../machines/events.ts';
+import { applicationMachine } from '../../machines/applications/application/application.machine.ts';
+import { healthMachine } from '../../machines/applications/container/health.machine.ts';
+import { janitorMachine } from '../../machines/applications/janitor.machine.ts';
+import {
+  type ApplicationSettings,
+  defaultApplicationSettings,
+} from '../../machines/applications/settings.ts';
+import { supervisorMachine } from '../../machines/applications/supervisor.machine.ts';
+import { fetchMachine } from '../../machines/applications/version/fetch.machine.ts';
+import { watcherMachine } from '../../machines/applications/watcher.machine.ts';
+import type { Notice } from '../../machines/kit/events.ts';
 import type { Branch } from '../branch.ts';
+import { applicationControl } from '../control/applications.ts';
 import type { ApplicationControl } from '../ports/control.ts';
-import { applicationControl } from './control.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import { type Holds, imageEffects } from './images.ts';
 import { createPreviousLogs } from './previous-logs.ts';

@@ -1,25 +1,18 @@
-import type { Sighting } from '../../machines/application/placement.ts';
-import type { ApplicationSettings } from '../../machines/application/settings.ts';
-import { Corrupt, messageOf, Refused, Unavailable } from '../../machines/errors.ts';
-import { type Clock, within } from '../pipelines/waiting.ts';
+import type { Observation } from '../../machines/applications/placement.ts';
+import type { ApplicationSettings } from '../../machines/applications/settings.ts';
+import { Corrupt, messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import type { Clock } from '../../machines/kit/tree.ts';
 import type { EndedRun, LogLine } from '../ports/control.ts';
-import type { ApplicationsDeps } from './deps.ts';
+import { within } from '../waiting.ts';
+import type { ApplicationsDeps, StoredRun } from './deps.ts';
 import { type Vault, WITHHELD } from './vault.ts';
-
-type Run = EndedRun & { readonly member: string };
-
-/** For each application a list of runs, oldest first, and for each of those its lines. */
-export interface LogRecord {
-  readonly runs?: readonly Run[];
-  readonly lines?: readonly string[];
-}
 
 /** The logs of runs that are over, which the runtime drops with their workloads. No secret is stored. */
 export interface PreviousLogs {
   /** Gives the end of the workload's log, and keeps it meanwhile. Never rejects. */
-  take(application: string, workload: Sighting, clock: Clock): Promise<string[]>;
+  take(application: string, workload: Observation, clock: Clock): Promise<string[]>;
   /** Resolves when its log is kept, or cannot be. Never rejects: healing comes before a log. */
-  keep(application: string, workload: Sighting, clock: Clock): Promise<void>;
+  keep(application: string, workload: Observation, clock: Clock): Promise<void>;
   read(application: string, tail: number | undefined): AsyncIterable<LogLine>;
   forget(application: string): Promise<void>;
 }
@@ -57,7 +50,7 @@ export function createPreviousLogs(
   const inTime = <T>(clock: Clock, work: (signal: AbortSignal) => Promise<T>): Promise<T> =>
     within(clock, { ms: limits.deadlineMs, error: () => new Unavailable('no answer came in time') }, work);
 
-  function reportLoss(application: string, { member }: Sighting, error: unknown): void {
+  function reportLoss(application: string, { member }: Observation, error: unknown): void {
     const message = `the log of ${member} could not be kept: ${vault.scrub(application, messageOf(error))}`;
     environment.report({
       type: 'application.log-lost',
@@ -69,14 +62,14 @@ export function createPreviousLogs(
   }
 
   /** A damaged list is begun again. */
-  const runsOf = (application: string): Promise<readonly Run[]> =>
+  const runsOf = (application: string): Promise<readonly StoredRun[]> =>
     logs.get(listKey(application)).then(
       (record) => record?.runs ?? [],
       (error: unknown) => (error instanceof Corrupt ? [] : Promise.reject(error as Error)),
     );
 
   /** Lines are stored only while the list names them, so a crash between these steps leaks nothing. */
-  async function store(application: string, run: Run, lines: readonly string[]): Promise<void> {
+  async function store(application: string, run: StoredRun, lines: readonly string[]): Promise<void> {
     const before = await runsOf(application);
     const all = before.some(({ id }) => id === run.id) ? before : [...before, run];
     const ofMember = all.filter(({ member }) => member === run.member);
@@ -88,7 +81,7 @@ export function createPreviousLogs(
     await logs.put(runKey(application, run), { lines });
   }
 
-  async function take(application: string, workload: Sighting, clock: Clock): Promise<string[]> {
+  async function take(application: string, workload: Observation, clock: Clock): Promise<string[]> {
     const { place, id, member, version, secrets, state, exitCode } = workload;
     const shelf = shelfOf(application);
     if (state === 'exited') shelf.taken.set(member, id);

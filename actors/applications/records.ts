@@ -1,8 +1,8 @@
 import { fromPromise } from 'xstate';
-import type { applicationEffects, supervisorEffects } from '../../machines/application/effects.ts';
-import { blankRecord } from '../../machines/application/record.ts';
-import { workloadSecrets } from '../../machines/application/version.ts';
-import { Corrupt } from '../../machines/errors.ts';
+import type { applicationEffects, supervisorEffects } from '../../machines/applications/effects.ts';
+import { blankRecord } from '../../machines/applications/version/record.ts';
+import { workloadSecrets } from '../../machines/applications/version/version.ts';
+import { Corrupt } from '../../machines/kit/errors.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import type { PreviousLogs } from './previous-logs.ts';
 import type { Vault } from './vault.ts';

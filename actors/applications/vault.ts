@@ -1,4 +1,4 @@
-import type { ApplicationSpec } from '../../machines/application/spec.ts';
+import type { ApplicationSpec } from '../../machines/applications/spec.ts';
 import {
   type Identity,
   keyedDigest,
@@ -6,9 +6,9 @@ import {
   secretUses,
   versionOf,
   workloadSecrets,
-} from '../../machines/application/version.ts';
-import { encodingsOf } from '../../machines/encodings.ts';
-import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
+} from '../../machines/applications/version/version.ts';
+import { messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { encodingsOf } from '../../machines/kit/secret-encodings.ts';
 import type { ApplicationsDeps } from './deps.ts';
 
 export interface Resolved {

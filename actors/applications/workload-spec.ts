@@ -4,10 +4,10 @@ import {
   ownerLabels,
   type Place,
   runtimeName,
-} from '../../machines/application/placement.ts';
-import type { Release } from '../../machines/application/record.ts';
-import type { ExecSpec } from '../../machines/application/spec.ts';
-import { LABEL, type WorkloadSpec } from '../../machines/workload.ts';
+} from '../../machines/applications/placement.ts';
+import type { ExecSpec } from '../../machines/applications/spec.ts';
+import type { Release } from '../../machines/applications/version/record.ts';
+import { LABEL, type WorkloadSpec } from '../../machines/workloads/workload.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import type { Resolved } from './vault.ts';
 

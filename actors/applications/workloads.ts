@@ -5,13 +5,13 @@ import {
   ImageLost,
   type WatchEvent,
   type watcherEffects,
-} from '../../machines/application/effects.ts';
-import { fingerprint, ownerLabels, type Place, placeOf } from '../../machines/application/placement.ts';
-import type { ApplicationSettings } from '../../machines/application/settings.ts';
-import { workloadSecrets } from '../../machines/application/version.ts';
-import { Refused } from '../../machines/errors.ts';
-import { LABEL, type Labels, type Workload } from '../../machines/workload.ts';
-import { clockOf } from '../pipelines/waiting.ts';
+} from '../../machines/applications/effects.ts';
+import { fingerprint, ownerLabels, type Place, placeOf } from '../../machines/applications/placement.ts';
+import type { ApplicationSettings } from '../../machines/applications/settings.ts';
+import { workloadSecrets } from '../../machines/applications/version/version.ts';
+import { Refused } from '../../machines/kit/errors.ts';
+import { clockOf } from '../../machines/kit/tree.ts';
+import { LABEL, type Labels, type Workload } from '../../machines/workloads/workload.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import { findImage, loginFor } from './images.ts';
 import { sight } from './interruptions.ts';

@@ -1,4 +1,4 @@
-import { NotFound, Refused, Unavailable } from '../../machines/errors.ts';
+import { keyOf, titleOf } from '../../machines/desired/identity.ts';
 import {
   type DesiredState,
   FLEET_FORMAT,
@@ -6,10 +6,10 @@ import {
   objectionToOpening,
   pipelineEntry,
 } from '../../machines/fleet/records.ts';
-import { lossesOf } from '../../machines/pipeline/changes.ts';
-import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
-import { keyOf, titleOf } from '../../machines/sources/identity.ts';
-import { holdingsOf } from '../pipelines/pipeline-effects.ts';
+import { NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { lossesOf } from '../../machines/pipelines/changes.ts';
+import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import { holdingsOf } from '../pipelines/pipeline.effects.ts';
 import type { Applied, ApplyOptions, Declared } from '../ports/desired.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { Links } from '../ports/links.ts';

@@ -1,6 +1,6 @@
-import { Unavailable } from '../../machines/errors.ts';
 import { checked, type DesiredState } from '../../machines/fleet/records.ts';
-import type { FleetStore, Slot } from '../ports/fleet.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
+import type { FleetStore, Revisioned } from '../ports/fleet.ts';
 import type { Source, SourceFile } from '../ports/source.ts';
 
 const KEY = 'state';
@@ -36,7 +36,7 @@ export class Desired {
     return this.#declared;
   }
 
-  async read(signal?: AbortSignal): Promise<Slot<DesiredState>> {
+  async read(signal?: AbortSignal): Promise<Revisioned<DesiredState>> {
     const before = this.#known;
     const slot = await this.store.desired.get(KEY, signal);
     const state = checked(slot.item, `The desired state of the fleet ${this.store.name}`);

@@ -1,27 +1,27 @@
 import { type Actor, type ActorOptions, type AnyActorLogic, createActor, fromPromise } from 'xstate';
 import type { DeviceRecord } from '../../machines/fleet/records.ts';
-import { type RegistrationInput, registrationMachine } from '../../machines/fleet/registration.ts';
+import { type RegistrationInput, registrationMachine } from '../../machines/fleet/registration.machine.ts';
 import { defaultFleetSettings, type FleetSettings } from '../../machines/fleet/settings.ts';
-import type { PipelineSettings } from '../../machines/pipeline/settings.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { PipelineSettings } from '../../machines/pipelines/settings.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 import type { Branch } from '../branch.ts';
-import type { Front } from '../pipelines/lookup.ts';
+import { fleetControl } from '../control/fleet.ts';
+import type { Front } from '../control/pipelines/lookup.ts';
+import { fleetPipelineControl } from '../control/pipelines/on-fleet.ts';
 import { createStage, type PipelineDeps } from '../pipelines/stage.ts';
 import type { SupervisorRef } from '../pipelines/tree.ts';
 import type { PipelineControl } from '../ports/control.ts';
 import type { FleetControl, FleetStore, PayloadCache, TaskRegistry } from '../ports/fleet.ts';
 import type { ManifestReader } from '../ports/manifests.ts';
 import type { Source } from '../ports/source.ts';
-import { fleetControl } from './control.ts';
 import { Desired } from './desired.ts';
 import { fleetPipelinesLogic } from './logic.ts';
-import type { Member } from './member.ts';
-import { fleetPipelineControl } from './pipelines.ts';
-import { type Device, presence } from './presence.ts';
+import type { FleetMember } from './member.ts';
+import { type DeviceControls, presence } from './presence.ts';
 import { sharedFiles } from './shared-files.ts';
 import { statisticsOf } from './statistics.ts';
 
-export { defaultFleetSettings, Desired, fleetControl, type FleetSettings };
+export { Desired, defaultFleetSettings, type FleetSettings, fleetControl };
 
 export interface FleetDeps extends PipelineDeps {
   readonly store: FleetStore;
@@ -31,7 +31,7 @@ export interface FleetDeps extends PipelineDeps {
   /** Stays the same when the agent restarts, and differs from every other agent's. */
   readonly id: string;
   /** Default: all. */
-  readonly tasks?: Member['tasks'];
+  readonly tasks?: FleetMember['tasks'];
   /** For an agent of one task. */
   readonly registry?: TaskRegistry | undefined;
 }
@@ -45,7 +45,7 @@ export interface Fleet {
   readonly pipelines: Branch<PipelineControl>;
   readonly control: FleetControl;
   /** Starts to register, and gives the function that ends it. No task is owned before the first success. */
-  join(device: Device, options: Pick<ActorOptions<AnyActorLogic>, 'inspect' | 'clock'>): () => void;
+  join(device: DeviceControls, options: Pick<ActorOptions<AnyActorLogic>, 'inspect' | 'clock'>): () => void;
 }
 
 export function createFleet(
@@ -55,7 +55,7 @@ export function createFleet(
 ): Fleet {
   const { environment, links } = deps;
   const registrations: Actor<typeof registrationMachine>[] = [];
-  const member: Member = {
+  const member: FleetMember = {
     desired: new Desired(store),
     links,
     reader,

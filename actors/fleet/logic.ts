@@ -7,20 +7,22 @@ import {
   fromPromise,
   type PromiseActorLogic,
 } from 'xstate';
-import type { Notice } from '../../machines/events.ts';
-import { housekeepingMachine } from '../../machines/fleet/housekeeping.ts';
-import { leaseMachine, WORK } from '../../machines/fleet/lease.ts';
+import { housekeepingMachine } from '../../machines/fleet/housekeeping.machine.ts';
+import { leaseMachine, WORK } from '../../machines/fleet/lease.machine.ts';
 import { retentionLeaseTimes } from '../../machines/fleet/settings.ts';
-import type { TaskPlan } from '../../machines/pipeline/plan.ts';
-import { retentionMachine } from '../../machines/pipeline/retention.ts';
-import { removeRuns } from '../pipelines/cleanup-effects.ts';
+import type { Notice } from '../../machines/kit/events.ts';
+import { childOf, parentOf } from '../../machines/kit/tree.ts';
+import type { TaskPlan } from '../../machines/pipelines/plan.ts';
+import { retentionMachine } from '../../machines/pipelines/retention/retention.machine.ts';
+import { strictEffect } from '../effects.ts';
 import { pipelinesLogic } from '../pipelines/logic.ts';
 import { pathOf, type Stage } from '../pipelines/stage.ts';
-import { childOf, liveLedgers, type SupervisorRef, type TaskView } from '../pipelines/tree.ts';
-import { followStop, isForOthers, look, write } from './lease-effects.ts';
-import type { Member } from './member.ts';
-import { appendToJournal, dismantle, open, readJournal, vet } from './pipeline-effects.ts';
-import { clearCache, sweepObjects, trimLogs } from './retention-effects.ts';
+import { removeRuns } from '../pipelines/task/collector.effects.ts';
+import { liveLedgers, type SupervisorRef, type TaskView } from '../pipelines/tree.ts';
+import { followStop, isForOthers, look, write } from './lease.effects.ts';
+import type { FleetMember } from './member.ts';
+import { appendToJournal, dismantle, open, readJournal, vet } from './pipeline.effects.ts';
+import { clearCache, sweepObjects, trimLogs } from './retention.effects.ts';
 
 type Subject = TaskPlan | undefined;
 
@@ -29,14 +31,14 @@ const childChart = (parent: AnyStateMachine, name: string): AnyStateMachine =>
 
 /** The charts of a lone agent's pipelines, with a lease round each task and round retention. */
 export function fleetPipelinesLogic(
-  member: Member,
+  member: FleetMember,
   stage: Stage,
   root: () => SupervisorRef | undefined,
 ): AnyActorLogic {
   const effect = <Input, Output>(
-    run: (member: Member, stage: Stage, input: Input, signal: AbortSignal) => Promise<Output>,
+    run: (member: FleetMember, stage: Stage, input: Input, signal: AbortSignal) => Promise<Output>,
   ): PromiseActorLogic<Output, Input> =>
-    fromPromise<Output, Input>(({ input, signal }) => run(member, stage, input, signal));
+    strictEffect((input: Input, signal) => run(member, stage, input, signal));
 
   const leased = (work: AnyActorLogic): typeof leaseMachine =>
     leaseMachine.provide({
@@ -54,7 +56,7 @@ export function fleetPipelinesLogic(
           look(
             member,
             input,
-            () => childOf(self._parent, WORK)?.getSnapshot() as TaskView | undefined,
+            () => childOf(parentOf(self), WORK)?.getSnapshot() as TaskView | undefined,
             signal,
           ),
         ),

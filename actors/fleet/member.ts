@@ -1,11 +1,11 @@
 import type { Party } from '../../machines/fleet/records.ts';
 import type { FleetSettings } from '../../machines/fleet/settings.ts';
-import type { TaskAddress } from '../../machines/pipeline/value.ts';
+import type { TaskAddress } from '../../machines/pipelines/values/value.ts';
 import type { Editor } from './changes.ts';
 import type { SharedFiles } from './shared-files.ts';
 
 /** This agent, as one of a fleet. */
-export interface Member extends Editor {
+export interface FleetMember extends Editor {
   readonly me: Omit<Party, 'load'>;
   readonly times: FleetSettings;
   readonly files: SharedFiles;

@@ -1,22 +1,22 @@
 import { type DesiredState, type DeviceRecord, FLEET_FORMAT } from '../../machines/fleet/records.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 import type { ApplicationControl } from '../ports/control.ts';
 import type { DesiredControl } from '../ports/desired.ts';
-import type { Member } from './member.ts';
+import type { FleetMember } from './member.ts';
 
 const MOST_ERRORS = 20;
 
 /** The parts of an agent that its report is about. */
-export interface Device {
+export interface DeviceControls {
   readonly applications: Pick<ApplicationControl, 'status' | 'settled'>;
   readonly desired: Pick<DesiredControl, 'errors'>;
 }
 
 /** Gives the function that describes this device to its fleet. `left` aborts when it is no longer called. */
 export function presence(
-  member: Member,
+  member: FleetMember,
   labels: Labels,
-  { applications, desired }: Device,
+  { applications, desired }: DeviceControls,
   left: AbortSignal,
 ): () => DeviceRecord {
   /** By application, the revision that was last seen to run. A version is keyed, so it says nothing to others. */

@@ -1,6 +1,6 @@
-import { Corrupt } from '../../machines/errors.ts';
-import { parseUri } from '../../machines/pipeline/uri.ts';
-import type { Payload } from '../../machines/pipeline/value.ts';
+import { Corrupt } from '../../machines/kit/errors.ts';
+import { parseUri } from '../../machines/pipelines/values/uri.ts';
+import type { Payload } from '../../machines/pipelines/values/value.ts';
 import type { Files } from '../ports/files.ts';
 import type { Objects, PayloadCache } from '../ports/fleet.ts';
 

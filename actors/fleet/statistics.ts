@@ -1,7 +1,7 @@
-import { isUnfinished } from '../../machines/pipeline/ledger.ts';
-import { inSlot } from '../../machines/pipeline/policy.ts';
-import type { TaskAddress } from '../../machines/pipeline/value.ts';
-import type { Front } from '../pipelines/lookup.ts';
+import { inSlot } from '../../machines/pipelines/policies/slots.ts';
+import { isUnfinished } from '../../machines/pipelines/task/ledger.ts';
+import type { TaskAddress } from '../../machines/pipelines/values/value.ts';
+import type { Front } from '../control/pipelines/lookup.ts';
 import { taskStoreOf } from '../pipelines/stage.ts';
 import { pipelineOf, taskOf } from '../pipelines/tree.ts';
 import type { TaskStatistics } from '../ports/fleet.ts';

@@ -1,20 +1,20 @@
-import { NotFound } from '../../machines/errors.ts';
-import { defaultPipelineSettings, type PipelineSettings } from '../../machines/pipeline/settings.ts';
+import { NotFound } from '../../machines/kit/errors.ts';
+import { defaultPipelineSettings, type PipelineSettings } from '../../machines/pipelines/settings.ts';
 import type { Branch } from '../branch.ts';
+import { logsOf } from '../control/pipelines/logs.ts';
+import { type Front, findPlan } from '../control/pipelines/lookup.ts';
+import { gone, has, purge, restart, setStopped, settled } from '../control/pipelines/operations.ts';
+import { repair } from '../control/pipelines/repair.ts';
+import { discard, failed, replay, retry } from '../control/pipelines/reruns.ts';
+import { drained, status, why } from '../control/pipelines/status.ts';
+import { drop, push, pushAll } from '../control/pipelines/uploads.ts';
+import { lineageOf, valueOf, valuesOf } from '../control/pipelines/values.ts';
 import type { PipelineControl } from '../ports/control.ts';
 import { pipelinesLogic } from './logic.ts';
-import { logsOf } from './logs.ts';
-import { findPlan, type Front } from './lookup.ts';
-import { gone, has, purge, restart, setStopped, settled } from './operations.ts';
-import { losses } from './pipeline-effects.ts';
-import { repair } from './repair.ts';
-import { discard, failed, replay, retry } from './reruns.ts';
-import { addressOfTask } from './services.ts';
-import { createStage, pathOf, type PipelineDeps } from './stage.ts';
-import { drained, status, why } from './status.ts';
+import { losses } from './pipeline.effects.ts';
+import { addressOfTask } from './runners/services.ts';
+import { createStage, type PipelineDeps, pathOf } from './stage.ts';
 import type { SupervisorRef } from './tree.ts';
-import { drop, push, pushAll } from './uploads.ts';
-import { lineageOf, valueOf, valuesOf } from './values.ts';
 
 export { defaultPipelineSettings, type PipelineDeps, type PipelineSettings };
 

@@ -1,35 +1,51 @@
 import {
   type AnyActorLogic,
   assign,
-  type EventObject,
   type CallbackActorLogic,
+  type EventObject,
   fromCallback,
-  fromPromise,
   type PromiseActorLogic,
 } from 'xstate';
-import type { Notice } from '../../machines/events.ts';
-import { collectorMachine } from '../../machines/pipeline/collector.ts';
-import { executorMachine } from '../../machines/pipeline/executor.ts';
-import { imageMachine } from '../../machines/pipeline/image.ts';
-import { inputMachine } from '../../machines/pipeline/input.ts';
-import { intakeMachine } from '../../machines/pipeline/intake.ts';
-import { pipelineMachine } from '../../machines/pipeline/pipeline.ts';
-import type { TaskPlan } from '../../machines/pipeline/plan.ts';
-import { poolMachine } from '../../machines/pipeline/pool.ts';
-import { publisherMachine } from '../../machines/pipeline/publisher.ts';
-import { retentionMachine } from '../../machines/pipeline/retention.ts';
-import { runMachine } from '../../machines/pipeline/run.ts';
-import { type Attempt, snapshotMachine } from '../../machines/pipeline/snapshot.ts';
-import { pipelinesMachine } from '../../machines/pipeline/supervisor.ts';
-import { taskMachine } from '../../machines/pipeline/task.ts';
-import type { OutputAddress, TaskAddress } from '../../machines/pipeline/value.ts';
-import { workerMachine } from '../../machines/pipeline/worker.ts';
-import { runSource, runStep } from './built-in-effects.ts';
-import { recall, remember } from './cache-effects.ts';
-import { disposeOfRuns, listRuns, removeLeftovers, removeRuns, removeStrays } from './cleanup-effects.ts';
-import { deskOf } from './desk.ts';
-import { freeDisk, judgeDisk, stageRun, storeRun, watchDisk } from './disk-effects.ts';
-import { listen } from './executor-calls.ts';
+import type { Notice } from '../../machines/kit/events.ts';
+import { type Clock, clockOf } from '../../machines/kit/tree.ts';
+import { pipelineMachine } from '../../machines/pipelines/pipeline.machine.ts';
+import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
+import type { TaskPlan } from '../../machines/pipelines/plan.ts';
+import { retentionMachine } from '../../machines/pipelines/retention/retention.machine.ts';
+import type { Attempt } from '../../machines/pipelines/runners/attempt.ts';
+import { containerMachine } from '../../machines/pipelines/runners/container.machine.ts';
+import { executorMachine } from '../../machines/pipelines/runners/executor.machine.ts';
+import { imageMachine } from '../../machines/pipelines/runners/image.machine.ts';
+import { offerMachine } from '../../machines/pipelines/runners/offer.machine.ts';
+import { poolMachine } from '../../machines/pipelines/runners/pool.machine.ts';
+import { runMachine } from '../../machines/pipelines/runners/run.machine.ts';
+import { workerMachine } from '../../machines/pipelines/runners/worker.machine.ts';
+import { snapshotMachine } from '../../machines/pipelines/snapshot/snapshot.machine.ts';
+import { collectorMachine } from '../../machines/pipelines/task/collector.machine.ts';
+import { inputMachine } from '../../machines/pipelines/task/input.machine.ts';
+import { intakeMachine } from '../../machines/pipelines/task/intake.machine.ts';
+import { publisherMachine } from '../../machines/pipelines/task/publisher.machine.ts';
+import { taskMachine } from '../../machines/pipelines/task/task.machine.ts';
+import type { OutputAddress, TaskAddress } from '../../machines/pipelines/values/value.ts';
+import { strictEffect } from '../effects.ts';
+import { dismantle, open, vet } from './pipeline.effects.ts';
+import { sweepPayloads, trimLogs } from './retention/retention.effects.ts';
+import { runSource, runStep } from './runners/built-in-effects.ts';
+import { freeDisk, judgeDisk, stageRun, storeRun, watchDisk } from './runners/disk-effects.ts';
+import { listen } from './runners/executor-calls.ts';
+import { awaitExit, locate } from './runners/observations.ts';
+import * as runs from './runners/run.effects.ts';
+import { exposeService } from './runners/services.ts';
+import { connectShell, execute, lastLines, launchWorker, prepareWorker } from './runners/worker.effects.ts';
+import { recall, remember } from './snapshot/cache-effects.ts';
+import { offersOf, outputLogOf, pathOf, type Stage, taskStoreOf } from './stage.ts';
+import {
+  disposeOfRuns,
+  listRuns,
+  removeLeftovers,
+  removeRuns,
+  removeStrays,
+} from './task/collector.effects.ts';
 import {
   appendToJournal,
   appendValues,
@@ -37,16 +53,8 @@ import {
   readJournal,
   readLink,
   setAside,
-} from './link-effects.ts';
-import { dismantle, open, vet } from './pipeline-effects.ts';
-import { sweepPayloads, trimLogs } from './retention-effects.ts';
-import * as runs from './run-effects.ts';
-import { exposeService } from './services.ts';
-import { awaitExit, locate } from './sightings.ts';
-import { outputLogOf, pathOf, type Stage, taskStoreOf } from './stage.ts';
-import { declarationOf, liveLedgers, runsHere, type SupervisorRef } from './tree.ts';
-import { type Clock, clockOf } from './waiting.ts';
-import { connectShell, execute, lastLines, launchWorker, prepareWorker } from './worker-effects.ts';
+} from './task/link-effects.ts';
+import { declarationOf, liveLedgers, poolOf, runnerAt, runsHere, type SupervisorRef } from './tree.ts';
 
 type Effect<Input, Output> = (
   stage: Stage,
@@ -64,9 +72,7 @@ type Activity<Input> = (
 /** Gives the charts their effects. */
 export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefined): AnyActorLogic {
   const effect = <Input, Output>(run: Effect<Input, Output>): PromiseActorLogic<Output, Input> =>
-    fromPromise<Output, Input>(async ({ input, signal, system }) =>
-      run(stage, input, signal, clockOf({ system })),
-    );
+    strictEffect((input: Input, signal, clock) => run(stage, input, signal, clock));
   const activity = <Input>(start: Activity<Input>): CallbackActorLogic<EventObject, Input> =>
     fromCallback<EventObject, Input>(({ input, sendBack, system }) =>
       start(stage, input, sendBack, clockOf({ system })),
@@ -105,11 +111,13 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       lastLines: effect(lastLines),
     },
   });
-  const seat = activity((_, plan: TaskPlan, tell) =>
-    stage.seats.request(pathOf(plan), () => tell({ type: 'seat.granted' })),
+  const runSlot = activity((_, plan: TaskPlan, tell) =>
+    stage.runSlots.request(pathOf(plan), () => tell({ type: 'slot.granted' })),
   );
   const endRun = effect(runs.endRun);
-  const offer = activity((_, attempt: Attempt, tell) => deskOf(stage, attempt.plan).offer(attempt, tell));
+  const answerCalls = activity((_, attempt: Attempt, tell) =>
+    offersOf(stage, attempt.plan).offer(attempt, tell),
+  );
   const watchLink = activity((_, source: OutputAddress, tell) =>
     outputLogOf(stage, source).watch(() => tell({ type: 'log.grew' })),
   );
@@ -117,8 +125,13 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
     taskStoreOf(stage, address).inbox.watch(() => tell({ type: 'log.grew' })),
   );
 
+  const container = containerMachine.provide({
+    actions: { askPool: ({ self }, request) => poolOf(self)?.send(request) },
+    actors: { run, runSlot, recall: effect(recall), remember: effect(remember) },
+  });
+
   const task = taskMachine.provide({
-    actions,
+    actions: { ...actions, readClock: assign({ now: () => stage.environment.now() }) },
     actors: {
       readJournal: effect(readJournal),
       appendToJournal: effect(appendToJournal),
@@ -132,16 +145,17 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       snapshot: snapshotMachine.provide({
         actions,
         actors: {
+          container,
           run,
+          offer: offerMachine.provide({ actors: { answerCalls } }),
           step: effect(runStep),
-          offer,
           endRun,
-          seat,
-          recall: effect(recall),
-          remember: effect(remember),
         },
       }),
-      pool: poolMachine.provide({ actors: { worker } }),
+      pool: poolMachine.provide({
+        actions: { answer: ({ self }, report) => runnerAt(self, report.job.snapshot.number)?.send(report) },
+        actors: { worker },
+      }),
       executor: executorMachine.provide({ actors: { run, source: effect(runSource), endRun } }),
       publisher: publisherMachine.provide({
         actors: { appendValues: effect(appendValues), setAside: effect(setAside) },

@@ -1,8 +1,8 @@
-import { Unavailable } from '../../machines/errors.ts';
-import type { Ledger } from '../../machines/pipeline/ledger.ts';
-import type { Sha1 } from '../../machines/pipeline/names.ts';
-import type { PipelineSettings } from '../../machines/pipeline/settings.ts';
-import type { OutputAddress, TaskAddress } from '../../machines/pipeline/value.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
+import type { Sha1 } from '../../machines/pipelines/names.ts';
+import type { PipelineSettings } from '../../machines/pipelines/settings.ts';
+import type { Ledger } from '../../machines/pipelines/task/ledger.ts';
+import type { OutputAddress, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { ExecutorServices } from '../ports/executor-services.ts';
 import type { Files } from '../ports/files.ts';
@@ -10,10 +10,10 @@ import type { Links, OutputLog, PipelineStore, TaskStore } from '../ports/links.
 import type { Records } from '../ports/records.ts';
 import type { Runtime } from '../ports/runtime.ts';
 import type { TaskTypes } from '../ports/task-types.ts';
-import type { Desk } from './desk.ts';
-import type { ResultBuilder } from './result-builder.ts';
-import { Seats } from './seats.ts';
-import type { Shell } from './shell.ts';
+import { Offers } from './runners/offers.ts';
+import type { Shell } from './runners/shell.ts';
+import type { ResultDeps } from './snapshot/result-builder.ts';
+import { RunSlots } from './snapshot/run-slots.ts';
 
 export interface PipelineDeps {
   readonly runtime: Runtime;
@@ -28,19 +28,18 @@ export interface PipelineDeps {
 }
 
 /** The ports, and the handles that effects share because a context holds only plain data. */
-export interface Stage extends PipelineDeps {
-  readonly settings: PipelineSettings;
+export interface Stage extends PipelineDeps, ResultDeps {
   /** The pipelines that this agent has open, by name. */
   readonly stores: Map<string, PipelineStore>;
   /** By `pipeline/task`. */
-  readonly desks: Map<string, Desk>;
+  readonly offers: Map<string, Offers>;
   /** The host names of services that are up, by `pipeline/task`. */
   readonly exposed: Map<string, string>;
   /** Ledgers as last read, by their store's key. Cursors only rise, so an old one errs on the safe side. */
   readonly knownLedgers: Map<string, Pick<Ledger, 'cursors' | 'inboxCursor'>>;
   /** The shells of warm workers, by the worker's name. */
   readonly shells: Map<string, Shell>;
-  readonly seats: Seats;
+  readonly runSlots: RunSlots;
   readonly disk: {
     /** When it was last seen to be full. */
     lastFullAt: number;
@@ -53,8 +52,6 @@ export interface Stage extends PipelineDeps {
   readonly cacheVerdicts: Map<string, string>;
   /** By `pipeline/task`, why its newest run got the local copy of an image that was to be pulled. */
   readonly pullFailures: Map<string, string>;
-  /** Results under way, whose payloads no ledger names yet. */
-  readonly building: Set<ResultBuilder>;
   /** Payloads on their way into a log. The sweep's grace would not cover a step of the clock meanwhile. */
   readonly arriving: Set<readonly { readonly uri: string }[]>;
   /** Ledgers whose append may yet land, until their task's journal is past that revision. They outlive its actor. */
@@ -64,13 +61,13 @@ export interface Stage extends PipelineDeps {
 }
 
 export function createStage(deps: PipelineDeps, settings: PipelineSettings): Stage {
-  const shared = { stores: new Map(), desks: new Map(), exposed: new Map(), knownLedgers: new Map() };
+  const shared = { stores: new Map(), offers: new Map(), exposed: new Map(), knownLedgers: new Map() };
   return {
     ...deps,
     settings,
     ...shared,
     shells: new Map(),
-    seats: new Seats(settings.maxRuns),
+    runSlots: new RunSlots(settings.maxRuns),
     disk: { lastFullAt: -Infinity, needed: new Map() },
     cacheVerdicts: new Map(),
     pullFailures: new Map(),
@@ -104,8 +101,10 @@ export function outputLogOf(stage: Stage, address: OutputAddress): OutputLog {
   return log;
 }
 
-export function timestamp({ environment }: Stage): string {
-  return new Date(environment.now()).toISOString();
+export function offersOf(stage: Stage, address: TaskAddress): Offers {
+  const offers = stage.offers.get(pathOf(address)) ?? new Offers(stage);
+  stage.offers.set(pathOf(address), offers);
+  return offers;
 }
 
 export function snapshotId(store: TaskStore, number: number): string {

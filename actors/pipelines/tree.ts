@@ -1,24 +1,22 @@
 import type { ActorRefFrom, AnyActorRef, SnapshotFrom } from 'xstate';
-import { WORK } from '../../machines/fleet/lease.ts';
-import { own } from '../../machines/own.ts';
-import type { Ledger } from '../../machines/pipeline/ledger.ts';
-import { type pipelineMachine, taskId } from '../../machines/pipeline/pipeline.ts';
-import { pipelineId, type pipelinesMachine } from '../../machines/pipeline/supervisor.ts';
-import type { taskMachine } from '../../machines/pipeline/task.ts';
-import type { TaskAddress } from '../../machines/pipeline/value.ts';
+import { WORK } from '../../machines/fleet/lease.machine.ts';
+import { reasonOf } from '../../machines/kit/outage.ts';
+import { own } from '../../machines/kit/own.ts';
+import { childOf, childrenOf, parentOf } from '../../machines/kit/tree.ts';
+import { type pipelineMachine, taskId } from '../../machines/pipelines/pipeline.machine.ts';
+import { pipelineId, type pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
+import type { Calling } from '../../machines/pipelines/settings.ts';
+import { RUNNER } from '../../machines/pipelines/snapshot/snapshot.machine.ts';
+import { POOL } from '../../machines/pipelines/task/children.ts';
+import type { Ledger } from '../../machines/pipelines/task/ledger.ts';
+import type { taskMachine } from '../../machines/pipelines/task/task.machine.ts';
+import type { TaskAddress } from '../../machines/pipelines/values/value.ts';
 
 /** Typed ways down the live tree of pipeline actors. */
 
 export type SupervisorRef = ActorRefFrom<typeof pipelinesMachine>;
 export type PipelineRef = ActorRefFrom<typeof pipelineMachine>;
 export type TaskView = SnapshotFrom<typeof taskMachine>;
-
-export function childOf(parent: AnyActorRef | undefined, id: string): AnyActorRef | undefined {
-  const { children = {} } = (parent?.getSnapshot() ?? {}) as {
-    children?: Record<string, AnyActorRef | undefined>;
-  };
-  return children[id];
-}
 
 export function declarationOf(
   root: SupervisorRef | undefined,
@@ -57,4 +55,34 @@ export function liveLedgers(root: SupervisorRef | undefined): Ledger[] {
       task.matches('superseded') ? [] : [task.context.ledger],
     ),
   );
+}
+
+/** The pool that a snapshot's runner gives its jobs to. */
+export function poolOf(runner: AnyActorRef): AnyActorRef | undefined {
+  return childOf(parentOf(parentOf(runner)), POOL);
+}
+
+/** The runner that waits for a job of this pool. */
+export function runnerAt(pool: AnyActorRef, snapshot: number): AnyActorRef | undefined {
+  const task = parentOf(pool);
+  const id = (task?.getSnapshot() as TaskView | undefined)?.context.actors[snapshot];
+  return id === undefined ? undefined : childOf(childOf(task, id), RUNNER);
+}
+
+function descendantsOf({ children }: Pick<TaskView, 'children'>): AnyActorRef[] {
+  const below = (actor: AnyActorRef | undefined): AnyActorRef[] =>
+    actor ? [actor, ...Object.values(childrenOf(actor)).flatMap(below)] : [];
+  return Object.values<AnyActorRef | undefined>(children).flatMap(below);
+}
+
+/** The outage that a task, or the first actor below it, is waiting out. */
+export function outageIn(task: TaskView): string | undefined {
+  const contexts = descendantsOf(task).map((actor) => (actor.getSnapshot() as { context?: Calling }).context);
+  const outages = [task.context, ...contexts].map((context) => reasonOf(context?.outage));
+  return outages.find((reason) => reason !== undefined) ?? task.context.serviceOutage?.reason;
+}
+
+/** Whether one of the task's runs waits for its image. */
+export function isFetchingImage(task: TaskView): boolean {
+  return descendantsOf(task).some(({ id }) => id === 'fetchImage');
 }

@@ -1,6 +1,6 @@
-import type { AgentEvent } from '../../machines/events.ts';
-import type { OutputAddress, SetAside, TaskAddress, Value } from '../../machines/pipeline/value.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
+import type { OutputAddress, SetAside, TaskAddress, Value } from '../../machines/pipelines/values/value.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 import type {
   ApplicationStatus,
   Explanation,
@@ -135,7 +135,7 @@ export interface RunOptions extends NatsOptions {
   /** Manifest files and folders to watch. */
   readonly paths?: readonly string[];
   /** `process` runs executors on the host, and refuses applications with containers. Default: `docker`. */
-  readonly runtime?: 'docker' | 'kubernetes' | 'process';
+  readonly runtime?: 'docker' | 'kubernetes' | 'process' | (string & {});
   /** On Kubernetes, where Pods run and resources are read. Default: as kubectl, or that of the agent's Pod. */
   readonly namespace?: string;
   /** On Kubernetes, the agent's node. Default: the one that has an address of this machine. */

@@ -1,5 +1,5 @@
-import type { SetAside, OutputAddress, Value, TaskAddress } from '../../machines/pipeline/value.ts';
-import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
+import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import type { OutputAddress, SetAside, TaskAddress, Value } from '../../machines/pipelines/values/value.ts';
 import type { Bytes } from './files.ts';
 import type { Address, LogRequest } from './runtime.ts';
 

@@ -1,4 +1,4 @@
-import type { Notice } from '../../machines/events.ts';
+import type { Notice } from '../../machines/kit/events.ts';
 
 /** What every actor may ask of the agent around it. A simulator replaces all of it. */
 export interface Environment {

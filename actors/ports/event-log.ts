@@ -1,4 +1,4 @@
-import type { AgentEvent } from '../../machines/events.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
 
 /** The newest events, kept across restarts. */
 export interface EventLog {

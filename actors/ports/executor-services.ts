@@ -1,4 +1,4 @@
-import type { Inputs } from '../../machines/pipeline/value.ts';
+import type { Inputs } from '../../machines/pipelines/values/value.ts';
 import type { Connection } from './runtime.ts';
 
 export interface OfferedSnapshot {

@@ -1,4 +1,4 @@
-import type { Payload } from '../../machines/pipeline/value.ts';
+import type { Payload } from '../../machines/pipelines/values/value.ts';
 
 /** The most bytes that ride inside a `data:` URI. */
 export const INLINE_BYTES = 1024;

@@ -4,14 +4,14 @@ import type { Bytes, Files } from './files.ts';
 import type { ManifestFile } from './manifests.ts';
 
 /** What a key holds. The revision of a key that holds nothing is 0. */
-export interface Slot<T> {
+export interface Revisioned<T> {
   readonly revision: number;
   readonly item: T | undefined;
 }
 
 /** JSON documents by any text as key, each up to 32 MiB. Calls reject with `Unavailable` during an outage. */
 export interface Bucket<T> {
-  get(key: string, signal?: AbortSignal): Promise<Slot<T>>;
+  get(key: string, signal?: AbortSignal): Promise<Revisioned<T>>;
   /** Stores it only if the key still has this revision, and answers whether it did. */
   swap(key: string, revision: number, item: T, signal?: AbortSignal): Promise<boolean>;
   put(key: string, item: T, signal?: AbortSignal): Promise<void>;

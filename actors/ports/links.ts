@@ -1,5 +1,5 @@
-import type { Extent, Span } from '../../machines/pipeline/extent.ts';
-import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
+import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import type { Extent, Span } from '../../machines/pipelines/values/extent.ts';
 import type {
   Inputs,
   OutputAddress,
@@ -8,7 +8,7 @@ import type {
   SetAside,
   TaskAddress,
   Value,
-} from '../../machines/pipeline/value.ts';
+} from '../../machines/pipelines/values/value.ts';
 
 /** An entry of a log and its place there. Places count from 1, and are never reused. Only a loss leaves gaps. */
 export interface Placed<T> {
@@ -102,7 +102,7 @@ export interface Journal {
 }
 
 /** JSON documents by any text as key, each up to 32 MiB. */
-export interface Shelf<T> {
+export interface KeyedStore<T> {
   get(key: string, signal?: AbortSignal): Promise<T | undefined>;
   put(key: string, item: T, signal?: AbortSignal): Promise<void>;
   delete(key: string, signal?: AbortSignal): Promise<void>;
@@ -127,9 +127,9 @@ export interface TaskStore {
   readonly journal: Journal;
   readonly inbox: Inbox;
   readonly outputs: ReadonlyMap<string, OutputLog>;
-  readonly setAside: Shelf<SetAside>;
+  readonly setAside: KeyedStore<SetAside>;
   /** What a built-in source must remember, such as the files that it has seen. */
-  readonly notes: Shelf<unknown>;
+  readonly notes: KeyedStore<unknown>;
   readonly unflushed?: Unflushed;
 }
 

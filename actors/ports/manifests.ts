@@ -1,6 +1,6 @@
-import type { TaskExecutorSpec } from '../../machines/pipeline/spec.ts';
-import type { Manifest } from '../../machines/sources/identity.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { Manifest } from '../../machines/desired/identity.ts';
+import type { TaskExecutorSpec } from '../../machines/pipelines/spec.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 
 export type { Manifest };
 
@@ -17,7 +17,7 @@ export interface ManifestFile {
   readonly bytes: Uint8Array;
 }
 
-export interface Place {
+export interface SourcePosition {
   /** From 1. Absent when the whole file is meant. */
   readonly line?: number;
   readonly column?: number;
@@ -26,7 +26,7 @@ export interface Place {
 }
 
 /** Never quotes a password. */
-export interface Problem extends Place {
+export interface Problem extends SourcePosition {
   /** An `error` keeps its document out. A `note` tells of a document that was skipped. */
   readonly severity: 'error' | 'warning' | 'note';
   readonly file: string;
@@ -41,7 +41,7 @@ export interface ManifestDocument {
   /** A pipeline's tasks are not yet filled in from `TaskExecutor` documents. */
   readonly spec: Manifest;
   /** Where each task names a `type` that a `TaskExecutor` may define, by the task's name. */
-  readonly typePlaces?: readonly (Place & { readonly task: string })[];
+  readonly typePlaces?: readonly (SourcePosition & { readonly task: string })[];
 }
 
 export interface Reading {

@@ -1,7 +1,7 @@
 /** Task types that a program which embeds the agent brings. They are public, so they show no other port. */
 
 /** A payload. Text is stored as UTF-8, and a stream is never held whole in memory. */
-export type Content = string | Uint8Array | AsyncIterable<Uint8Array>;
+export type PayloadContent = string | Uint8Array | AsyncIterable<Uint8Array>;
 
 export interface InputValue {
   readonly id: string;
@@ -28,13 +28,13 @@ export interface StepRun extends TaskRun {
   /** The snapshot's values by input, oldest first. */
   readonly inputs: Readonly<Record<string, readonly InputValue[]>>;
   /** Adds a value to the task's first output. It is published only if the run succeeds. */
-  readonly emit: (content: Content, options?: { readonly name?: string }) => Promise<void>;
+  readonly emit: (content: PayloadContent, options?: { readonly name?: string }) => Promise<void>;
 }
 
 export interface SourceRun extends TaskRun {
   /** Waits for room, stores a value of the first output and gives its id. A `key` used in the last day adds nothing. */
   readonly publish: (
-    content: Content,
+    content: PayloadContent,
     options?: { readonly name?: string; readonly key?: string },
   ) => Promise<string>;
 }

@@ -1,4 +1,11 @@
-import type { HealthCheck, Labels, Probe, Workload, WorkloadSpec } from '../../machines/workload.ts';
+import type { Notice } from '../../machines/kit/events.ts';
+import type {
+  HealthCheck,
+  Labels,
+  Probe,
+  Workload,
+  WorkloadSpec,
+} from '../../machines/workloads/workload.ts';
 
 export interface ImageRequest {
   readonly image: string;
@@ -135,4 +142,23 @@ export interface Runtime {
 
   /** Lets go of connections and timers. Workloads keep running. */
   close(): Promise<void>;
+}
+
+/** What an agent gives the runtime that it makes. */
+export interface RuntimePlace {
+  readonly agentName: string;
+  /** A runtime keeps its own files in a folder inside it. */
+  readonly stateFolder: string;
+  readonly stopGraceMs: number;
+  readonly report: (notice: Notice) => void;
+  /** From the flags of these names. */
+  readonly cluster: { readonly namespace?: string; readonly node?: string; readonly stateClaim?: string };
+}
+
+/** What a runtime's folder exports as `definition`. */
+export interface RuntimeDefinition<Settings extends object = object> {
+  /** Its deadlines and limits. They are overridden under the runtime's name. */
+  readonly defaults: Settings;
+  /** Loads and dials nothing yet. */
+  create(place: RuntimePlace, settings: Settings): Runtime;
 }

@@ -1,4 +1,4 @@
-import type { FleetStamp } from '../../machines/pipeline/spec.ts';
+import type { FleetStamp } from '../../machines/pipelines/spec.ts';
 import type { Secret } from './secrets.ts';
 
 /** A fleet keeps files as they were applied, and wants one document of each. */

@@ -1,8 +1,8 @@
-import type { TaskSpec } from '../../machines/pipeline/spec.ts';
-import type { Inputs, Payload } from '../../machines/pipeline/value.ts';
+import type { TaskSpec } from '../../machines/pipelines/spec.ts';
+import type { Inputs, Payload } from '../../machines/pipelines/values/value.ts';
 import type { Environment } from './environment.ts';
 import type { Files } from './files.ts';
-import type { Links, Shelf } from './links.ts';
+import type { KeyedStore, Links } from './links.ts';
 import type { Address } from './runtime.ts';
 
 interface TaskContext {
@@ -29,7 +29,7 @@ export interface StepContext extends TaskContext {
 export interface SourceContext extends TaskContext {
   readonly links: Links;
   readonly environment: Environment;
-  readonly notes: Shelf<unknown>;
+  readonly notes: KeyedStore<unknown>;
   /** Resolves when the task's first output has room. */
   readonly room: () => Promise<void>;
   /** Stores a value of the first output, and gives its id. A `key` used in the last day adds nothing. */
@@ -47,3 +47,24 @@ export type TaskType =
 
 /** By the name that a task gives as its `type`; loaded on first use. */
 export type TaskTypes = ReadonlyMap<string, () => Promise<TaskType>>;
+
+/** Says what is wrong with an option's value, if anything. */
+export type OptionCheck = (value: string) => string | undefined;
+
+export interface OptionDefinition {
+  readonly isRequired?: true;
+  /** It is rendered against each snapshot, so its references are checked when the manifest is read. */
+  readonly isTemplate?: true;
+  readonly check?: OptionCheck;
+}
+
+/** All that the agent knows of a built-in type before it runs one. */
+export interface TaskTypeDefinition {
+  readonly reads: boolean;
+  readonly writes: boolean;
+  readonly options: Readonly<Record<string, OptionDefinition>>;
+  /** Called once for each agent, at the first use. `sync` says whether to flush what is written. */
+  readonly load?: (settings: { readonly sync: boolean }) => Promise<TaskType>;
+}
+
+export type TaskTypeDefinitions = ReadonlyMap<string, TaskTypeDefinition>;

@@ -1,7 +1,7 @@
 import { tmpdir } from 'node:os';
 import type { Runtime } from '../../actors/ports/runtime.ts';
-import { messageOf } from '../../machines/errors.ts';
-import { LABEL } from '../../machines/workload.ts';
+import { messageOf } from '../../machines/kit/errors.ts';
+import { LABEL } from '../../machines/workloads/workload.ts';
 import type { Toolbox } from './toolbox.ts';
 
 const ANSWER_MS = 10_000;

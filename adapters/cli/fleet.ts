@@ -3,12 +3,12 @@ import type { Command } from 'commander';
 import type { NatsOptions } from '../../actors/ports/agent.ts';
 import type { Declared } from '../../actors/ports/desired.ts';
 import type { DeviceStatus, FleetControl, FleetStatus } from '../../actors/ports/fleet.ts';
-import { Refused } from '../../machines/errors.ts';
+import { Refused } from '../../machines/kit/errors.ts';
+import { natsOptionsOf, withNatsFlags } from './arguments/nats-flags.ts';
+import { nonEmpty } from './arguments/parse.ts';
 import type { Cli } from './context.ts';
-import { natsOptionsOf, withNatsFlags } from './nats-flags.ts';
-import { note, table } from './output.ts';
-import { nonEmpty } from './parse.ts';
 import { STEADY_MS } from './settle.ts';
+import { note, table } from './terminal/output.ts';
 
 const LOOK_EVERY_MS = 500;
 const MOST_NAMED = 10;

@@ -1,11 +1,12 @@
 import { Command, CommanderError } from 'commander';
-import { messageOf } from '../../machines/errors.ts';
+import { messageOf } from '../../machines/kit/errors.ts';
+import { nonEmpty } from './arguments/parse.ts';
 import { addBackupCommands } from './commands/backup.ts';
 import { addDesiredCommands } from './commands/desired.ts';
 import { addDoctorCommands } from './commands/doctor.ts';
 import { addFailureCommands } from './commands/failures.ts';
-import { addKubernetesCommands } from './commands/kubernetes.ts';
 import { addInspectCommands } from './commands/inspect.ts';
+import { addKubernetesCommands } from './commands/kubernetes.ts';
 import { addLineageCommand } from './commands/lineage.ts';
 import { addOperateCommands } from './commands/operate.ts';
 import { addRunCommands } from './commands/run.ts';
@@ -15,8 +16,7 @@ import { addStatusCommands } from './commands/status.ts';
 import { addTaskCommand } from './commands/task.ts';
 import { addValueCommands } from './commands/values.ts';
 import type { Cli } from './context.ts';
-import { note, outputTaken, readerGone, watchOutput } from './output.ts';
-import { nonEmpty } from './parse.ts';
+import { note, outputTaken, readerGone, watchOutput } from './terminal/output.ts';
 import type { Toolbox } from './toolbox.ts';
 
 export type { Toolbox } from './toolbox.ts';

@@ -1,7 +1,7 @@
 import type { AgentControl } from '../../actors/ports/agent.ts';
-import type { OutputAddress } from '../../machines/pipeline/value.ts';
-import type { FileUpload } from './input.ts';
-import { metered, withProgress } from './progress.ts';
+import type { OutputAddress } from '../../machines/pipelines/values/value.ts';
+import type { FileUpload } from './arguments/input.ts';
+import { metered, withProgress } from './terminal/progress.ts';
 
 const SMALL_BYTES = 32 * 1024;
 const FILES_A_CALL = 200;

@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { AgentControl } from '../../actors/ports/agent.ts';
 import type { ApplicationStatus } from '../../actors/ports/control.ts';
 import type { Declared } from '../../actors/ports/desired.ts';
-import { messageOf, Refused } from '../../machines/errors.ts';
-import { note } from './output.ts';
-import { withProgress } from './progress.ts';
+import { messageOf, Refused } from '../../machines/kit/errors.ts';
+import { note } from './terminal/output.ts';
+import { withProgress } from './terminal/progress.ts';
 
 /** A program that cannot work mostly ends a moment after its start, so a start alone shows little. */
 export const STEADY_MS = 3000;

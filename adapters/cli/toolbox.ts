@@ -9,9 +9,9 @@ import type {
 import type { FleetControl } from '../../actors/ports/fleet.ts';
 import type { ManifestFile, Reading, SchemaKind } from '../../actors/ports/manifests.ts';
 import type { Address, Runtime } from '../../actors/ports/runtime.ts';
-import type { AgentEvent } from '../../machines/events.ts';
-import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
+import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 
 export interface Charts {
   machineNames(): string[];
@@ -28,6 +28,8 @@ export interface StartOptions extends RunOptions {
 /** What the commands need of other adapters. Each loads its code when it is called. */
 export interface Toolbox {
   readonly version: string;
+  /** The names that `--runtime` takes. */
+  readonly runtimes: readonly string[];
   stateFolderPath(given: string | undefined): string;
   /** Refuses a folder that this Troupe cannot read. */
   checkStateFolder(path: string): Promise<void>;

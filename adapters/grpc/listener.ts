@@ -3,7 +3,7 @@ import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type handleUnaryCall, Server, ServerCredentials, type ServiceDefinition } from '@grpc/grpc-js';
 import type { ExecutorCalls, Gate, Listener } from '../../actors/ports/executor-services.ts';
-import { messageOf, Refused, Unavailable } from '../../machines/errors.ts';
+import { messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import { loadDefinitions } from './definitions.ts';
 import { reflectionServices } from './reflection.ts';
 import { type Method, SERVICES } from './services.ts';

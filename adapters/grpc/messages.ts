@@ -1,5 +1,5 @@
 import type { OfferedSnapshot, QuotedSnapshot } from '../../actors/ports/executor-services.ts';
-import type { ValueRef } from '../../machines/pipeline/value.ts';
+import type { ValueRef } from '../../machines/pipelines/values/value.ts';
 
 /** A Duration or a Timestamp. */
 export interface Time {

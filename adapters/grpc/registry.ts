@@ -5,7 +5,7 @@ import {
   type ServiceDefinition,
 } from '@grpc/grpc-js';
 import type { TaskRegistry } from '../../actors/ports/fleet.ts';
-import { Unavailable } from '../../machines/errors.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
 import { loadDefinitions } from './definitions.ts';
 
 const DEADLINE_MS = 10_000;

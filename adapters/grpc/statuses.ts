@@ -1,5 +1,5 @@
 import { status } from '@grpc/grpc-js';
-import { Corrupt, Fenced, messageOf, NotFound, Refused, Unavailable } from '../../machines/errors.ts';
+import { Corrupt, Fenced, messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import { TemplateError } from '../../machines/template/errors.ts';
 
 /** Details travel in a header, and clients drop a reply whose headers pass 8 KiB. */

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { type ClientRequest, type IncomingMessage, request as httpRequest } from 'node:http';
+import { type ClientRequest, request as httpRequest, type IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { AgentControl } from '../../actors/ports/agent.ts';
 import type { Bytes } from '../../actors/ports/files.ts';
-import { Unavailable } from '../../machines/errors.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
 import { decodeFailure, encodeRequest, MAX_HEADER_BYTES, METHODS, OUTCOME, PREFIX } from './protocol.ts';
 
 /** An agent in another process. Each call has a connection of its own, from `dial`. */

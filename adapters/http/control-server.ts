@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import type { Server } from 'node:http';
 import { text } from 'node:stream/consumers';
 import type { AgentControl } from '../../actors/ports/agent.ts';
-import { Refused } from '../../machines/errors.ts';
+import { Refused } from '../../machines/kit/errors.ts';
 import { bodyOf, type Exchange, patientServer, uploadLimit } from './exchange.ts';
 import { decodeRequest, encodeFailure, METHODS, OUTCOME, PREFIX } from './protocol.ts';
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { Refused } from '../../machines/errors.ts';
+import { Refused } from '../../machines/kit/errors.ts';
 
 /** How long a client that is still sending has to read a refusal before it is cut off. */
 const LINGER_MS = 5000;

@@ -1,5 +1,5 @@
 import type { AgentControl } from '../../actors/ports/agent.ts';
-import { Corrupt, messageOf, NotFound, Refused, Unavailable } from '../../machines/errors.ts';
+import { Corrupt, messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 
 /**
  * The control socket speaks HTTP. A request is `POST /v1/METHOD` with a JSON body; `push` has its JSON in the

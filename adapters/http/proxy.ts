@@ -1,14 +1,14 @@
 import { once } from 'node:events';
 import {
   type ClientRequest,
+  request as httpRequest,
   type IncomingHttpHeaders,
   type IncomingMessage,
-  request as httpRequest,
 } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Address } from '../../actors/ports/runtime.ts';
-import { messageOf } from '../../machines/errors.ts';
+import { messageOf } from '../../machines/kit/errors.ts';
 import { TOKEN_HEADER } from './access.ts';
 import { type Exchange, inviteBody } from './exchange.ts';
 

@@ -1,5 +1,5 @@
 import pino from 'pino';
-import type { AgentEvent } from '../../machines/events.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
 import { describeEvent } from '../shared/terminal.ts';
 
 /** What a reader that has stalled may leave unread before further lines are dropped. */

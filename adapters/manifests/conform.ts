@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { hint, nearest, quote } from '../shared/suggest.ts';
 import type { Report } from './report.ts';
-import { hint, nearest, quote } from './suggest.ts';
 import { isNothing, type Leaf, type Mapping, type Path, plain, type Tree } from './tree.ts';
 
 /** Rewrites a value's text before it is read, as `${VAR}` does. */

@@ -1,5 +1,5 @@
 import { arch, hostname, networkInterfaces } from 'node:os';
-import type { Labels } from '../../machines/workload.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 
 const ARCHITECTURES: Labels = { x64: 'amd64', ia32: '386' };
 const VIRTUAL_INTERFACE = /^(docker|br-|veth|cni|flannel|virbr|podman)/;

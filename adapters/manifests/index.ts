@@ -1,23 +1,29 @@
 import type { ManifestReader } from '../../actors/ports/manifests.ts';
-import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
+import type { TaskTypeDefinitions } from '../../actors/ports/task-types.ts';
+import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 
-export { deviceVariables } from './device.ts';
 export { readManifestFile } from '../shared/manifest-file.ts';
+export { deviceVariables } from './device.ts';
 
 const load = (): Promise<typeof import('./reader.ts')> => import('./reader.ts');
 
-export const manifestReader: ManifestReader = {
-  read: async (file, variables) => (await load()).read(file, variables),
-  readTogether: async (files, variables) => (await load()).readTogether(files, variables),
-  resolve: async (document, executors, ownTypes) => (await load()).resolve(document, executors, ownTypes),
-};
+export function manifestReaderFor(types: TaskTypeDefinitions): ManifestReader {
+  return {
+    read: async (...request) => (await load()).read(types, ...request),
+    readTogether: async (...request) => (await load()).readTogether(types, ...request),
+    resolve: async (...request) => (await load()).resolve(types, ...request),
+  };
+}
 
 /** A reader that passes each pipeline through `revise` once its types are filled in. */
-export function revisingReader(revise: (spec: PipelineSpec) => PipelineSpec): ManifestReader {
+export function revisingReader(
+  reader: ManifestReader,
+  revise: (spec: PipelineSpec) => PipelineSpec,
+): ManifestReader {
   return {
-    ...manifestReader,
+    ...reader,
     async resolve(...request) {
-      const { documents, problems } = await manifestReader.resolve(...request);
+      const { documents, problems } = await reader.resolve(...request);
       const revised = documents.map((each) =>
         each.spec.kind === 'Pipeline' ? { ...each, spec: revise(each.spec) } : each,
       );

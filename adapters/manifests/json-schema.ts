@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { SCHEMA_KINDS, type SchemaKind } from '../../actors/ports/manifests.ts';
 import { applicationSchema } from './application/schema.ts';
 import { VERSIONS } from './kinds.ts';
-import { BUILT_INS } from './pipeline/built-ins.ts';
 import { pipelineSchema, taskExecutorSchema } from './pipeline/schema.ts';
 
 export { SCHEMA_KINDS };
@@ -27,7 +26,7 @@ const VARIABLE: Node = { type: 'string', pattern: '\\$\\{' };
 const LEFT_OUT: Node = { enum: [null, ''] };
 
 /** For editors. It is made from the reader's own schema, and is as lenient about quoting as the reader is. */
-export function jsonSchema(kind: SchemaKind): object {
+export function jsonSchema(kind: SchemaKind, types: readonly string[]): object {
   const { title, schema } = KINDS[kind];
   const variables = kind === 'application' ? [VARIABLE] : [];
 
@@ -38,7 +37,7 @@ export function jsonSchema(kind: SchemaKind): object {
     if ([node.type].flat().includes('string')) {
       if (node.enum === undefined && node.const === undefined)
         others.push({ type: ['number', 'boolean'] } as never);
-      if (kind === 'pipeline' && name === 'type') node.examples = [...BUILT_INS.keys()];
+      if (kind === 'pipeline' && name === 'type') node.examples = [...types];
     } else if (node.type === 'integer') others.push(NUMBER);
     else if (node.type === 'boolean') others.push(BOOLEAN);
     else others.length = 0;

@@ -1,7 +1,7 @@
-import type { Manifest } from '../../machines/sources/identity.ts';
+import type { Manifest } from '../../machines/desired/identity.ts';
+import { nearest, quote } from '../shared/suggest.ts';
 import type { Report } from './report.ts';
-import { nearest, quote } from './suggest.ts';
-import { textAt, type Tree } from './tree.ts';
+import { type Tree, textAt } from './tree.ts';
 
 export const VERSIONS = new Map<'Pipeline' | 'TaskExecutor', string>([
   ['Pipeline', 'koalja.aljabr.io/v1alpha1'],

@@ -1,6 +1,7 @@
 import type { ManifestDocument, ManifestFile, Problem, Reading } from '../../actors/ports/manifests.ts';
-import { keyOf, type Manifest, titleOf } from '../../machines/sources/identity.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { TaskTypeDefinitions } from '../../actors/ports/task-types.ts';
+import { keyOf, type Manifest, titleOf } from '../../machines/desired/identity.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 import { readApplication } from './application/index.ts';
 import { decode } from './decode.ts';
 import { canonical } from './fields.ts';
@@ -9,14 +10,14 @@ import { readPipeline, readTaskExecutor } from './pipeline/index.ts';
 import { resolve } from './pipeline/resolve.ts';
 import { Report } from './report.ts';
 import { lineFinder, parseDocuments, SyntaxFault } from './syntax.ts';
-import { fieldName, isNothing, nodeAt, offsetOf, textAt, type Tree } from './tree.ts';
+import { fieldName, isNothing, nodeAt, offsetOf, type Tree, textAt } from './tree.ts';
 
 export { resolve };
 
 /** Past this many, a file is not a manifest with mistakes but something else. */
 const MOST_PROBLEMS = 1000;
 
-export function read({ file, bytes }: ManifestFile, variables: Labels): Reading {
+export function read(types: TaskTypeDefinitions, { file, bytes }: ManifestFile, variables: Labels): Reading {
   const decoded = decode(bytes);
   if ('message' in decoded) return { documents: [], problems: [{ severity: 'error', file, ...decoded }] };
   const lineOf = lineFinder(decoded.text);
@@ -45,7 +46,7 @@ export function read({ file, bytes }: ManifestFile, variables: Labels): Reading 
         ...(path.length > 0 && { field: fieldName(path) }),
       }),
     );
-    const spec = readDocument(tree, variables, report);
+    const spec = readDocument(types, tree, variables, report);
     problems.push(...report.problems.sort((a, b) => (a.line ?? 0) - (b.line ?? 0)));
     if (spec && !report.failed) documents.push(located(canonical(spec), file, report));
   }
@@ -55,13 +56,20 @@ export function read({ file, bytes }: ManifestFile, variables: Labels): Reading 
   return withoutRivals({ documents, problems });
 }
 
-export function readTogether(files: readonly ManifestFile[], variables: Labels): Reading {
+export function readTogether(
+  types: TaskTypeDefinitions,
+  files: readonly ManifestFile[],
+  variables: Labels,
+): Reading {
   const distinct = new Map(files.map((file) => [file.file, file]));
   const { documents, problems } = withoutRivals(
-    joined([...distinct.values()].map((file) => read(file, variables))),
+    joined([...distinct.values()].map((file) => read(types, file, variables))),
   );
   const executors = documents.flatMap(({ spec }) => (spec.kind === 'TaskExecutor' ? [spec] : []));
-  return joined([{ documents: [], problems }, ...documents.map((document) => resolve(document, executors))]);
+  return joined([
+    { documents: [], problems },
+    ...documents.map((document) => resolve(types, document, executors)),
+  ]);
 }
 
 const joined = (readings: readonly Reading[]): Reading => ({
@@ -80,14 +88,19 @@ function* eachDocument(text: string): Generator<Tree | SyntaxFault> {
   }
 }
 
-function readDocument(tree: Tree, variables: Labels, report: Report): Manifest | undefined {
+function readDocument(
+  types: TaskTypeDefinitions,
+  tree: Tree,
+  variables: Labels,
+  report: Report,
+): Manifest | undefined {
   switch (kindOf(tree, report)) {
     case 'Application':
       return readApplication(tree, variables, report);
     case 'Pipeline':
-      return readPipeline(tree, report);
+      return readPipeline(tree, types, report);
     case 'TaskExecutor':
-      return readTaskExecutor(tree, report);
+      return readTaskExecutor(tree, types, report);
     case undefined:
       return undefined;
   }

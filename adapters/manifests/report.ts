@@ -1,5 +1,5 @@
-import type { Place, Problem } from '../../actors/ports/manifests.ts';
-import { quote } from './suggest.ts';
+import type { Problem, SourcePosition } from '../../actors/ports/manifests.ts';
+import { quote } from '../shared/suggest.ts';
 import type { Path } from './tree.ts';
 
 /** Enough to act on; a generated file could otherwise give millions. */
@@ -8,11 +8,11 @@ const MOST_OF_A_SEVERITY = 50;
 /** Collects the problems of one document. */
 export class Report {
   readonly problems: Problem[] = [];
-  readonly place: (path: Path) => Place;
+  readonly place: (path: Path) => SourcePosition;
   readonly #about: Pick<Problem, 'file' | 'document'>;
   readonly #counts = { error: 0, warning: 0, note: 0 };
 
-  constructor(about: Pick<Problem, 'file' | 'document'>, place: (path: Path) => Place) {
+  constructor(about: Pick<Problem, 'file' | 'document'>, place: (path: Path) => SourcePosition) {
     this.#about = about;
     this.place = place;
   }

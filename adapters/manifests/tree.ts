@@ -1,5 +1,5 @@
 /** A document with its aliases and merge keys spelled out. `offset` is where a node stands in the text. */
-export type Tree = Leaf | List | Mapping;
+export type Tree = Leaf | ListNode | Mapping;
 
 export interface Leaf {
   readonly kind: 'leaf';
@@ -10,7 +10,7 @@ export interface Leaf {
   readonly value: string | number | boolean | null;
 }
 
-export interface List {
+export interface ListNode {
   readonly kind: 'list';
   readonly offset: number;
   readonly items: readonly Tree[];

@@ -1,5 +1,5 @@
 import type { EventLog } from '../../actors/ports/event-log.ts';
-import type { AgentEvent } from '../../machines/events.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
 
 /** An event log in memory. Keep the same one across a simulated crash. */
 export function fakeEventLog(keptEvents = 2000): EventLog {

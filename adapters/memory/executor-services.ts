@@ -1,5 +1,5 @@
 import type { ExecutorCalls, ExecutorServices, Listener } from '../../actors/ports/executor-services.ts';
-import { Refused, Unavailable } from '../../machines/errors.ts';
+import { Refused, Unavailable } from '../../machines/kit/errors.ts';
 
 interface Open {
   readonly calls: ExecutorCalls;

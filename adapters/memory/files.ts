@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { basename, dirname, relative } from 'node:path/posix';
 import { type Held, INLINE_BYTES } from '../../actors/ports/files.ts';
 import type { PayloadCache } from '../../actors/ports/fleet.ts';
-import { Corrupt, NotFound, Refused, Unavailable } from '../../machines/errors.ts';
+import { Corrupt, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import {
   dataUri,
   type FileUri,
@@ -10,8 +10,8 @@ import {
   parseUri,
   safeLocalPath,
   uploadPath,
-} from '../../machines/pipeline/uri.ts';
-import type { Payload } from '../../machines/pipeline/value.ts';
+} from '../../machines/pipelines/values/uri.ts';
+import type { Payload } from '../../machines/pipelines/values/value.ts';
 import { staysInside } from '../shared/disk/tree.ts';
 import { folderName, LONGEST_INLINE_URI, partsOf, tooLarge } from '../shared/payload-rules.ts';
 

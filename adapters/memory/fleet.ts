@@ -1,5 +1,5 @@
 import type { Bucket, FleetStore, Objects } from '../../actors/ports/fleet.ts';
-import { Corrupt, Unavailable } from '../../machines/errors.ts';
+import { Corrupt, Unavailable } from '../../machines/kit/errors.ts';
 import { bounded, type FakeNats, type Wire } from './links.ts';
 
 interface Kept {

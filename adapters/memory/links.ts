@@ -2,18 +2,23 @@ import type {
   Inbox,
   InboxEntry,
   Journal,
+  KeyedStore,
   Links,
   Log,
   Message,
   OutputLog,
   PipelineStore,
-  Shelf,
   TaskStore,
 } from '../../actors/ports/links.ts';
-import { Fenced, NotFound, Refused, Unavailable } from '../../machines/errors.ts';
 import { objectionToOpening } from '../../machines/fleet/records.ts';
-import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
-import { type OutputAddress, type Origin, parseValueId, type Value } from '../../machines/pipeline/value.ts';
+import { Fenced, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import {
+  type Origin,
+  type OutputAddress,
+  parseValueId,
+  type Value,
+} from '../../machines/pipelines/values/value.ts';
 import { withoutSecrets } from '../shared/stored-spec.ts';
 import { isSubject, publicSubject } from '../shared/subjects.ts';
 
@@ -270,7 +275,7 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
     };
   }
 
-  function shelf<T>(task: StoredTask, items: Map<string, string>): Shelf<T> {
+  function shelf<T>(task: StoredTask, items: Map<string, string>): KeyedStore<T> {
     return {
       get: (key, signal) =>
         call('shelf.get', signal, () => (items.has(key) ? parse<T>(items.get(key) ?? '') : undefined)),

@@ -1,10 +1,10 @@
 import type { Runtime } from '../../actors/ports/runtime.ts';
-import { Unavailable } from '../../machines/errors.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
 
-export type Method = Exclude<keyof Runtime, 'kind' | 'isolated' | 'watch' | 'close'>;
+export type RuntimeMethod = Exclude<keyof Runtime, 'kind' | 'isolated' | 'watch' | 'close'>;
 
-export interface Call {
-  readonly method: Method;
+export interface FakeCall {
+  readonly method: RuntimeMethod;
   /** The workload's name, the image or the service. Empty for `list`, `tidy` and `agentHost`. */
   readonly subject: string;
 }
@@ -16,7 +16,7 @@ export interface FaultOptions {
   readonly times?: number;
 }
 
-export interface Fault {
+export interface FakeFault {
   readonly hits: number;
   /** Spares later calls, and lets those that hang go on. */
   clear(): void;
@@ -24,7 +24,7 @@ export interface Fault {
 
 /** Runs in place of a call. `proceed` has the call's effect. */
 export type Interceptor = (
-  call: Call,
+  call: FakeCall,
   proceed: () => Promise<unknown>,
   signal?: AbortSignal,
 ) => Promise<unknown>;
@@ -44,15 +44,15 @@ export function orAbort<T>(promise: Promise<T>, signal?: AbortSignal): Promise<T
 
 /** The record of a fake runtime's calls, and the faults that strike them. The newest matching fault strikes. */
 export class Faults {
-  readonly calls: Call[] = [];
-  readonly #rules = new Map<Fault, { matches: (call: Call) => boolean; strike: Interceptor }>();
+  readonly calls: FakeCall[] = [];
+  readonly #rules = new Map<FakeFault, { matches: (call: FakeCall) => boolean; strike: Interceptor }>();
 
-  callsTo(method: Method): Call[] {
+  callsTo(method: RuntimeMethod): FakeCall[] {
     return this.calls.filter((call) => call.method === method);
   }
 
   /** The call waits, with no effect, until it is aborted or the fault is cleared. */
-  hang(method: Method | '*', options?: FaultOptions): Fault {
+  hang(method: RuntimeMethod | '*', options?: FaultOptions): FakeFault {
     let release = (): void => {};
     const released = new Promise<void>((resolve) => {
       release = resolve;
@@ -62,12 +62,16 @@ export class Faults {
   }
 
   /** The call rejects, with no effect. */
-  fail(method: Method | '*', error: Error = new Unavailable('injected'), options?: FaultOptions): Fault {
+  fail(
+    method: RuntimeMethod | '*',
+    error: Error = new Unavailable('injected'),
+    options?: FaultOptions,
+  ): FakeFault {
     return this.intercept(method, () => Promise.reject(error), options);
   }
 
   /** The call takes effect, and then rejects with `Unavailable`. */
-  loseReply(method: Method | '*', options?: FaultOptions): Fault {
+  loseReply(method: RuntimeMethod | '*', options?: FaultOptions): FakeFault {
     const strike: Interceptor = async (_, proceed) => {
       await proceed();
       throw new Unavailable('the reply was lost');
@@ -76,7 +80,7 @@ export class Faults {
   }
 
   /** For a fault of your own, such as a delay on a simulated clock. */
-  intercept(method: Method | '*', strike: Interceptor, options?: FaultOptions): Fault {
+  intercept(method: RuntimeMethod | '*', strike: Interceptor, options?: FaultOptions): FakeFault {
     return this.#add(method, strike, options, () => {});
   }
 
@@ -84,13 +88,18 @@ export class Faults {
     for (const fault of this.#rules.keys()) fault.clear();
   }
 
-  protected dispatch<T>(call: Call, proceed: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  protected dispatch<T>(call: FakeCall, proceed: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     this.calls.push(call);
     const rule = [...this.#rules.values()].findLast(({ matches }) => matches(call));
     return rule ? (rule.strike(call, proceed, signal) as Promise<T>) : proceed();
   }
 
-  #add(method: Method | '*', strike: Interceptor, options: FaultOptions = {}, onClear: () => void): Fault {
+  #add(
+    method: RuntimeMethod | '*',
+    strike: Interceptor,
+    options: FaultOptions = {},
+    onClear: () => void,
+  ): FakeFault {
     const { subject = /^/, times = Number.POSITIVE_INFINITY } = options;
     const fault = {
       hits: 0,

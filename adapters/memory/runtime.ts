@@ -7,8 +7,8 @@ import type {
   RuntimeEvent,
   ServiceSpec,
 } from '../../actors/ports/runtime.ts';
-import { volumeOwnerOf } from '../../machines/application/unnamed-volumes.ts';
-import { NotFound, Refused, Unavailable } from '../../machines/errors.ts';
+import { volumeOwnerOf } from '../../machines/applications/container/unnamed-volumes.ts';
+import { NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import {
   carries,
   flawOf,
@@ -18,8 +18,8 @@ import {
   type Workload,
   type WorkloadSpec,
   type WorkloadState,
-} from '../../machines/workload.ts';
-import { cancelled, Faults, type Method, orAbort } from './runtime-faults.ts';
+} from '../../machines/workloads/workload.ts';
+import { cancelled, Faults, orAbort, type RuntimeMethod } from './runtime-faults.ts';
 
 export interface FakeOptions {
   readonly kind?: string;
@@ -399,7 +399,7 @@ export class FakeRuntime extends Faults implements Runtime {
   }
 
   #call<T>(
-    method: Method,
+    method: RuntimeMethod,
     subject: string,
     signal: AbortSignal | undefined,
     effect: () => T | Promise<T>,
@@ -415,7 +415,7 @@ export class FakeRuntime extends Faults implements Runtime {
   }
 
   #about<T>(
-    method: Method,
+    method: RuntimeMethod,
     id: string,
     signal: AbortSignal | undefined,
     effect: (workload: FakeWorkload | undefined) => T | Promise<T>,

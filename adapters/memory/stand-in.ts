@@ -1,7 +1,7 @@
 import type { OfferedSnapshot } from '../../actors/ports/executor-services.ts';
-import type { LaunchPolicy, OutputSpec } from '../../machines/pipeline/spec.ts';
-import { CONTAINER_FOLDERS, type Folders, OUTPUT_NAME } from '../../machines/pipeline/template-data.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { LaunchPolicy, OutputSpec } from '../../machines/pipelines/spec.ts';
+import { CONTAINER_FOLDERS, type Folders, OUTPUT_NAME } from '../../machines/pipelines/template-data.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 import type { FakeExecutorServices } from './executor-services.ts';
 import type { FakeDisk } from './files.ts';
 import type { FakeWorkload } from './runtime.ts';

@@ -1,5 +1,5 @@
 import type { AgentStatus } from '../../actors/ports/agent.ts';
-import type { AgentEvent } from '../../machines/events.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
 import type { Collected } from './registry.ts';
 
 /** So many events may wait for the first scrape. One more loads the library, so that none is lost. */

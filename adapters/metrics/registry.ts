@@ -1,7 +1,7 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { AgentStatus } from '../../actors/ports/agent.ts';
 import type { ApplicationStatus } from '../../actors/ports/control.ts';
-import type { AgentEvent } from '../../machines/events.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
 
 const STATES: readonly ApplicationStatus['state'][] = [
   'pending',

@@ -1,13 +1,13 @@
-export { type ExternalServerOptions, externalServer } from './external-server.ts';
 export {
   defaultLinkSettings,
   type LinkSettings,
   type NatsLinks,
-  natsLinks,
   type NatsLinksOptions,
+  natsLinks,
 } from './links.ts';
-export { namedServer } from './options.ts';
-export { defaultServerTimes, privateServer, type PrivateServerOptions } from './private-server.ts';
-export type { NatsServer, ServerAddress } from './server.ts';
-export { chooseServer } from './server-choice.ts';
-export type { Reservation } from './reservations.ts';
+export type { Reservation } from './pipelines/reservations.ts';
+export { chooseServer } from './server/choice.ts';
+export { type ExternalServerOptions, externalServer } from './server/external.ts';
+export { namedServer } from './server/options.ts';
+export { defaultServerTimes, type PrivateServerOptions, privateServer } from './server/private.ts';
+export type { NatsServer, ServerAddress } from './server/server.ts';

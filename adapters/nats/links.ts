@@ -1,13 +1,20 @@
 import type { FleetStore } from '../../actors/ports/fleet.ts';
 import type { Links } from '../../actors/ports/links.ts';
-import { messageOf } from '../../machines/errors.ts';
-import type { Notice } from '../../machines/events.ts';
 import { checkFleetName } from '../../machines/fleet/settings.ts';
-import { parseValueId } from '../../machines/pipeline/value.ts';
-import { NatsBucket } from './bucket.ts';
-import { Catalog, type Owner, type PipelineRecord } from './catalog.ts';
-import { Connection, type Deadlines } from './connection.ts';
-import { Documents } from './documents.ts';
+import { messageOf } from '../../machines/kit/errors.ts';
+import type { Notice } from '../../machines/kit/events.ts';
+import { parseValueId } from '../../machines/pipelines/values/value.ts';
+import { isSubject } from '../shared/subjects.ts';
+import { type Deadlines, NatsConnection } from './client/connection.ts';
+import { Recent } from './client/recent.ts';
+import { subscribe } from './client/subscription.ts';
+import { NatsBucket } from './fleet/bucket.ts';
+import { NatsObjects } from './fleet/objects.ts';
+import { PipelineCatalog, type PipelineRecord, type StreamOwner } from './pipelines/catalog.ts';
+import type { FlushHistory } from './pipelines/reservations.ts';
+import type { NatsServer } from './server/server.ts';
+import { Documents } from './streams/documents.ts';
+import { NatsKeyedStore } from './streams/keyed-store.ts';
 import {
   bucketLayout,
   objectsLayout,
@@ -15,15 +22,8 @@ import {
   PIPELINES,
   type StreamLayout,
   TRIMS,
-} from './layout.ts';
-import { NatsObjects } from './objects.ts';
-import { Recent } from './recent.ts';
-import type { FlushHistory } from './reservations.ts';
-import type { NatsServer } from './server.ts';
-import { NatsShelf } from './shelf.ts';
-import { Gone, Stream } from './stream.ts';
-import { isSubject } from '../shared/subjects.ts';
-import { subscribe } from './subscription.ts';
+} from './streams/layout.ts';
+import { Gone, Stream } from './streams/stream.ts';
 
 export interface LinkSettings extends Deadlines {
   /** Copies of each stream on a cluster. */
@@ -62,21 +62,21 @@ export function natsLinks({ server, report, history, ...options }: NatsLinksOpti
     ...defaultLinkSettings,
     ...Object.fromEntries(given),
   };
-  const connection = new Connection(server, report, deadlines);
+  const connection = new NatsConnection(server, report, deadlines);
   const shared = (layout: StreamLayout): Stream =>
     new Stream(connection, layout, { replicas, onFirstUse: true });
   const documents = new Documents(shared(PIPELINE_PARTS));
-  const catalog = new Catalog(new NatsShelf<PipelineRecord>(shared(PIPELINES), documents), {
+  const catalog = new PipelineCatalog(new NatsKeyedStore<PipelineRecord>(shared(PIPELINES), documents), {
     connection,
     report,
     history,
     replicas,
     duplicateWindowMs,
-    trims: new NatsShelf(shared(TRIMS), documents),
+    trims: new NatsKeyedStore(shared(TRIMS), documents),
     recent: new Recent(connection),
   });
   const mayHoldData = async (): Promise<boolean> => connection.current !== undefined || server.mayHoldData();
-  const ownerOf = async (key: string, signal?: AbortSignal): Promise<Owner | undefined> =>
+  const ownerOf = async (key: string, signal?: AbortSignal): Promise<StreamOwner | undefined> =>
     (await mayHoldData()) ? catalog.ownerOf(key, signal) : undefined;
 
   return {

@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { MANIFEST_LIMIT_BYTES, type ManifestFile } from '../../actors/ports/manifests.ts';
-import { messageOf, Refused } from '../../machines/errors.ts';
+import { messageOf, Refused } from '../../machines/kit/errors.ts';
 
 const CAUSES: Readonly<Record<string, string>> = {
   ENOENT: 'there is no such file or folder',

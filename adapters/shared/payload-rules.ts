@@ -1,4 +1,4 @@
-import { Refused } from '../../machines/errors.ts';
+import { Refused } from '../../machines/kit/errors.ts';
 
 /** Room for `INLINE_BYTES` percent-encoded, and a media type. */
 export const LONGEST_INLINE_URI = 4096;

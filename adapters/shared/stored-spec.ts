@@ -1,4 +1,4 @@
-import type { PipelineSpec, TaskSpec } from '../../machines/pipeline/spec.ts';
+import type { PipelineSpec, TaskSpec } from '../../machines/pipelines/spec.ts';
 
 /** The spec without what may hold secrets: options, each executor's environment and container, and tasks as written. */
 export function withoutSecrets(spec: PipelineSpec): PipelineSpec {

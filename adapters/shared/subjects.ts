@@ -1,4 +1,4 @@
-import type { OutputAddress } from '../../machines/pipeline/value.ts';
+import type { OutputAddress } from '../../machines/pipelines/values/value.ts';
 
 /** Percent-encodes what has a meaning in a subject, or no place in one. */
 function escaped(name: string): string {

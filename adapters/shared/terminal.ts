@@ -1,4 +1,4 @@
-import type { AgentEvent } from '../../machines/events.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
 
 /** Control characters but tab, and the marks that reorder text. */
 const UNSAFE = /[^\P{Cc}\t]|[\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;

@@ -1,4 +1,4 @@
-import { messageOf, Unavailable } from '../../machines/errors.ts';
+import { messageOf, Unavailable } from '../../machines/kit/errors.ts';
 
 const ANSWER_LIMIT_BYTES = 32 * 1024 * 1024;
 

@@ -2,7 +2,7 @@ import type { BigIntStats, Stats } from 'node:fs';
 import { lstat, readdir, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Source, SourceContents, SourceFile } from '../../actors/ports/source.ts';
-import { Unavailable } from '../../machines/errors.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
 import { beingWritten } from '../shared/disk/open-files.ts';
 import { causeOf, readCapped } from '../shared/manifest-file.ts';
 import { FolderWatcher, type Interest } from './watcher.ts';

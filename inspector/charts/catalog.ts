@@ -1,12 +1,12 @@
 import type { AnyStateMachine } from 'xstate';
-import { agentMachine } from '../../machines/agent/agent.ts';
-import { applicationMachine } from '../../machines/application/machine.ts';
-import { supervisorMachine } from '../../machines/application/supervisor.ts';
-import { housekeepingMachine } from '../../machines/fleet/housekeeping.ts';
-import { registrationMachine } from '../../machines/fleet/registration.ts';
-import { natsServerMachine } from '../../machines/nats-server/machine.ts';
-import { pipelinesMachine } from '../../machines/pipeline/supervisor.ts';
-import { sourcesMachine } from '../../machines/sources/sources.ts';
+import { agentMachine } from '../../machines/agent/agent.machine.ts';
+import { natsServerMachine } from '../../machines/agent/nats-server.machine.ts';
+import { applicationMachine } from '../../machines/applications/application/application.machine.ts';
+import { supervisorMachine } from '../../machines/applications/supervisor.machine.ts';
+import { sourcesMachine } from '../../machines/desired/sources.machine.ts';
+import { housekeepingMachine } from '../../machines/fleet/housekeeping.machine.ts';
+import { registrationMachine } from '../../machines/fleet/registration.machine.ts';
+import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
 
 const FIRST: readonly AnyStateMachine[] = [
   agentMachine,

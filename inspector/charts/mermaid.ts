@@ -1,11 +1,13 @@
-import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
+import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type { Chart } from '../format.ts';
+import { linesIn } from '../page/model/lines.ts';
 
 /** Mermaid reads `#N;` as a character, so no name can end a label or add markup. */
 const escaped = (text: string): string =>
   text.replace(/[^\p{L}\p{N} .,/[\]…_-]/gu, (character) => `#${character.codePointAt(0)};`);
 
-export function chartAsMermaid({ states, edges }: Chart): string {
+export function chartAsMermaid(chart: Chart): string {
+  const { states, edges } = chart;
   const childrenOf = (parent: number): number[] =>
     [...states.keys()].filter((i) => states[i]?.parent === parent);
   const isWithin = (state: number, ancestor: number): boolean =>
@@ -22,22 +24,30 @@ export function chartAsMermaid({ states, edges }: Chart): string {
       from,
       target,
       inward: isWithin(target, from),
-      label: escaped([event.replace(': ', ' '), guard && `[${guard}]`].filter(Boolean).join(' ')),
+      label: escaped(
+        [event.replace(': ', ' '), guard && `[${guard.replace(': ', ' ')}]`].filter(Boolean).join(' '),
+      ),
     })),
   );
   const anyOf = (state: number): string => `${idOf(state)}__any`;
+  const textOf = (state: number, id: string): string[] =>
+    linesIn(chart, state).map((line) => `${id}: ${escaped(line.replaceAll(': ', ' '))}`);
 
   function inside(parent: number): string[] {
     const { type, initial } = states[parent] ?? {};
+    if (type !== 'compound' && type !== 'parallel') return [];
     const blocks = childrenOf(parent).map((child) => {
       const nested = inside(child).map((line) => `  ${line}`);
       const name = `state "${escaped(states[child]?.key ?? '')}" as ${idOf(child)}`;
       const end = states[child]?.type === 'final' ? [`${idOf(child)} --> [*]`] : [];
-      return nested.length > 0 ? [`${name} {`, ...nested, '}'] : [name, ...end];
+      return nested.length > 0
+        ? [`${name} {`, ...nested, '}']
+        : [name, ...textOf(child, idOf(child)), ...end];
     });
+    const own = textOf(parent, anyOf(parent));
     const hasInward = drawn.some(({ from, inward }) => from === parent && inward);
     return [
-      ...(hasInward ? [`state "any state" as ${anyOf(parent)}`] : []),
+      ...(hasInward || own.length > 0 ? [`state "any state" as ${anyOf(parent)}`, ...own] : []),
       ...blocks.flatMap((block, index) =>
         type === 'parallel' && parent > 0 && index > 0 ? ['--', ...block] : block,
       ),

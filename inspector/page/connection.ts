@@ -20,7 +20,7 @@ interface About {
 }
 
 /** Fills a history from the agent or a recording, and dials again whenever that is gone. */
-export class Connection {
+export class LiveConnection {
   state: 'loading' | 'live' | 'recording' | 'gone' | 'denied' = 'loading';
   about: About | undefined;
   /** Why some of the stream could not be read. */

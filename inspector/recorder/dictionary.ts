@@ -64,7 +64,7 @@ export class Dictionary {
     transitions: readonly AnyTransitionDefinition[],
     nodes: readonly AnyStateNode[],
   ): KnownMove {
-    const active = nodes.map((node) => chart.states.get(node) ?? 0).sort((a, b) => a - b);
+    const active = [...new Set(nodes.map((node) => chart.states.get(node) ?? 0))].sort((a, b) => a - b);
     const edges = transitions.flatMap((transition) => chart.edges.get(transition) ?? []);
     const states = active.join();
     const key = `${states}/${edges.join()}`;

@@ -1,12 +1,13 @@
 import type { PipelineStatus } from '../../actors/ports/control.ts';
 import type { Links } from '../../actors/ports/links.ts';
-import { unread } from '../../machines/pipeline/changes.ts';
-import { cursorOf, type Ledger } from '../../machines/pipeline/ledger.ts';
-import type { PipelineContext } from '../../machines/pipeline/pipeline.ts';
-import { linksOf } from '../../machines/pipeline/plan.ts';
-import { inSlot, slotInputs } from '../../machines/pipeline/policy.ts';
-import { pipelineId } from '../../machines/pipeline/supervisor.ts';
-import type { TaskContext } from '../../machines/pipeline/task-setup.ts';
+import { unread } from '../../machines/pipelines/changes.ts';
+import type { PipelineContext } from '../../machines/pipelines/pipeline.machine.ts';
+import { pipelineId } from '../../machines/pipelines/pipelines.machine.ts';
+import { linksOf } from '../../machines/pipelines/plan.ts';
+import { inSlot, slotInputs } from '../../machines/pipelines/policies/slots.ts';
+import { isFileDrop } from '../../machines/pipelines/spec.ts';
+import type { TaskContext } from '../../machines/pipelines/task/context.ts';
+import { cursorOf, type Ledger } from '../../machines/pipelines/task/ledger.ts';
 import type { LinkEntry, PipelineEntry, TaskEntry } from '../format.ts';
 import { snapshotOf, type Tracked, type Tracker } from './tracker.ts';
 
@@ -48,7 +49,7 @@ export class Flow {
       return {
         ...task,
         type: written?.type ?? written?.executor?.image ?? '',
-        takesUploads: written?.type === 'FileDrop',
+        takesUploads: written !== undefined && isFileDrop(written),
         stopped: context?.stopped === true,
         slots: (written ? slotInputs(written) : []).map(({ name, min }) => ({
           input: name,

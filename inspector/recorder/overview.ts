@@ -1,7 +1,7 @@
 import type { AgentControl } from '../../actors/ports/agent.ts';
 import type { ApplicationStatus, Explanation, PipelineStatus } from '../../actors/ports/control.ts';
 import type { Links } from '../../actors/ports/links.ts';
-import type { Entry, FailureEntry, PipelineEntry } from '../format.ts';
+import type { FailureEntry, OverviewEntry, PipelineEntry } from '../format.ts';
 import type { Redactor } from '../redaction.ts';
 import type { InspectorSettings } from '../settings.ts';
 import { Flow } from './flow.ts';
@@ -86,7 +86,7 @@ export class Overview {
     const { entries } = this.#recorder;
     const gone = new Set(entries.keys());
     let changed = false;
-    const put = (entry: Entry): void => {
+    const put = (entry: OverviewEntry): void => {
       const key = `${entry.kind}:${entry.name}`;
       gone.delete(key);
       if (JSON.stringify(entry) === JSON.stringify(entries.get(key))) return;
@@ -126,7 +126,7 @@ export class Overview {
     }));
   }
 
-  async #application(status: ApplicationStatus, signal: AbortSignal): Promise<Entry> {
+  async #application(status: ApplicationStatus, signal: AbortSignal): Promise<OverviewEntry> {
     const isWell = status.state === 'running' && status.reason === '';
     const why = isWell ? [] : await this.#why(status.name, signal);
     return {

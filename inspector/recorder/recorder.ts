@@ -1,14 +1,14 @@
 import type { InspectionEvent } from 'xstate';
-import { messageOf } from '../../machines/errors.ts';
-import type { AgentEvent } from '../../machines/events.ts';
-import { type Entry, FORMAT, type Frame, type Header, VERSION } from '../format.ts';
-import type { Bounds, Redactor } from '../redaction.ts';
+import { messageOf } from '../../machines/kit/errors.ts';
+import type { AgentEvent } from '../../machines/kit/events.ts';
+import { FORMAT, type Frame, type Header, type OverviewEntry, VERSION } from '../format.ts';
+import type { Redactor, SampleLimits } from '../redaction.ts';
 import type { InspectorSettings } from '../settings.ts';
 import { Outlet } from './outlet.ts';
 import { rowOf, snapshotOf, type Tracked, Tracker } from './tracker.ts';
 
-const SAMPLED: Bounds = { depth: 6, items: 12, values: 40 };
-const ASKED_FOR: Bounds = { depth: 9, items: 50, values: 500 };
+const SAMPLED: SampleLimits = { depth: 6, items: 12, values: 40 };
+const ASKED_FOR: SampleLimits = { depth: 9, items: 50, values: 500 };
 const FRAME_EVENTS = 200;
 const FRAME_ERRORS = 50;
 
@@ -29,7 +29,7 @@ export interface RecorderOptions {
 /** Turns what happens into frames, and hands them to its readers. It holds a timer only while there is news. */
 export class Recorder {
   readonly tracker: Tracker;
-  readonly entries = new Map<string, Entry>();
+  readonly entries = new Map<string, OverviewEntry>();
   readonly run = Date.now().toString(36);
   readonly #options: RecorderOptions;
   readonly #outlets = new Set<Outlet>();
@@ -61,7 +61,7 @@ export class Recorder {
     this.#flushSoon();
   }
 
-  setEntry(key: string, entry: Entry | undefined): void {
+  setEntry(key: string, entry: OverviewEntry | undefined): void {
     if (entry) this.entries.set(key, entry);
     else this.entries.delete(key);
     this.#changedEntries.add(key);

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { open, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf, Refused } from '../../machines/errors.ts';
+import { messageOf, Refused } from '../../machines/kit/errors.ts';
 import { FORMAT, type Header, VERSION } from '../format.ts';
 
 /** The recorder's folder within a state folder. */

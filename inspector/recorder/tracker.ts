@@ -5,8 +5,8 @@ import type {
   EventObject,
   InspectionEvent,
 } from 'xstate';
-import { messageOf } from '../../machines/errors.ts';
-import type { ActorRow, Ending } from '../format.ts';
+import { messageOf } from '../../machines/kit/errors.ts';
+import type { ActorEnd, ActorRow } from '../format.ts';
 import type { InspectorSettings } from '../settings.ts';
 import { Dictionary, type KnownChart, type KnownMove } from './dictionary.ts';
 
@@ -28,7 +28,7 @@ export interface Changes {
   readonly actors: Tracked[];
   readonly steps: number[];
   readonly numbers: number[];
-  readonly ends: [number, number, Ending][];
+  readonly ends: [number, number, ActorEnd][];
   readonly errors: [number, string][];
   /** There were too many, so these are not all. */
   overflowed: boolean;
@@ -160,7 +160,7 @@ export class Tracker {
     changes.steps.push(now - changes.time, actor.id, move.id);
   }
 
-  #end(actor: Tracked, how: Ending): void {
+  #end(actor: Tracked, how: ActorEnd): void {
     const now = Date.now();
     const changes = this.#open(now);
     if (!changes.overflowed) changes.ends.push([now - changes.time, actor.id, how]);

@@ -1,5 +1,5 @@
 import { type FileHandle, mkdir, open, rm } from 'node:fs/promises';
-import { messageOf, Refused } from '../../machines/errors.ts';
+import { messageOf, Refused } from '../../machines/kit/errors.ts';
 import type { InspectorSettings } from '../settings.ts';
 import type { Outlet } from './outlet.ts';
 import { checkRecording, newest, segmentPath, segmentsIn } from './recordings.ts';

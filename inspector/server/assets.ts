@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import type { SiteReply } from '../../actors/ports/site.ts';
-import { NotFound } from '../../machines/errors.ts';
+import { NotFound } from '../../machines/kit/errors.ts';
 import { reply } from './replies.ts';
 
 const POLICY = [

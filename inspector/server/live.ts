@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { AgentIngress } from '../../actors/ports/agent.ts';
 import type { LogLine } from '../../actors/ports/control.ts';
 import type { Site, SiteReply, SiteRequest } from '../../actors/ports/site.ts';
-import { messageOf, NotFound, Refused, Unavailable } from '../../machines/errors.ts';
+import { messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import type { Overview, Subject } from '../recorder/overview.ts';
 import type { Recorder } from '../recorder/recorder.ts';
 import { joined, newest, type Segment } from '../recorder/recordings.ts';

@@ -1,5 +1,5 @@
 import type { SiteReply, SiteRequest } from '../../actors/ports/site.ts';
-import { Refused } from '../../machines/errors.ts';
+import { Refused } from '../../machines/kit/errors.ts';
 
 /** Nothing but our own pages may be shown, framed or run. */
 const INERT = "default-src 'none'; sandbox; frame-ancestors 'none'";

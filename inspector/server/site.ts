@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Site, SiteReply, SiteRequest } from '../../actors/ports/site.ts';
-import { NotFound } from '../../machines/errors.ts';
-import { own } from '../../machines/own.ts';
+import { NotFound } from '../../machines/kit/errors.ts';
+import { own } from '../../machines/kit/own.ts';
 import { asset, page } from './assets.ts';
 import { type Calls, json } from './replies.ts';
 

@@ -1,5 +1,5 @@
-import { messageOf } from '../../machines/errors.ts';
-import { type Value, valueId } from '../../machines/pipeline/value.ts';
+import { messageOf } from '../../machines/kit/errors.ts';
+import { type Value, valueId } from '../../machines/pipelines/values/value.ts';
 import type { Lineage, Preview, ValueCard } from '../format.ts';
 import type { Subject } from '../recorder/overview.ts';
 import type { Redactor } from '../redaction.ts';

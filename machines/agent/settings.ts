@@ -1,4 +1,4 @@
-import { Refused } from '../errors.ts';
+import { Refused } from '../kit/errors.ts';
 
 export type Overrides<T> = {
   readonly [Key in keyof T]?: T[Key] extends readonly unknown[]

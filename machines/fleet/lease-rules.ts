@@ -12,7 +12,7 @@ export type Stance =
   | 'never';
 
 /** One look at a lease, and at the work that goes with it. */
-export interface Sighting {
+export interface LeaseObservation {
   readonly revision: number;
   readonly lease: Lease | undefined;
   readonly me: Party;
@@ -29,24 +29,24 @@ const UNWILLING = Number.MAX_SAFE_INTEGER;
 const INSISTENT = -1;
 
 /** The load that an agent declares, so that one comparison settles who should have a lease. */
-function party({ me, stance }: Sighting): Party {
+function party({ me, stance }: LeaseObservation): Party {
   const load = { fair: me.load, ifFree: 0, always: INSISTENT, never: UNWILLING }[stance];
   return { ...me, load };
 }
 
-export function isMine({ lease, me }: Sighting): boolean {
+export function isMine({ lease, me }: LeaseObservation): boolean {
   return lease?.holder.id === me.id;
 }
 
 /** Between two agents with a fair stance a move always narrows the gap, so moves come to an end. */
-export function shouldAsk(seen: Sighting): boolean {
+export function shouldAsk(seen: LeaseObservation): boolean {
   const { lease, stance } = seen;
   if (lease === undefined || lease.heir !== undefined) return false;
   if (stance === 'ifFree') return lease.holder.load === UNWILLING;
   return party(seen).load < lease.holder.load;
 }
 
-export function shouldGiveWay(seen: Sighting): boolean {
+export function shouldGiveWay(seen: LeaseObservation): boolean {
   return seen.lease?.heir !== undefined && seen.lease.heir.load < party(seen).load;
 }
 
@@ -54,15 +54,15 @@ export function showsNoLife(before: Lease | undefined, now: Lease | undefined): 
   return before !== undefined && before.beat === now?.beat && before.holder.id === now.holder.id;
 }
 
-export function held(seen: Sighting, heir?: Party): Lease {
+export function held(seen: LeaseObservation, heir?: Party): Lease {
   const beat = (seen.lease?.beat ?? 0) + 1;
   return { format: FLEET_FORMAT, holder: party(seen), beat, heir, news: seen.news };
 }
 
-export function askedFor(seen: Sighting): Lease {
+export function askedFor(seen: LeaseObservation): Lease {
   return { ...(seen.lease ?? held(seen)), heir: party(seen) };
 }
 
-export function handedTo(seen: Sighting, heir: Party): Lease {
+export function handedTo(seen: LeaseObservation, heir: Party): Lease {
   return { ...held(seen), holder: heir, news: undefined };
 }

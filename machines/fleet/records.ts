@@ -1,7 +1,7 @@
-import { Refused } from '../errors.ts';
-import type { FleetStamp, PipelineSpec } from '../pipeline/spec.ts';
-import type { Manifest } from '../sources/identity.ts';
-import type { Labels } from '../workload.ts';
+import type { Manifest } from '../desired/identity.ts';
+import { Refused } from '../kit/errors.ts';
+import type { FleetStamp, PipelineSpec } from '../pipelines/spec.ts';
+import type { Labels } from '../workloads/workload.ts';
 
 /** What the agents of a fleet store for each other. */
 

@@ -1,4 +1,4 @@
-import { Refused } from '../errors.ts';
+import { Refused } from '../kit/errors.ts';
 
 export const defaultFleetSettings = {
   /** A lease that is seen not to change for this long may be taken. */

@@ -1,12 +1,12 @@
 /** A Go string, one character a byte: Go measures, indexes, slices and orders strings by their UTF-8. */
-export type Bytes = string;
+export type ByteString = string;
 
 const CHUNK = 8192;
 const ASCII = /^[^\u0080-\uffff]*$/;
 const encoder = new TextEncoder();
 const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
 
-export function fromArray(array: Uint8Array): Bytes {
+export function fromArray(array: Uint8Array): ByteString {
   let bytes = '';
   for (let at = 0; at < array.length; at += CHUNK) {
     bytes += Reflect.apply(String.fromCharCode, undefined, array.subarray(at, at + CHUNK));
@@ -14,18 +14,18 @@ export function fromArray(array: Uint8Array): Bytes {
   return bytes;
 }
 
-export function toArray(bytes: Bytes): Uint8Array {
+export function toArray(bytes: ByteString): Uint8Array {
   const array = new Uint8Array(bytes.length);
   for (let at = 0; at < bytes.length; at++) array[at] = bytes.charCodeAt(at);
   return array;
 }
 
-export function encode(text: string): Bytes {
+export function encode(text: string): ByteString {
   return ASCII.test(text) ? text : fromArray(encoder.encode(text));
 }
 
 /** What is not UTF-8 becomes U+FFFD. */
-export function decode(bytes: Bytes): string {
+export function decode(bytes: ByteString): string {
   return ASCII.test(bytes) ? bytes : decoder.decode(toArray(bytes));
 }
 
@@ -34,7 +34,7 @@ export const RUNE =
   /[\xc2-\xdf][\x80-\xbf]|(?:\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|[\xe1-\xec\xee\xef][\x80-\xbf])[\x80-\xbf]|(?:\xf0[\x90-\xbf]|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf]{2}|[^]/g;
 
 /** The code point of one match of `RUNE`; nothing for a stray byte. */
-export function codeOf(rune: Bytes): number | undefined {
+export function codeOf(rune: ByteString): number | undefined {
   const first = rune.charCodeAt(0);
   if (rune.length === 1) return first < 0x80 ? first : undefined;
   let code = first & (0x7f >> rune.length);
@@ -43,7 +43,7 @@ export function codeOf(rune: Bytes): number | undefined {
 }
 
 /** Up to `most` runes from the start, without looking at the rest. */
-export function firstRunes(bytes: Bytes, most: number): Bytes[] {
+export function firstRunes(bytes: ByteString, most: number): ByteString[] {
   return (bytes.slice(0, most * 4).match(RUNE) ?? []).slice(0, most);
 }
 
@@ -51,7 +51,7 @@ export function isCodePoint(code: number): boolean {
   return code >= 0 && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
 }
 
-export function encodeRune(code: number): Bytes {
+export function encodeRune(code: number): ByteString {
   return encode(String.fromCodePoint(isCodePoint(code) ? code : 0xfffd));
 }
 

@@ -1,4 +1,4 @@
-import { Refused } from '../errors.ts';
+import { Refused } from '../kit/errors.ts';
 
 /** A template that cannot be parsed or rendered. Lines and columns count from 1. */
 export class TemplateError extends Refused {
@@ -20,4 +20,4 @@ export class TemplateError extends Refused {
 }
 
 /** A fault found by code that does not know its place in the template; the caller adds that. */
-export class Fault extends Error {}
+export class TemplateFault extends Error {}

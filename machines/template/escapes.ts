@@ -1,4 +1,4 @@
-import { type Bytes, codeOf, hex, isPrintable, RUNE } from './bytes.ts';
+import { type ByteString, codeOf, hex, isPrintable, RUNE } from './bytes.ts';
 
 const HTML = new Map([
   ['"', '&#34;'],
@@ -10,11 +10,11 @@ const HTML = new Map([
 ]);
 const CONTROLS = '\x07\b\f\n\r\t\v';
 
-export function escapeHtml(text: Bytes): Bytes {
+export function escapeHtml(text: ByteString): ByteString {
   return text.replace(/["'&<>\0]/g, (byte) => HTML.get(byte) ?? byte);
 }
 
-export function escapeJs(text: Bytes): Bytes {
+export function escapeJs(text: ByteString): ByteString {
   return text.replace(RUNE, (rune) => {
     const code = codeOf(rune);
     if (code === undefined) return rune;
@@ -24,14 +24,14 @@ export function escapeJs(text: Bytes): Bytes {
   });
 }
 
-export function escapeQuery(text: Bytes): Bytes {
+export function escapeQuery(text: ByteString): ByteString {
   return text.replace(/[^\w.~-]/g, (byte) =>
     byte === ' ' ? '+' : `%${hex(byte.charCodeAt(0), 2).toUpperCase()}`,
   );
 }
 
 /** The text as a Go literal between `mark`s. */
-export function quote(text: Bytes, mark: '"' | "'", asciiOnly: boolean): Bytes {
+export function quote(text: ByteString, mark: '"' | "'", asciiOnly: boolean): ByteString {
   const body = text.replace(RUNE, (rune) => {
     const code = codeOf(rune);
     if (code === undefined) return `\\x${hex(rune.charCodeAt(0), 2)}`;
@@ -44,7 +44,7 @@ export function quote(text: Bytes, mark: '"' | "'", asciiOnly: boolean): Bytes {
   return mark + body + mark;
 }
 
-export function canBackquote(text: Bytes): boolean {
+export function canBackquote(text: ByteString): boolean {
   for (const [rune] of text.matchAll(RUNE)) {
     const code = codeOf(rune) ?? 0;
     if ((code < 0x20 && rune !== '\t') || rune === '`' || code === 0x7f || code === 0xfeff) return false;

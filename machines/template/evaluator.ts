@@ -1,37 +1,58 @@
-import { type Bytes, decode } from './bytes.ts';
-import { Fault, TemplateError } from './errors.ts';
+import { type ByteString, decode } from './bytes.ts';
+import { TemplateError, TemplateFault } from './errors.ts';
 import { show } from './format.ts';
 import { type Builtin, FUNCTIONS, NO_VALUE, type ReadUri } from './functions.ts';
 import { checkSize, LIMITS } from './limits.ts';
-import type { Command, Control, Node, Operand, Pipeline, Placed, Template } from './syntax.ts';
-import { Byte, Dict, describe, integerOf, isTrue, List, Struct, type Value, valueOf } from './values.ts';
+import type {
+  Control,
+  Node,
+  Operand,
+  Pipeline,
+  Positioned,
+  Template,
+  TemplateCommand,
+} from './syntax/tree.ts';
+import {
+  Byte,
+  Dict,
+  describe,
+  integerOf,
+  isTrue,
+  List,
+  Struct,
+  type TemplateValue,
+  valueOf,
+} from './values.ts';
 
 interface Variable {
   readonly name: string;
-  value: Value;
+  value: TemplateValue;
 }
 
 type Jump = 'break' | 'continue' | undefined;
 
-export function evaluate(template: Template, data: unknown, readUri: ReadUri): Promise<Bytes> {
+export function evaluate(template: Template, data: unknown, readUri: ReadUri): Promise<ByteString> {
   return new Evaluator(template, readUri).run(data);
 }
 
-function sizeOf(value: Value): number {
+function sizeOf(value: TemplateValue): number {
   return typeof value === 'string' || (value instanceof List && value.holdsBytes) ? value.length : 0;
 }
 
-function* turns(value: Value, variables: number): Generator<readonly [key: Value, item: Value]> {
+function* turns(
+  value: TemplateValue,
+  variables: number,
+): Generator<readonly [key: TemplateValue, item: TemplateValue]> {
   const count = integerOf(value);
   if (value instanceof List) {
     for (let index = 0; index < value.length; index++) yield [BigInt(index), value.at(index)];
   } else if (value instanceof Dict) {
     for (const key of value.keys) yield [key, value.get(key)];
   } else if (count !== undefined) {
-    if (variables > 1) throw new Fault('a range over a number takes one variable');
+    if (variables > 1) throw new TemplateFault('a range over a number takes one variable');
     for (let turn = 0n; turn < count; turn++)
       yield [undefined, value instanceof Byte ? new Byte(turn) : turn];
-  } else if (value !== undefined) throw new Fault(`cannot range over ${describe(value)}`);
+  } else if (value !== undefined) throw new TemplateFault(`cannot range over ${describe(value)}`);
 }
 
 class Evaluator {
@@ -47,18 +68,20 @@ class Evaluator {
     private readonly readUri: ReadUri,
   ) {}
 
-  async run(data: unknown): Promise<Bytes> {
+  async run(data: unknown): Promise<ByteString> {
     try {
       await this.enter(this.template.body, valueOf(data) ?? undefined);
       return this.out;
     } catch (error) {
-      throw error instanceof Fault ? new TemplateError(error.message, this.template.source, this.at) : error;
+      throw error instanceof TemplateFault
+        ? new TemplateError(error.message, this.template.source, this.at)
+        : error;
     }
   }
 
-  private async enter(body: readonly Node[], dot: Value): Promise<void> {
+  private async enter(body: readonly Node[], dot: TemplateValue): Promise<void> {
     if (this.depth++ > LIMITS.depth)
-      throw new Fault(`template calls exceed the depth limit of ${LIMITS.depth}`);
+      throw new TemplateFault(`template calls exceed the depth limit of ${LIMITS.depth}`);
     const outer = this.variables;
     this.variables = [{ name: '$', value: dot }];
     await this.list(body, dot);
@@ -66,7 +89,7 @@ class Evaluator {
     this.depth--;
   }
 
-  private async list(nodes: readonly Node[], dot: Value): Promise<Jump> {
+  private async list(nodes: readonly Node[], dot: TemplateValue): Promise<Jump> {
     for (const node of nodes) {
       const jump = await this.node(node, dot);
       if (jump) return jump;
@@ -74,7 +97,7 @@ class Evaluator {
     return undefined;
   }
 
-  private async node(node: Node, dot: Value): Promise<Jump> {
+  private async node(node: Node, dot: TemplateValue): Promise<Jump> {
     this.step(node);
     switch (node.kind) {
       case 'break':
@@ -94,7 +117,7 @@ class Evaluator {
       }
       case 'template': {
         const body = this.template.named.get(node.name);
-        if (!body) throw new Fault(`the template "${decode(node.name)}" is not defined`);
+        if (!body) throw new TemplateFault(`the template "${decode(node.name)}" is not defined`);
         // Awaited even without a pipeline, so that deep calls never share one stack.
         await this.enter(
           body,
@@ -105,7 +128,7 @@ class Evaluator {
     }
   }
 
-  private async control(node: Control, dot: Value): Promise<Jump> {
+  private async control(node: Control, dot: TemplateValue): Promise<Jump> {
     const known = this.variables.length;
     const value = await this.pipeline(node.pipeline, dot);
     let jump: Jump;
@@ -116,7 +139,11 @@ class Evaluator {
     return jump;
   }
 
-  private async range({ pipeline, body, otherwise }: Control, value: Value, dot: Value): Promise<Jump> {
+  private async range(
+    { pipeline, body, otherwise }: Control,
+    value: TemplateValue,
+    dot: TemplateValue,
+  ): Promise<Jump> {
     const known = this.variables.length;
     const names = pipeline.variables;
     let isEmpty = true;
@@ -133,8 +160,8 @@ class Evaluator {
     return isEmpty && (await this.list(otherwise, dot)) === 'continue' ? 'continue' : undefined;
   }
 
-  private async pipeline(pipeline: Pipeline, dot: Value): Promise<Value> {
-    let piped: Value[] = [];
+  private async pipeline(pipeline: Pipeline, dot: TemplateValue): Promise<TemplateValue> {
+    let piped: TemplateValue[] = [];
     for (const command of pipeline.commands) piped = [(await this.command(command, piped, dot)) ?? undefined];
     const [value] = piped;
     this.at = pipeline.at;
@@ -145,23 +172,27 @@ class Evaluator {
     return value;
   }
 
-  private async command({ head, args }: Command, piped: readonly Value[], dot: Value): Promise<Value> {
+  private async command(
+    { head, args }: TemplateCommand,
+    piped: readonly TemplateValue[],
+    dot: TemplateValue,
+  ): Promise<TemplateValue> {
     const { term, fields } = head;
     const hasArguments = args.length + piped.length > 0;
     this.at = head.at;
     if (fields.length === 0) {
       if (term.kind === 'function') return this.call(term.name, { head, args }, piped, dot);
-      if (term.kind === 'constant' && term.value === null) throw new Fault('nil is not a command');
+      if (term.kind === 'constant' && term.value === null) throw new TemplateFault('nil is not a command');
     }
     const value = await this.operand(head, dot);
     // Go ignores the arguments of a field of no value.
     if (hasArguments && (fields.length === 0 || value !== undefined)) {
-      throw new Fault('this is not a function, so it takes no arguments');
+      throw new TemplateFault('this is not a function, so it takes no arguments');
     }
     return value;
   }
 
-  private async operand(operand: Operand, dot: Value): Promise<Value> {
+  private async operand(operand: Operand, dot: TemplateValue): Promise<TemplateValue> {
     const { term, fields } = operand;
     this.step(operand, 1 + fields.length);
     let value = dot;
@@ -176,7 +207,7 @@ class Evaluator {
       if (!(value instanceof Dict || value instanceof Struct)) {
         const owner = index === 0 ? 'this' : `.${decode(fields.slice(0, index).join('.'))}`;
         const hint = value instanceof List ? '; use range or index' : '';
-        throw new Fault(`${owner} is ${describe(value)}, so it has no field ${decode(field)}${hint}`);
+        throw new TemplateFault(`${owner} is ${describe(value)}, so it has no field ${decode(field)}${hint}`);
       }
       value = value.get(field);
     }
@@ -185,18 +216,18 @@ class Evaluator {
 
   private async call(
     name: string,
-    { head, args }: Command,
-    piped: readonly Value[],
-    dot: Value,
-  ): Promise<Value> {
+    { head, args }: TemplateCommand,
+    piped: readonly TemplateValue[],
+    dot: TemplateValue,
+  ): Promise<TemplateValue> {
     const builtin = FUNCTIONS.get(name) as Builtin;
     const { least, most, stopsAt } = builtin;
     const count = args.length + piped.length;
     if (count < least || count > most) {
       const wanted = least === most ? least : count < least ? `at least ${least}` : `at most ${most}`;
-      throw new Fault(`${name} has the wrong number of arguments: it takes ${wanted}, not ${count}`);
+      throw new TemplateFault(`${name} has the wrong number of arguments: it takes ${wanted}, not ${count}`);
     }
-    const values: Value[] = [];
+    const values: TemplateValue[] = [];
     for (const arg of args) {
       const value = await this.operand(arg, dot);
       if (stopsAt !== undefined && isTrue(value) === stopsAt) return value;
@@ -213,18 +244,19 @@ class Evaluator {
 
   private variable(name: string): Variable {
     const variable = this.variables.findLast((candidate) => candidate.name === name);
-    if (!variable) throw new Fault(`the variable ${name} is not declared`);
+    if (!variable) throw new TemplateFault(`the variable ${name} is not declared`);
     return variable;
   }
 
-  private write(text: Bytes): void {
+  private write(text: ByteString): void {
     checkSize(this.out.length + text.length);
     this.out += text;
   }
 
-  private step({ at }: Placed, cost = 1): void {
+  private step({ at }: Positioned, cost = 1): void {
     this.at = at;
     this.steps += cost;
-    if (this.steps > LIMITS.steps) throw new Fault(`rendering exceeds the limit of ${LIMITS.steps} steps`);
+    if (this.steps > LIMITS.steps)
+      throw new TemplateFault(`rendering exceeds the limit of ${LIMITS.steps} steps`);
   }
 }

@@ -1,13 +1,13 @@
-import { type Bytes, encodeRune, firstRunes, hex, isPrintable } from './bytes.ts';
-import { Fault } from './errors.ts';
+import { type ByteString, encodeRune, firstRunes, hex, isPrintable } from './bytes.ts';
+import { TemplateFault } from './errors.ts';
 import { canBackquote, quote } from './escapes.ts';
 import { formatFloat } from './floats.ts';
 import { checkSize } from './limits.ts';
-import { Byte, Complex, Dict, isNil, List, type Struct, typeOf, type Value } from './values.ts';
+import { Byte, Complex, Dict, isNil, List, type Struct, type TemplateValue, typeOf } from './values.ts';
 
 /** One `%` directive of Go's fmt. */
 export interface Directive {
-  readonly verb: Bytes;
+  readonly verb: ByteString;
   readonly width?: number | undefined;
   readonly precision?: number | undefined;
   readonly left?: boolean;
@@ -24,26 +24,26 @@ export interface Directive {
 const BASES: Readonly<Record<string, number>> = { v: 10, d: 10, b: 2, o: 8, O: 8, x: 16, X: 16 };
 
 /** As `%v`. */
-export function show(value: Value): Bytes {
+export function show(value: TemplateValue): ByteString {
   return typeof value === 'string' ? value : format(value, { verb: 'v' });
 }
 
-export function format(value: Value, how: Directive): Bytes {
+export function format(value: TemplateValue, how: Directive): ByteString {
   if (isNil(value)) return 'vT'.includes(how.verb) ? pad('<nil>', how) : `%!${how.verb}(<nil>)`;
   if (how.verb === 'T') return text(typeOf(value), { ...how, verb: 's' }) ?? '';
   if (how.verb === 'p' && (value instanceof List || value instanceof Dict)) {
-    throw new Fault('%p cannot be used: values have no addresses');
+    throw new TemplateFault('%p cannot be used: values have no addresses');
   }
   return 'pw'.includes(how.verb) ? wrongVerb(value, how) : nested(value, how);
 }
 
-function wrongVerb(value: Value, how: Directive): Bytes {
+function wrongVerb(value: TemplateValue, how: Directive): ByteString {
   return `%!${how.verb}(${typeOf(value)}=${nested(value, { ...how, verb: 'v' })})`;
 }
 
-function nested(value: Value, how: Directive): Bytes {
+function nested(value: TemplateValue, how: Directive): ByteString {
   if (isNil(value)) return how.goSyntax ? 'interface {}(nil)' : '<nil>';
-  let formatted: Bytes | undefined;
+  let formatted: ByteString | undefined;
   if (typeof value === 'string') formatted = text(value, how);
   else if (typeof value === 'boolean')
     formatted = 'tv'.includes(how.verb) ? pad(String(value), how) : undefined;
@@ -55,12 +55,12 @@ function nested(value: Value, how: Directive): Bytes {
   return formatted ?? wrongVerb(value, how);
 }
 
-function pad(body: Bytes, { width = 0, left, zero }: Directive): Bytes {
+function pad(body: ByteString, { width = 0, left, zero }: Directive): ByteString {
   const missing = width === 0 ? 0 : width - firstRunes(body, width).length;
   return left ? body + ' '.repeat(missing) : (zero ? '0' : ' ').repeat(missing) + body;
 }
 
-function padWithSpaces(body: Bytes, how: Directive): Bytes {
+function padWithSpaces(body: ByteString, how: Directive): ByteString {
   return pad(body, { ...how, zero: false });
 }
 
@@ -70,7 +70,7 @@ function signOf(isNegative: boolean, { plus, space }: Directive): string {
   return space ? ' ' : '';
 }
 
-function text(value: Bytes, how: Directive): Bytes | undefined {
+function text(value: ByteString, how: Directive): ByteString | undefined {
   const { verb, precision, sharp, space } = how;
   if (verb === 'x' || verb === 'X') {
     const prefix = sharp ? '0x' : '';
@@ -86,11 +86,11 @@ function text(value: Bytes, how: Directive): Bytes | undefined {
   return pad(sharp && canBackquote(cut) ? `\`${cut}\`` : quote(cut, '"', how.plus === true), how);
 }
 
-function byte({ value }: Byte, how: Directive): Bytes | undefined {
+function byte({ value }: Byte, how: Directive): ByteString | undefined {
   return integer(value, how.goSyntax && how.verb === 'v' ? { ...how, verb: 'x', sharp: true } : how);
 }
 
-function integer(value: bigint, how: Directive): Bytes | undefined {
+function integer(value: bigint, how: Directive): ByteString | undefined {
   const { verb, precision, sharp } = how;
   if (verb === 'c') return pad(encodeRune(Number(value)), how);
   if (verb === 'q') return pad(quote(encodeRune(Number(value)), "'", how.plus === true), how);
@@ -111,7 +111,7 @@ function integer(value: bigint, how: Directive): Bytes | undefined {
   return padWithSpaces(sign + (verb === 'X' ? digits.toUpperCase() : digits), how);
 }
 
-function float(value: number, how: Directive): Bytes | undefined {
+function float(value: number, how: Directive): ByteString | undefined {
   const { verb, precision } = how;
   if (!'vbeEfFgGxX'.includes(verb)) return undefined;
   const sign = signOf(value < 0 || Object.is(value, -0), how);
@@ -133,14 +133,14 @@ function withPoint(number: string, significant: number): string {
   return `${body}${body.includes('.') ? '' : '.'}${zeros}${number.slice(end)}`;
 }
 
-function complex(value: Complex, how: Directive): Bytes | undefined {
+function complex(value: Complex, how: Directive): ByteString | undefined {
   const real = float(value.real, how);
   return real && `(${real}${float(value.imaginary, { ...how, plus: true })}i)`;
 }
 
 /** Stops at the size limit: a width applies to every item, so a short directive can ask for gigabytes. */
-function join(count: number, item: (index: number) => Bytes, how: Directive): Bytes {
-  const items: Bytes[] = [];
+function join(count: number, item: (index: number) => ByteString, how: Directive): ByteString {
+  const items: ByteString[] = [];
   for (let index = 0, size = 0; index < count; index++) {
     const formatted = item(index);
     size += formatted.length + 1;
@@ -150,7 +150,7 @@ function join(count: number, item: (index: number) => Bytes, how: Directive): By
   return items.join(how.goSyntax ? ', ' : ' ');
 }
 
-function list(value: List, how: Directive): Bytes | undefined {
+function list(value: List, how: Directive): ByteString | undefined {
   if (value.holdsBytes && 'sqxX'.includes(how.verb)) {
     const needed = Math.min(value.length, (how.precision ?? Infinity) * 4);
     return text(value.slice(0, needed).bytes(), how);
@@ -159,13 +159,13 @@ function list(value: List, how: Directive): Bytes | undefined {
   return how.goSyntax ? `${value.holdsBytes ? '[]byte' : typeOf(value)}{${items}}` : `[${items}]`;
 }
 
-function record(value: Dict | Struct, how: Directive): Bytes {
+function record(value: Dict | Struct, how: Directive): ByteString {
   const { keys } = value;
-  const label = (key: Bytes): Bytes => {
+  const label = (key: ByteString): ByteString => {
     if (value instanceof Dict) return `${nested(key, how)}:`;
     return how.fieldNames || how.goSyntax ? `${key}:` : '';
   };
-  const entry = (key: Bytes): Bytes => label(key) + nested(value.get(key), how);
+  const entry = (key: ByteString): ByteString => label(key) + nested(value.get(key), how);
   const entries = join(keys.length, (index) => entry(keys[index] ?? ''), how);
   if (how.goSyntax) return `${typeOf(value)}{${entries}}`;
   return value instanceof Dict ? `map[${entries}]` : `{${entries}}`;

@@ -1,5 +1,5 @@
-import { type Bytes, decode, fromArray } from './bytes.ts';
-import { Fault } from './errors.ts';
+import { type ByteString, decode, fromArray } from './bytes.ts';
+import { TemplateFault } from './errors.ts';
 import { escapeHtml, escapeJs, escapeQuery } from './escapes.ts';
 import { checkSize } from './limits.ts';
 import { print, printf, println } from './print.ts';
@@ -12,8 +12,8 @@ import {
   isNil,
   isTrue,
   List,
+  type TemplateValue,
   typeOf,
-  type Value,
 } from './values.ts';
 
 export type ReadUri = (uri: string, asText?: boolean) => Promise<Uint8Array>;
@@ -24,8 +24,8 @@ export interface Builtin {
   /** No argument after the first one of this truth is evaluated. */
   readonly stopsAt?: boolean;
   /** Steps beyond those for the size of its arguments and result. */
-  cost?(args: readonly Value[]): number;
-  call(args: readonly Value[], readUri: ReadUri): Value | Promise<Value>;
+  cost?(args: readonly TemplateValue[]): number;
+  call(args: readonly TemplateValue[], readUri: ReadUri): TemplateValue | Promise<TemplateValue>;
 }
 
 export const NO_VALUE = '<no value>';
@@ -33,7 +33,7 @@ export const NO_VALUE = '<no value>';
 const exactly = (count: number, call: Builtin['call']): Builtin => ({ least: count, most: count, call });
 const atLeast = (least: number, call: Builtin['call']): Builtin => ({ least, most: Infinity, call });
 const logical = (stopsAt: boolean): Builtin => ({ ...atLeast(1, (args) => args.at(-1)), stopsAt });
-const escaper = (escapeText: (text: Bytes) => Bytes): Builtin =>
+const escaper = (escapeText: (text: ByteString) => ByteString): Builtin =>
   atLeast(0, (args) => escapeText(print(args.map((arg) => arg ?? NO_VALUE))));
 
 export const FUNCTIONS: ReadonlyMap<string, Builtin> = new Map(
@@ -60,63 +60,66 @@ export const FUNCTIONS: ReadonlyMap<string, Builtin> = new Map(
     js: escaper(escapeJs),
     urlquery: escaper(escapeQuery),
     call: atLeast(1, ([value]) => {
-      throw new Fault(`cannot call ${describe(value)}`);
+      throw new TemplateFault(`cannot call ${describe(value)}`);
     }),
     readURI: exactly(1, async ([uri], readUri) => new List(await read(uri, readUri))),
     readURIAsText: exactly(1, async ([uri], readUri) => fromArray(await read(uri, readUri, true))),
   }),
 );
 
-async function read(uri: Value, readUri: ReadUri, asText = false): Promise<Uint8Array> {
+async function read(uri: TemplateValue, readUri: ReadUri, asText = false): Promise<Uint8Array> {
   const payload = await readUri(decode(stringOf(uri, 'the URI')), asText);
   checkSize(payload.length);
   return payload;
 }
 
-function stringOf(value: Value, role: string): Bytes {
+function stringOf(value: TemplateValue, role: string): ByteString {
   if (typeof value === 'string') return value;
-  throw new Fault(`${role} must be a string, not ${describe(value)}`);
+  throw new TemplateFault(`${role} must be a string, not ${describe(value)}`);
 }
 
-function lengthOf(value: Value): number {
+function lengthOf(value: TemplateValue): number {
   if (typeof value === 'string' || value instanceof List) return value.length;
   if (value instanceof Dict) return value.keys.length;
-  throw new Fault(`${describe(value)} has no length`);
+  throw new TemplateFault(`${describe(value)} has no length`);
 }
 
-function position(value: Value, highest: number, within: Bytes | List): number {
+function position(value: TemplateValue, highest: number, within: ByteString | List): number {
   const integer = integerOf(value);
-  if (integer === undefined) throw new Fault(`cannot index ${describe(within)} with ${describe(value)}`);
+  if (integer === undefined)
+    throw new TemplateFault(`cannot index ${describe(within)} with ${describe(value)}`);
   if (integer >= 0 && integer <= highest) return Number(integer);
-  throw new Fault(`index ${integer} is out of range for ${describe(within)} of length ${within.length}`);
+  throw new TemplateFault(
+    `index ${integer} is out of range for ${describe(within)} of length ${within.length}`,
+  );
 }
 
-function index([first, ...keys]: readonly Value[]): Value {
-  if (isNil(first)) throw new Fault(`cannot index ${describe(first)}`);
-  return keys.reduce<Value>((item, key) => {
+function index([first, ...keys]: readonly TemplateValue[]): TemplateValue {
+  if (isNil(first)) throw new TemplateFault(`cannot index ${describe(first)}`);
+  return keys.reduce<TemplateValue>((item, key) => {
     if (item instanceof Dict) return item.get(stringOf(key, "a map's key"));
     if (item instanceof List) return item.at(position(key, item.length - 1, item));
     if (typeof item === 'string')
       return new Byte(BigInt(item.charCodeAt(position(key, item.length - 1, item))));
-    throw new Fault(`cannot index ${describe(item)}`);
+    throw new TemplateFault(`cannot index ${describe(item)}`);
   }, first);
 }
 
-function slice([item, ...bounds]: readonly Value[]): Value {
+function slice([item, ...bounds]: readonly TemplateValue[]): TemplateValue {
   const isString = typeof item === 'string';
-  if (!isString && !(item instanceof List)) throw new Fault(`cannot slice ${describe(item)}`);
-  if (isString && bounds.length === 3) throw new Fault('a string is sliced with at most two indexes');
+  if (!isString && !(item instanceof List)) throw new TemplateFault(`cannot slice ${describe(item)}`);
+  if (isString && bounds.length === 3) throw new TemplateFault('a string is sliced with at most two indexes');
   const capacity = isString ? item.length : item.capacity;
   const [from = 0, to = item.length, max = capacity] = bounds.map((bound) => position(bound, capacity, item));
-  if (from > to || to > max) throw new Fault('the indexes of a slice must not decrease');
+  if (from > to || to > max) throw new TemplateFault('the indexes of a slice must not decrease');
   return isString ? item.slice(from, to) : item.slice(from, to, max);
 }
 
-function incomparable(a: Value, b: Value): Fault {
-  return new Fault(`cannot compare ${describe(a)} with ${describe(b)}`);
+function incomparable(a: TemplateValue, b: TemplateValue): TemplateFault {
+  return new TemplateFault(`cannot compare ${describe(a)} with ${describe(b)}`);
 }
 
-function equal(first: Value, second: Value): boolean {
+function equal(first: TemplateValue, second: TemplateValue): boolean {
   const [a, b] = [integerOf(first) ?? first, integerOf(second) ?? second];
   if (isNil(a) || isNil(b)) return isNil(a) && isNil(b);
   if (a instanceof Complex && b instanceof Complex) return a.real === b.real && a.imaginary === b.imaginary;
@@ -124,7 +127,7 @@ function equal(first: Value, second: Value): boolean {
   return a === b;
 }
 
-function less(first: Value, second: Value): boolean {
+function less(first: TemplateValue, second: TemplateValue): boolean {
   const [a, b] = [integerOf(first) ?? first, integerOf(second) ?? second];
   if (typeof a === 'bigint' && typeof b === 'bigint') return a < b;
   if (typeof a === 'number' && typeof b === 'number') return a < b;

@@ -1,12 +1,12 @@
-import { wholePlainText } from '../text.ts';
+import { wholePlainText } from '../kit/text.ts';
 import { decode, toArray } from './bytes.ts';
 import { evaluate } from './evaluator.ts';
 import type { ReadUri } from './functions.ts';
-import { parseTemplate } from './parser.ts';
+import { parseTemplate } from './syntax/parser.ts';
 
 export { TemplateError } from './errors.ts';
 export { LIMITS as TEMPLATE_LIMITS } from './limits.ts';
-export type { Template } from './syntax.ts';
+export type { Template } from './syntax/tree.ts';
 export { taskData } from './task-data.ts';
 export { parseTemplate, type ReadUri };
 

@@ -1,4 +1,4 @@
-import { Fault } from './errors.ts';
+import { TemplateFault } from './errors.ts';
 
 export const LIMITS = {
   /** Of the template's text, in characters. */
@@ -15,5 +15,6 @@ export const LIMITS = {
 } as const;
 
 export function checkSize(bytes: number): void {
-  if (bytes > LIMITS.bytes) throw new Fault(`the text exceeds the limit of ${LIMITS.bytes / 2 ** 20} MiB`);
+  if (bytes > LIMITS.bytes)
+    throw new TemplateFault(`the text exceeds the limit of ${LIMITS.bytes / 2 ** 20} MiB`);
 }

@@ -1,12 +1,15 @@
-import { type Bytes, firstRunes } from './bytes.ts';
+import { type ByteString, firstRunes } from './bytes.ts';
 import { type Directive, format, show } from './format.ts';
 import { checkSize } from './limits.ts';
-import { integerOf, isNil, typeOf, type Value } from './values.ts';
+import { integerOf, isNil, type TemplateValue, typeOf } from './values.ts';
 
 /** Go's own bound on a width or precision. */
 const WIDEST = 1_000_000;
 
-function concat(values: readonly Value[], piece: (value: Value, index: number) => Bytes): Bytes {
+function concat(
+  values: readonly TemplateValue[],
+  piece: (value: TemplateValue, index: number) => ByteString,
+): ByteString {
   let out = '';
   for (const [index, value] of values.entries()) {
     out += piece(value, index);
@@ -15,19 +18,19 @@ function concat(values: readonly Value[], piece: (value: Value, index: number) =
   return out;
 }
 
-export function print(values: readonly Value[]): Bytes {
+export function print(values: readonly TemplateValue[]): ByteString {
   return concat(values, (value, index) => {
     const spaced = index > 0 && typeof value !== 'string' && typeof values[index - 1] !== 'string';
     return (spaced ? ' ' : '') + show(value);
   });
 }
 
-export function println(values: readonly Value[]): Bytes {
+export function println(values: readonly TemplateValue[]): ByteString {
   return `${concat(values, (value, index) => (index > 0 ? ' ' : '') + show(value))}\n`;
 }
 
 /** As in Go, a mistake in the layout is written into the result rather than thrown. */
-export function printf(layout: Bytes, values: readonly Value[]): Bytes {
+export function printf(layout: ByteString, values: readonly TemplateValue[]): ByteString {
   return new Printer(layout, values).run();
 }
 
@@ -40,13 +43,13 @@ class Printer {
   private readonly lastBracket: number;
 
   constructor(
-    private readonly layout: Bytes,
-    private readonly values: readonly Value[],
+    private readonly layout: ByteString,
+    private readonly values: readonly TemplateValue[],
   ) {
     this.lastBracket = layout.lastIndexOf(']');
   }
 
-  run(): Bytes {
+  run(): ByteString {
     for (;;) {
       this.out += this.take(/[^%]*/y);
       if (!this.take(/%/y)) break;
@@ -63,7 +66,7 @@ class Printer {
     return `${this.out}%!(EXTRA ${listed})`;
   }
 
-  private directive(): Bytes {
+  private directive(): ByteString {
     this.badIndex = false;
     const flags = this.take(/[#0+\- ]*/y);
     let left = flags.includes('-');
@@ -137,7 +140,7 @@ class Printer {
     return undefined;
   }
 
-  private take(pattern: RegExp): Bytes {
+  private take(pattern: RegExp): ByteString {
     pattern.lastIndex = this.at;
     const taken = pattern.exec(this.layout)?.[0] ?? '';
     this.at += taken.length;

@@ -1,13 +1,13 @@
-import { type Bytes, decode, encode, fromArray } from './bytes.ts';
-import { Fault } from './errors.ts';
+import { type ByteString, decode, encode, fromArray } from './bytes.ts';
+import { TemplateFault } from './errors.ts';
 import { LIMITS } from './limits.ts';
 
 /**
  * A Go value: `bigint` is an int and `number` a float64. `null` is a nil, such as a missing key gives;
  * `undefined` is "no value", which is what a nil turns into at the end of a command.
  */
-export type Value =
-  undefined | null | boolean | bigint | number | Bytes | Byte | Complex | List | Dict | Struct;
+export type TemplateValue =
+  undefined | null | boolean | bigint | number | ByteString | Byte | Complex | List | Dict | Struct;
 
 export class Byte {
   constructor(readonly value: bigint) {}
@@ -25,13 +25,13 @@ type Fields = Readonly<Record<string, unknown>>;
 /** A Go slice: a window on its items, which `slice` may widen again up to its capacity. */
 export class List {
   constructor(
-    private readonly items: readonly Value[] | Uint8Array,
+    private readonly items: readonly TemplateValue[] | Uint8Array,
     private readonly start = 0,
     readonly length = items.length,
     readonly capacity = length,
   ) {}
 
-  at(index: number): Value {
+  at(index: number): TemplateValue {
     const item = this.items[this.start + index];
     return this.holdsBytes ? new Byte(BigInt(item as number)) : item;
   }
@@ -44,7 +44,7 @@ export class List {
     return this.items instanceof Uint8Array;
   }
 
-  bytes(): Bytes {
+  bytes(): ByteString {
     return fromArray((this.items as Uint8Array).subarray(this.start, this.start + this.length));
   }
 }
@@ -52,8 +52,8 @@ export class List {
 /** A Go map with string keys. */
 export class Dict {
   /** In Go's order. */
-  readonly keys: readonly Bytes[];
-  private readonly entries: ReadonlyMap<Bytes, Value>;
+  readonly keys: readonly ByteString[];
+  private readonly entries: ReadonlyMap<ByteString, TemplateValue>;
 
   constructor(
     entries: Fields,
@@ -64,34 +64,35 @@ export class Dict {
     this.keys = [...this.entries.keys()].sort();
   }
 
-  get(key: Bytes): Value {
+  get(key: ByteString): TemplateValue {
     return this.entries.get(key) ?? (this.holdsStrings ? '' : null);
   }
 }
 
 export class Struct {
   /** In declared order. */
-  readonly keys: readonly Bytes[];
-  private readonly fields: ReadonlyMap<Bytes, Value>;
+  readonly keys: readonly ByteString[];
+  private readonly fields: ReadonlyMap<ByteString, TemplateValue>;
 
   constructor(fields: Fields) {
     this.fields = entriesOf(fields, 0);
     this.keys = [...this.fields.keys()];
   }
 
-  get(key: Bytes): Value {
+  get(key: ByteString): TemplateValue {
     if (this.fields.has(key)) return this.fields.get(key);
-    throw new Fault(decode(`there is no field ${key}; the fields are ${this.keys.join(', ')}`));
+    throw new TemplateFault(decode(`there is no field ${key}; the fields are ${this.keys.join(', ')}`));
   }
 }
 
-function entriesOf(fields: Fields, depth: number): Map<Bytes, Value> {
+function entriesOf(fields: Fields, depth: number): Map<ByteString, TemplateValue> {
   return new Map(Object.entries(fields).map(([key, data]) => [encode(key), valueOf(data, depth + 1)]));
 }
 
 /** Converts the caller's data once, so that no step's cost depends on its size. */
-export function valueOf(data: unknown, depth = 0): Value {
-  if (depth > LIMITS.depth) throw new Fault(`the data's nesting exceeds the limit of ${LIMITS.depth}`);
+export function valueOf(data: unknown, depth = 0): TemplateValue {
+  if (depth > LIMITS.depth)
+    throw new TemplateFault(`the data's nesting exceeds the limit of ${LIMITS.depth}`);
   if (typeof data === 'string') return encode(data);
   if (typeof data === 'number') return Number.isSafeInteger(data) ? BigInt(data) : data;
   if (typeof data === 'boolean' || typeof data === 'bigint') return data;
@@ -102,16 +103,16 @@ export function valueOf(data: unknown, depth = 0): Value {
   return new Dict(data as Fields, false, depth);
 }
 
-export function isNil(value: Value): value is null | undefined {
+export function isNil(value: TemplateValue): value is null | undefined {
   return value === null || value === undefined;
 }
 
-export function integerOf(value: Value): bigint | undefined {
+export function integerOf(value: TemplateValue): bigint | undefined {
   if (value instanceof Byte) return value.value;
   return typeof value === 'bigint' ? value : undefined;
 }
 
-export function isTrue(value: Value): boolean {
+export function isTrue(value: TemplateValue): boolean {
   if (value instanceof Byte) return value.value !== 0n;
   if (value instanceof Complex) return value.real !== 0 || value.imaginary !== 0;
   if (value instanceof List) return value.length > 0;
@@ -120,7 +121,7 @@ export function isTrue(value: Value): boolean {
 }
 
 /** Go's name for the type. */
-export function typeOf(value: Value): string {
+export function typeOf(value: TemplateValue): string {
   if (isNil(value)) return '<nil>';
   if (typeof value === 'boolean') return 'bool';
   if (typeof value === 'bigint') return 'int';
@@ -134,7 +135,7 @@ export function typeOf(value: Value): string {
 }
 
 /** The type in words, for errors. */
-export function describe(value: Value): string {
+export function describe(value: TemplateValue): string {
   if (isNil(value)) return 'a missing value';
   if (value instanceof List) return 'a list';
   if (value instanceof Dict) return 'a map';

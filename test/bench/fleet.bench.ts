@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { untilFleetFollows } from '../../adapters/cli/fleet.ts';
 import { FakeRuntime } from '../../adapters/memory/runtime.ts';
-import { assembleAgent, connectFleet } from '../../assembly.ts';
+import { assembleAgent, connectFleet } from '../../assembly/index.ts';
 import { FLEET, fileOf } from '../support/fleet/fleet.ts';
 import { linksTo } from '../support/nats/helpers.ts';
 import { range } from '../support/pipelines.ts';

@@ -4,7 +4,7 @@ import { createApplications } from '../../actors/applications/index.ts';
 import { createRoot } from '../../actors/root.ts';
 import { fakeRecords } from '../../adapters/memory/records.ts';
 import { FakeRuntime, type FakeWorkload } from '../../adapters/memory/runtime.ts';
-import { carries, LABEL, type Labels } from '../../machines/workload.ts';
+import { carries, LABEL, type Labels } from '../../machines/workloads/workload.ts';
 import { application } from '../support/applications/world.ts';
 import { indexes } from './line-counts.ts';
 import { elapsedMs } from './measure.ts';

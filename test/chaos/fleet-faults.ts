@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { IS_STARTING } from '../../actors/pipelines/status.ts';
-import { signal } from '../support/fleet/fleet.ts';
+import { IS_STARTING } from '../../actors/control/pipelines/status.ts';
 import type { TestAgent } from '../support/agent.ts';
+import { signal } from '../support/fleet/fleet.ts';
 import type { NatsNode } from '../support/rig-nats.ts';
 import { until, within } from '../support/wait.ts';
 import type { Fault } from './faults.ts';

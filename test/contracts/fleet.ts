@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import type { Bucket, FleetStore } from '../../actors/ports/fleet.ts';
-import { Corrupt, Refused, Unavailable } from '../../machines/errors.ts';
+import { Corrupt, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import type { Context, Suite } from '../support/suite.ts';
 import { until } from '../support/wait.ts';
 import { collect, range, rejects } from './links-samples.ts';

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import * as assert from 'uvu/assert';
 import type { InboxRequest, Links, Log, OutputLog, Placed, TaskStore } from '../../actors/ports/links.ts';
-import type { PipelineSpec } from '../../machines/pipeline/spec.ts';
-import { type Origin, type Value, valueId } from '../../machines/pipeline/value.ts';
+import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import { type Origin, type Value, valueId } from '../../machines/pipelines/values/value.ts';
 
 /** `tasks` gives the outputs of each task. */
 export function specOf(name: string, tasks: Record<string, string[]> = { t: ['o'] }): PipelineSpec {

@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
 import type { Links, Message } from '../../actors/ports/links.ts';
-import { Fenced, NotFound, Refused, Unavailable } from '../../machines/errors.ts';
-import { refOf } from '../../machines/pipeline/value.ts';
+import { Fenced, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { refOf } from '../../machines/pipelines/values/value.ts';
 import type { Context, Suite } from '../support/suite.ts';
 import { until } from '../support/wait.ts';
 import {

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import * as assert from 'uvu/assert';
 import type { Runtime, RuntimeEvent } from '../../actors/ports/runtime.ts';
-import { NotFound, Refused, Unavailable } from '../../machines/errors.ts';
-import type { Labels, Workload, WorkloadSpec } from '../../machines/workload.ts';
+import { NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import type { Labels, Workload, WorkloadSpec } from '../../machines/workloads/workload.ts';
 import type { Context, Scope, Suite } from '../support/suite.ts';
 import { until } from '../support/wait.ts';
 

@@ -1,12 +1,12 @@
-import { agentMachine, BRANCHES, defaultAgentSettings } from '../../machines/agent/agent.ts';
-import { supervisorMachine } from '../../machines/application/supervisor.ts';
-import { effect } from '../../machines/effect.ts';
-import { natsServerMachine } from '../../machines/nats-server/machine.ts';
-import { pipelinesMachine } from '../../machines/pipeline/supervisor.ts';
-import { defaultSourcesSettings as settings } from '../../machines/sources/settings.ts';
-import { sourceMachine } from '../../machines/sources/source.ts';
-import { sourcesMachine } from '../../machines/sources/sources.ts';
 import { assign } from 'xstate';
+import { agentMachine, BRANCHES, defaultAgentSettings } from '../../machines/agent/agent.machine.ts';
+import { natsServerMachine } from '../../machines/agent/nats-server.machine.ts';
+import { supervisorMachine } from '../../machines/applications/supervisor.machine.ts';
+import { defaultSourcesSettings as settings } from '../../machines/desired/settings.ts';
+import { sourceMachine } from '../../machines/desired/source.machine.ts';
+import { sourcesMachine } from '../../machines/desired/sources.machine.ts';
+import { effect } from '../../machines/kit/effect.ts';
+import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
 import { answers, charged, isCalling, type Move, sends, throws } from './harness/model.ts';
@@ -19,8 +19,7 @@ const some = <World>(...moves: (Move<World> | false)[]) => moves.filter((move) =
 test('every transition of the agent chart keeps the rules', () => {
   const world = { budget: { crash: 2 }, stopping: false, removed: false, owed: false };
   type World = typeof world;
-  const fails = (_: unknown, now: World) =>
-    some(charged(now, 'crash', throws('crashes', CRASH)), charged(now, 'crash', answers('ends')));
+  const fails = (_: unknown, now: World) => some(charged(now, 'crash', throws('crashes', CRASH)));
   const changes = ['application', 'pipeline'].flatMap((kind) => [`${kind}.declared`, `${kind}.withdrawn`]);
   const actors = { sources: sourcesMachine, applications: supervisorMachine, pipelines: pipelinesMachine };
   const restarted = (_: unknown, { budget }: World) => ({ owed: budget.crash < world.budget.crash });
@@ -51,7 +50,9 @@ test('every transition of the agent chart keeps the rules', () => {
         rest: (_, __, step) =>
           step.snapshot.status === 'done' ||
           BRANCHES.every(
-            (name) => isCalling(step, name) || step.timers.some(({ id }) => id.includes(`${name}Backoff`)),
+            (name) =>
+              isCalling(step, name) ||
+              step.timers.some(({ event }) => event.type === 'child.due' && event.id === name),
           ),
       },
       'the sources are asked to repeat themselves for a branch that starts again': {
@@ -97,7 +98,7 @@ test('every transition of the sources chart keeps the rules', () => {
       'a source has one actor, or will after a backoff': {
         rest: (_, { loaded }, { calls, timers }) =>
           calls.filter(({ src }) => src === 'source').length +
-            timers.filter(({ event }) => event.type === 'source.revive').length ===
+            timers.filter(({ event }) => event.type === 'child.due').length ===
           Number(loaded),
       },
       'a change that is held back is vetted again': {
@@ -108,7 +109,7 @@ test('every transition of the sources chart keeps the rules', () => {
       },
     },
     facets: ({ snapshot: { value, context }, world: now, timers }) => [
-      [value, context.failing, now, timers.length],
+      [value, context.failing, now, timers.map(({ event }) => event.type)],
     ],
   });
 });
@@ -148,7 +149,7 @@ test('every transition of the nats-server chart keeps the rules', () => {
     starts: [{ name: 'after an earlier agent', input: times, world }],
     effects: {
       end: () => [answers('succeeds', undefined, { mayRun: false })],
-      launch: () => [answers('succeeds', 1)],
+      launch: () => [answers('succeeds')],
       exit: () => [answers('sees it end', 'exited with code 1')],
     },
     events: () => [

@@ -1,8 +1,8 @@
-import { fetchMachine } from '../../machines/application/fetch.ts';
-import { healthMachine } from '../../machines/application/health.ts';
-import { janitorMachine } from '../../machines/application/janitor.ts';
-import { defaultApplicationSettings as settings } from '../../machines/application/settings.ts';
-import { watcherMachine } from '../../machines/application/watcher.ts';
+import { healthMachine } from '../../machines/applications/container/health.machine.ts';
+import { janitorMachine } from '../../machines/applications/janitor.machine.ts';
+import { defaultApplicationSettings as settings } from '../../machines/applications/settings.ts';
+import { fetchMachine } from '../../machines/applications/version/fetch.machine.ts';
+import { watcherMachine } from '../../machines/applications/watcher.machine.ts';
 import { check, container, web } from '../support/applications/world.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';

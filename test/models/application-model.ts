@@ -1,11 +1,12 @@
 /** One application among a user, a disk and a container engine, all of which may fail it. */
-import { ImageLost } from '../../machines/application/effects.ts';
-import { applicationMachine } from '../../machines/application/machine.ts';
-import type { Sighting } from '../../machines/application/placement.ts';
-import { type ApplicationRecord, blankRecord } from '../../machines/application/record.ts';
-import { defaultApplicationSettings } from '../../machines/application/settings.ts';
-import type { ApplicationSpec } from '../../machines/application/spec.ts';
-import { workloadSecrets } from '../../machines/application/version.ts';
+
+import { applicationMachine } from '../../machines/applications/application/application.machine.ts';
+import { ImageLost } from '../../machines/applications/effects.ts';
+import type { Observation } from '../../machines/applications/placement.ts';
+import { defaultApplicationSettings } from '../../machines/applications/settings.ts';
+import type { ApplicationSpec } from '../../machines/applications/spec.ts';
+import { type ApplicationRecord, blankRecord } from '../../machines/applications/version/record.ts';
+import { workloadSecrets } from '../../machines/applications/version/version.ts';
 import {
   answers,
   charged,
@@ -40,7 +41,7 @@ export type Budget = Partial<
 
 /** What a call does to the engine, which may happen long after its caller has given up. */
 type Order =
-  | { readonly create: Pick<Sighting, 'member' | 'version'> }
+  | { readonly create: Pick<Observation, 'member' | 'version'> }
   | { readonly start: string }
   | { readonly remove: readonly string[] };
 
@@ -53,9 +54,9 @@ export interface World {
   readonly secret: string;
   readonly disk?: ApplicationRecord;
   readonly loaded: boolean;
-  readonly containers: readonly Sighting[];
+  readonly containers: readonly Observation[];
   /** The containers as they were when the listing under way was asked for. */
-  readonly earlier?: readonly Sighting[];
+  readonly earlier?: readonly Observation[];
   readonly late: readonly Order[];
   /** The engine has an event on its way to the application. */
   readonly hint: boolean;
@@ -93,10 +94,10 @@ const specsOf = ({ start }: Scene<World>): ApplicationSpec[] => (start as any).s
 const secretsOf = (spec: ApplicationSpec, { secret }: World) =>
   workloadSecrets(spec).length > 0 ? secret : '';
 const versionOf = (spec: ApplicationSpec, world: World) => `${spec.configVersion}${secretsOf(spec, world)}`;
-const idOf = ({ member, version }: Pick<Sighting, 'member' | 'version'>) => `${member}-${version}`;
-const isAlive = ({ state }: Sighting) => state === 'running' || state === 'unknown';
+const idOf = ({ member, version }: Pick<Observation, 'member' | 'version'>) => `${member}-${version}`;
+const isAlive = ({ state }: Observation) => state === 'running' || state === 'unknown';
 
-function changed({ containers }: World, id: string, change: Partial<Sighting>): Sighting[] {
+function changed({ containers }: World, id: string, change: Partial<Observation>): Observation[] {
   return containers.map((each) => (each.id === id ? { ...each, ...change } : each));
 }
 
@@ -168,7 +169,7 @@ const effects: Model<World>['effects'] = {
     ...(budget.rumour ? [sends<World>({ type: 'fetch.progress', progress: 'pulling' })] : []),
   ],
   survey: ({ engine }, { containers, earlier = containers }) => {
-    const listing = (name: string, seen: readonly Sighting[]) =>
+    const listing = (name: string, seen: readonly Observation[]) =>
       answers<World>(name, { seen: engine ? seen : [], at: 0, engine }, { earlier: undefined });
     return [
       listing('succeeds', containers),
@@ -197,7 +198,7 @@ function events(world: World, scene: Scene<World>) {
   const specs = specsOf(scene);
   const spec = withdrawn ? undefined : specs[declared];
   const paid = (kind: keyof Budget, move: Move<World>) => charged(world, kind, move);
-  const struck = (kind: keyof Budget, name: string, after: readonly Sighting[]) =>
+  const struck = (kind: keyof Budget, name: string, after: readonly Observation[]) =>
     paid(kind, { name, world: { containers: after, hint: true } });
   const listed = (name: string, fingerprint: string) =>
     paid('rumour', sends({ type: 'runtime.listed', place: 'containers', fingerprint }, {}, name));

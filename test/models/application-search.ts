@@ -11,11 +11,11 @@ const LEFT_OUT = new Set([
   'retries',
   'tallies',
   'reason',
-  'actTrouble',
-  'storeTrouble',
-  'sightTrouble',
-  'fetchTrouble',
-  'secretTrouble',
+  'outage',
+  'storeOutage',
+  'listingOutage',
+  'fetchOutage',
+  'secretOutage',
   'batch',
   'ran',
   'budget',
@@ -42,8 +42,8 @@ function interner(): (value: unknown) => string {
 
 /** A batch that is spent is never read again. */
 function essence({ snapshot: { value, context }, world, calls, timers }: Scene<World>): unknown[] {
-  const { sightTrouble, fetchTrouble, secretTrouble, batch } = context;
-  const troubles = [sightTrouble, fetchTrouble, secretTrouble].map(Boolean).join();
+  const { listingOutage, fetchOutage, secretOutage, batch } = context;
+  const troubles = [listingOutage, fetchOutage, secretOutage].map(Boolean).join();
   const inBatch = /"(creating|yielding|starting)"/.test(JSON.stringify(value));
   const pending = Object.fromEntries([...calls, ...timers].map((each: any) => [each.id, each.input ?? true]));
   return [value, context, troubles, inBatch && batch, world, world.ran.at(-1), pending];

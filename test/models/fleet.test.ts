@@ -1,5 +1,5 @@
-import { housekeepingMachine } from '../../machines/fleet/housekeeping.ts';
-import { registrationMachine } from '../../machines/fleet/registration.ts';
+import { housekeepingMachine } from '../../machines/fleet/housekeeping.machine.ts';
+import { registrationMachine } from '../../machines/fleet/registration.machine.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
 import { answers, isCalling, sends } from './harness/model.ts';

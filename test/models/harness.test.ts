@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import * as assert from 'uvu/assert';
 import { setup } from 'xstate';
-import { effect } from '../../machines/effect.ts';
+import { effect } from '../../machines/kit/effect.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
 import { type Model, sends } from './harness/model.ts';

@@ -1,7 +1,7 @@
 /** One agent's lease, between the bucket and a rival who may do anything that an agent may. */
 import { assign } from 'xstate';
-import { leaseMachine } from '../../machines/fleet/lease.ts';
-import type { Sighting, Stance } from '../../machines/fleet/lease-rules.ts';
+import { leaseMachine } from '../../machines/fleet/lease.machine.ts';
+import type { LeaseObservation, Stance } from '../../machines/fleet/lease-rules.ts';
 import { FLEET_FORMAT, type Lease, type Party } from '../../machines/fleet/records.ts';
 import { defaultFleetSettings } from '../../machines/fleet/settings.ts';
 import {
@@ -31,7 +31,7 @@ export interface World {
   /** The bucket has been written since our last look. */
   readonly stale: boolean;
   /** What that look showed. */
-  readonly seen?: Pick<Sighting, 'lease' | 'stance' | 'fenced' | 'atRest'>;
+  readonly seen?: Pick<LeaseObservation, 'lease' | 'stance' | 'fenced' | 'atRest'>;
   /** The waits since the rival was last seen to write, or we last failed to look. */
   readonly waits: number;
   /** Our last write named us as the holder, and we heard that it was stored. */
@@ -61,9 +61,9 @@ function looks(_: unknown, { stored: lease, stance, fenced, seen: before, waits 
   const isSilent = isRivals(lease) && isRivals(before?.lease) && lease?.beat === before?.lease?.beat;
   return [true, false].map((atRest) => {
     const seen = { lease, stance, fenced, atRest };
-    const sighting: Sighting = { ...seen, revision: 1, me: ME, stopped: false, news: undefined };
+    const observation: LeaseObservation = { ...seen, revision: 1, me: ME, stopped: false, news: undefined };
     const change = { seen, stale: false, waits: isSilent ? waits : 0 };
-    return answers<World>(atRest ? 'finds the work at rest' : 'finds a run going', sighting, change);
+    return answers<World>(atRest ? 'finds the work at rest' : 'finds a run going', observation, change);
   });
 }
 

@@ -1,8 +1,8 @@
-import { collectorMachine } from '../../machines/pipeline/collector.ts';
-import { inputMachine } from '../../machines/pipeline/input.ts';
-import { intakeMachine } from '../../machines/pipeline/intake.ts';
-import { publisherMachine } from '../../machines/pipeline/publisher.ts';
-import { retentionMachine } from '../../machines/pipeline/retention.ts';
+import { retentionMachine } from '../../machines/pipelines/retention/retention.machine.ts';
+import { collectorMachine } from '../../machines/pipelines/task/collector.machine.ts';
+import { inputMachine } from '../../machines/pipelines/task/input.machine.ts';
+import { intakeMachine } from '../../machines/pipelines/task/intake.machine.ts';
+import { publisherMachine } from '../../machines/pipelines/task/publisher.machine.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
 import { answers, isCalling, type Step, sends } from './harness/model.ts';

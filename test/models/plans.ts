@@ -1,10 +1,11 @@
 /** Small pipelines and outcomes for the models. */
-import { failure } from '../../machines/pipeline/failures.ts';
-import type { Result } from '../../machines/pipeline/ledger.ts';
-import { plansOf, type TaskPlan } from '../../machines/pipeline/plan.ts';
-import { defaultPipelineSettings } from '../../machines/pipeline/settings.ts';
-import type { PipelineSpec, TaskSpec } from '../../machines/pipeline/spec.ts';
-import type { ValueRef } from '../../machines/pipeline/value.ts';
+
+import { plansOf, type TaskPlan } from '../../machines/pipelines/plan.ts';
+import { defaultPipelineSettings } from '../../machines/pipelines/settings.ts';
+import { failure } from '../../machines/pipelines/snapshot/failures.ts';
+import type { PipelineSpec, TaskSpec } from '../../machines/pipelines/spec.ts';
+import type { Result } from '../../machines/pipelines/task/ledger.ts';
+import type { ValueRef } from '../../machines/pipelines/values/value.ts';
 
 export const settings = { ...defaultPipelineSettings, lookahead: 1, registryPatienceMs: 200 };
 

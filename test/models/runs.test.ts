@@ -1,9 +1,11 @@
-import { executorMachine } from '../../machines/pipeline/executor.ts';
-import { imageMachine } from '../../machines/pipeline/image.ts';
-import { poolMachine } from '../../machines/pipeline/pool.ts';
-import { runMachine } from '../../machines/pipeline/run.ts';
-import { workerMachine } from '../../machines/pipeline/worker.ts';
-import { HeldUp } from '../../machines/workload.ts';
+import { containerMachine } from '../../machines/pipelines/runners/container.machine.ts';
+import { executorMachine } from '../../machines/pipelines/runners/executor.machine.ts';
+import { imageMachine } from '../../machines/pipelines/runners/image.machine.ts';
+import { offerMachine } from '../../machines/pipelines/runners/offer.machine.ts';
+import { poolMachine } from '../../machines/pipelines/runners/pool.machine.ts';
+import { runMachine } from '../../machines/pipelines/runners/run.machine.ts';
+import { workerMachine } from '../../machines/pipelines/runners/worker.machine.ts';
+import { HeldUp } from '../../machines/workloads/workload.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
 import { answers, isCalling, type Move, sends, throws } from './harness/model.ts';
@@ -131,11 +133,96 @@ test('every transition of the run chart keeps the rules', () => {
       },
       'no container outlives its outcome, and a success is that of the container': {
         done: ({ kind }, { container }) =>
-          !isAlive(container) && (kind !== 'succeeded' || container === 'succeeded'),
+          kind === 'paused' || (!isAlive(container) && (kind !== 'succeeded' || container === 'succeeded')),
       },
     },
   });
 });
+
+test('every transition of the container chart keeps the rules', () => {
+  const world = { paused: false, job: false, ended: '' };
+  type World = typeof world;
+  const startOf = (name: string, fields: object) => ({
+    name,
+    input: { order: { plan: planOf(fields), tag: '1-1', snapshot }, settings, mayReuse: true },
+    world,
+  });
+  const mayBegin = (_: unknown, { paused, job }: World, step) =>
+    !paused && !job && isCalling(step, 'runSlot');
+  cover<World>({
+    machine: containerMachine,
+    starts: [startOf('cold', {}), startOf('warm, with a cache', { warm: true, cache: true })],
+    effects: {
+      runSlot: () => [sends('slot.granted')],
+      recall: () => [
+        answers('hits', { result: RESULT }, { ended: 'cached' }),
+        answers('misses', { imageId: 'image' }),
+      ],
+      run: () => [
+        answers('succeeds', RESULT, { ended: 'succeeded' }),
+        answers('fails', FAILURE, { ended: 'failed' }),
+        throws('crashes', CRASH),
+      ],
+    },
+    events({ paused, job }) {
+      const done = (outcome: { kind: string }, attempt = '1-1') =>
+        job &&
+        sends<World>(
+          { type: 'job.done', job: { attempt }, outcome },
+          attempt === '1-1' ? { job: false, ended: outcome.kind } : {},
+          `${outcome.kind} ${attempt}`,
+        );
+      return [
+        !paused && sends('pause', { paused: true }),
+        ...[RESULT, FAILURE, { kind: 'cold' }].map((outcome) => done(outcome)),
+        paused && done({ kind: 'paused' }),
+        done(RESULT, 'other'),
+        job && sends('pool.restarted', { job: false }),
+      ];
+    },
+    notes: { 'do askPool': ({ type }) => type === 'job' && { job: true } },
+    rules: {
+      'a run or a job begins only with a run slot, one at a time, and not after a pause': {
+        'call run': mayBegin,
+        'do askPool': ({ type }, now, step) => type !== 'job' || mayBegin(type, now, step),
+      },
+      'only the success of a run is put in the cache': {
+        'call remember': (_, { ended }) => ended === 'succeeded',
+      },
+      'it succeeds only if its own run or the cache did, and is paused only when asked': {
+        done: ({ kind }, { ended, paused, job }) =>
+          !job &&
+          (kind === 'succeeded') === ['succeeded', 'cached'].includes(ended) &&
+          (kind !== 'paused' || paused),
+      },
+    },
+  });
+});
+
+test('every transition of the offer chart keeps the rules', () =>
+  cover<{ taken: boolean; acked: boolean }>({
+    machine: offerMachine,
+    starts: [
+      {
+        name: 'with a timeout',
+        input: { order: { plan: planOf({ ...CUSTOM, ...TIMEOUT }) } },
+        world: { taken: false, acked: false },
+      },
+    ],
+    effects: {
+      answerCalls: (_, { taken }) =>
+        taken
+          ? [sends({ type: 'offer.acked', result: RESULT }, { acked: true }), sends('offer.abandoned')]
+          : [sends('offer.taken', { taken: true })],
+    },
+    events: () => [sends('pause')],
+    rules: {
+      'it succeeds by an Ack alone, and is not paused once it is taken': {
+        done: ({ kind }, { taken, acked }) =>
+          (kind === 'succeeded') === acked && (kind === 'paused') === !taken,
+      },
+    },
+  }));
 
 test('every transition of the worker chart keeps the rules', () => {
   const world = {

@@ -1,7 +1,6 @@
 /** One snapshot, between a task that keeps its side of their protocol and runs that end in every way. */
-import { snapshotMachine } from '../../machines/pipeline/snapshot.ts';
-import { answers, isCalling, type Model, type Start, sends, throws } from './harness/model.ts';
-import { OUTAGE } from './harness/stage.ts';
+import { snapshotMachine } from '../../machines/pipelines/snapshot/snapshot.machine.ts';
+import { answers, type Model, type Start, sends, throws } from './harness/model.ts';
 import { CRASH, FAILURE, planOf, RESULT, settings, value } from './plans.ts';
 
 export interface World {
@@ -15,10 +14,6 @@ export interface World {
   readonly unsaved: boolean;
   /** A container may be running. */
   readonly live: boolean;
-  readonly job?: { readonly attempt: string };
-  /** A worker has found that the image needs a container of its own, as any other would. */
-  readonly cold?: boolean;
-  readonly taken: boolean;
   /** How the last attempt ended, and what the task was told. */
   readonly ended?: string;
   readonly reported?: string;
@@ -35,7 +30,6 @@ export function startOf(name: string, fields: object, recovered?: object): Start
     replaced: false,
     unsaved: false,
     live: false,
-    taken: false,
   };
   return {
     name,
@@ -51,64 +45,42 @@ const endings = (world: Partial<World> = {}) => [
 
 const mayAttempt = (_: unknown, { started, unsaved, replaced, reported }: World) =>
   started && !unsaved && !replaced && reported === undefined;
-const atEachAttempt = (rule: Model<World>['rules'][string][string]) =>
-  Object.fromEntries(['call run', 'call step', 'call offer', 'send job'].map((deed) => [deed, rule]));
-const tagOf = (detail: any): string => detail.order?.tag ?? detail.job?.attempt ?? detail.tag;
+const RUNNERS = ['container', 'run', 'offer', 'step'];
+const atEachAttempt = <Rule>(rule: Rule) => Object.fromEntries(RUNNERS.map((src) => [`call ${src}`, rule]));
+const pauses = ({ pauseAsked }: World) =>
+  pauseAsked ? [answers<World>('never begins', { kind: 'paused' })] : [];
+const runs = (_: unknown, world: World) => [
+  ...endings({ live: false }),
+  ...pauses(world),
+  throws<World>('crashes', CRASH),
+];
 
 export const snapshotModel: Omit<Model<World>, 'starts'> = {
   machine: snapshotMachine,
   effects: {
-    run: (_, { pauseAsked }) => [
-      ...endings({ live: false }),
-      throws('crashes', CRASH),
-      ...(pauseAsked ? [sends<World>('run.paused')] : []),
-    ],
+    container: runs,
+    run: runs,
+    offer: (_, world) => [...runs(_, world), sends('executor.hung')],
     step: () => [endings()[0] as any],
-    seat: () => [sends('seat.granted')],
-    recall: () => [
-      answers('hits', { result: { ...RESULT, run: { command: [], cached: true } } }, { ended: 'succeeded' }),
-      answers('misses', { imageId: 'image' }),
-    ],
-    offer: (_, { taken }) => [
-      ...(taken
-        ? [
-            sends<World>({ type: 'offer.acked', result: RESULT }, { ended: 'succeeded' }),
-            sends<World>('offer.abandoned'),
-          ]
-        : [sends<World>('offer.taken', { taken: true })]),
-      throws('meets an outage', OUTAGE),
-    ],
     endRun: () => [answers('succeeds', undefined, { live: false })],
   },
-  events: ({ cut, started, replaced, unsaved, job, cold, reported, pauseAsked }, { snapshot }) => {
+  events: ({ cut, started, replaced, unsaved, reported }, { snapshot }) => {
     const unfinished = cut && reported === undefined && !replaced;
-    const done = (name: string, outcome: any, attempt = job?.attempt) =>
-      job &&
-      sends<World>(
-        { type: 'job.done', job: { attempt }, outcome },
-        attempt === job.attempt ? { job: undefined, ended: outcome.kind, cold: outcome.kind === 'cold' } : {},
-        name,
-      );
+    const { mode, spec } = snapshot.context.plan;
     return [
       !cut && sends({ type: 'filled', filled: { in: 0 } }),
       !cut && sends({ type: 'cut', snapshot: open }, { cut: true }),
       unfinished && !started && !unsaved && sends('start', { started: true }),
       unfinished && started && sends('pause', { pauseAsked: true }),
-      unfinished && snapshot.context.plan.mode === 'server' && sends('replace', { replaced: true }),
+      unfinished && mode === 'server' && sends('replace', { replaced: true }),
       unsaved && sends('failure.saved', { unsaved: false }),
       reported !== undefined && sends('released'),
-      !cold && done('with a result', RESULT),
-      !cold && done('with a failure', FAILURE),
-      done('cold', { kind: 'cold' }),
-      pauseAsked && done('paused', { kind: 'paused' }),
-      done('of another attempt', RESULT, 'other'),
-      job && sends('pool.restarted', { job: undefined }),
+      started && spec.warm && sends('pool.restarted'),
     ];
   },
   notes: {
     'call run': () => ({ live: true, ended: undefined }),
-    'call offer': () => ({ taken: false }),
-    'send job': ({ job }) => ({ job: { attempt: job.attempt } }),
+    'call container': () => ({ live: true, ended: undefined }),
     'send snapshot.attemptFailed': (_, { failures }) => ({
       failures: failures + 1,
       unsaved: true,
@@ -120,17 +92,16 @@ export const snapshotModel: Omit<Model<World>, 'starts'> = {
     'no attempt begins before the task says start, or before the last failure is in the journal':
       atEachAttempt(mayAttempt),
     'each attempt is named after the failures so far, so an outage costs no retry': atEachAttempt(
-      (detail, { failures }) => tagOf(detail) === `1-${failures + 1}`,
+      (detail, { failures }) => detail.order.tag === `1-${failures + 1}`,
     ),
     'once a pause was asked for, nothing is started, retried or started over': atEachAttempt(
       (_, { pauseAsked }) => !pauseAsked,
     ),
     'one attempt goes on at a time': {
-      rest: (_, { job }, { calls }) =>
-        calls.filter(({ src }) => ['run', 'step', 'offer'].includes(src)).length + (job ? 1 : 0) <= 1,
+      rest: (_, __, { calls }) => calls.filter(({ src }) => RUNNERS.includes(src)).length <= 1,
     },
-    'a container runs only while it holds a seat, unless it is a server': {
-      'call run': ({ order }, _, step) => order.plan.mode === 'server' || isCalling(step, 'seat'),
+    'only a first attempt may come from the cache': {
+      'call container': ({ mayReuse }, { failures }) => mayReuse === (failures === 0),
     },
     'there is one outcome, and a success only if an attempt succeeded': {
       'send snapshot.finished': ({ outcome }, { reported, ended }) =>
@@ -146,7 +117,6 @@ export const snapshotModel: Omit<Model<World>, 'starts'> = {
       'send snapshot.finished': ({ outcome }, { live }) => outcome.kind !== 'replaced' || !live,
       'send snapshot.paused': (_, { live }) => !live,
     },
-    'only a success is put in the cache': { 'call remember': ({ result }) => result.kind === 'succeeded' },
     'it ends as it was reported, with nothing left under way': {
       done: (_, { reported }, { snapshot, calls }) =>
         snapshot.value === (reported === 'succeeded' ? 'published' : reported) && calls.length === 0,

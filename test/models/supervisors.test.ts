@@ -1,6 +1,6 @@
-import { supervisorMachine } from '../../machines/application/supervisor.ts';
-import { pipelineMachine } from '../../machines/pipeline/pipeline.ts';
-import { pipelinesMachine } from '../../machines/pipeline/supervisor.ts';
+import { supervisorMachine } from '../../machines/applications/supervisor.machine.ts';
+import { pipelineMachine } from '../../machines/pipelines/pipeline.machine.ts';
+import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
 import { web } from '../support/applications/world.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
@@ -28,7 +28,8 @@ const loaded = [false, true].map((complete) =>
 );
 const isUnique = ({ calls }: Step) => new Set(calls.map(({ id }) => id)).size === calls.length;
 const isOrWillBe = (step: Step, src: string) =>
-  isCalling(step, src) || step.timers.some(({ id }) => id.startsWith(src) || id.includes('restartBackoff'));
+  isCalling(step, src) ||
+  step.timers.some(({ event }) => event.type === 'child.due' && event.id.startsWith(src));
 
 function wardRules(src: string) {
   return {

@@ -1,7 +1,14 @@
 /** One task, between its journal and children that do whatever their own charts allow. */
-import { Corrupt, Fenced } from '../../machines/errors.ts';
-import { attemptTag, emptyLedger, type Ledger, type OpenSnapshot } from '../../machines/pipeline/ledger.ts';
-import { taskMachine } from '../../machines/pipeline/task.ts';
+import { assign } from 'xstate';
+import { Corrupt, Fenced } from '../../machines/kit/errors.ts';
+import { POLICIES, policyOf } from '../../machines/pipelines/policies/index.ts';
+import {
+  attemptTag,
+  emptyLedger,
+  type Ledger,
+  type OpenSnapshot,
+} from '../../machines/pipelines/task/ledger.ts';
+import { taskMachine } from '../../machines/pipelines/task/task.machine.ts';
 import {
   answers,
   type Call,
@@ -16,6 +23,16 @@ import {
 import { roughly } from './harness/search.ts';
 import { OUTAGE } from './harness/stage.ts';
 import { CRASH, FAILURE, planOf, RESULT, settings, value } from './plans.ts';
+
+const WAIT_MS = 1000;
+const allNew = policyOf({ snapshotPolicy: 'AllNew' });
+/** Cuts a single value at its deadline, and two at once. */
+POLICIES.set('Timed', {
+  ...allNew,
+  deadline: (slots) => (slots.in?.length === 1 ? WAIT_MS : undefined),
+  canCut: (slots, _, now) => (slots.in?.length ?? 0) >= (now < WAIT_MS ? 2 : 1),
+});
+export const TIMED = { snapshotPolicy: 'Timed', inputs: [{ name: 'in', min: 1, max: 2, slide: 1 }] };
 
 type Budget = Partial<
   Record<'fault' | 'crash' | 'failure' | 'command' | 'reboot' | 'inbox' | 'launch' | 'drain', number>
@@ -74,7 +91,6 @@ function snapshotMoves({ plan }: any, world: World, { id }: Call): Move<World>[]
       outcome.kind,
     );
   const retries = { type: 'snapshot.attemptFailed', number, failure: FAILURE };
-  const job = { attempt: '', snapshot: { number } };
   if (told === 'replace' && phase !== 'finished') return [finishes({ kind: 'replaced' })];
   return some(
     runs && finishes(RESULT),
@@ -83,16 +99,20 @@ function snapshotMoves({ plan }: any, world: World, { id }: Call): Move<World>[]
     runs &&
       told === 'pause' &&
       sends({ type: 'snapshot.paused', number }, withChild(world, id, { phase: 'ready', told: undefined })),
-    runs && plan.spec.warm && sends({ type: 'job', job }),
-    runs && plan.spec.warm && sends('job.pause'),
-    runs && plan.spec.warm && sends({ type: 'job.done', job, outcome: RESULT }),
     runs && plan.mode === 'custom' && sends('executor.hung'),
     crashes(world, withChild(world, id)),
   );
 }
 
 export const taskModel: Omit<Model<World>, 'starts'> = {
-  machine: taskMachine,
+  // The clock shows 0 until a timer has fired.
+  machine: taskMachine.provide({
+    actions: {
+      readClock: assign({
+        now: ({ context, event }) => (event.type.includes('policyDeadline') ? WAIT_MS : context.now),
+      }),
+    },
+  }),
   effects: {
     readJournal: ({ incoming }, { journal, values, published }) => {
       const ends = { links: Object.fromEntries(incoming.map(({ key }) => [key, values])), inbox: 2 };
@@ -222,9 +242,17 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
     'each value that the journal has passed is in a snapshot of its own': {
       'call appendToJournal': ({ ledger }, { reruns }, { snapshot }) =>
         reruns ||
+        snapshot.context.plan.spec.snapshotPolicy === 'Timed' ||
         snapshot.context.plan.mode === 'custom' ||
         (ledger.open.every(({ number, inputs }) => inputs.in[0].id === value(number).id) &&
           (Object.values(ledger.cursors)[0] ?? 0) === ledger.lastSnapshot + (ledger.slots.in?.length ?? 0)),
+    },
+    'a value that its policy holds back is not left without a timer': {
+      rest: (_, __, { snapshot: { context, value: state }, timers }) =>
+        context.plan.spec.snapshotPolicy !== 'Timed' ||
+        !(state as any).active ||
+        context.ledger.slots.in.length !== 1 ||
+        timers.some(({ id }) => id.includes('policyDeadline')),
     },
     'a run is removed only once its outcome is in the journal': {
       'send dispose': ({ disposals }, { journal }) =>
@@ -242,7 +270,7 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
       open.map(({ number, failures, outcome }) => [number, failures, outcome?.kind]),
       stopped,
     ];
-    const { ledger, saved, started, crashed } = context;
+    const { ledger, saved, started, crashes: crashed } = context;
     const { journal, publishing } = (state as any).active ?? {};
     return [
       roughly([
@@ -254,6 +282,8 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
         started,
         crashed,
         world.read,
+        ledger.slots.in?.length,
+        context.now > 0,
       ]),
       roughly([
         state,

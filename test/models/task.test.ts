@@ -1,7 +1,7 @@
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
 import { CUSTOM, SERVER } from './plans.ts';
-import { startOf, taskModel } from './task-model.ts';
+import { startOf, TIMED, taskModel } from './task-model.ts';
 
 const test = suite('task model', { timeoutMs: 300_000 });
 
@@ -12,6 +12,7 @@ test('every transition of the task chart keeps the rules', () =>
       startOf('two at once', { concurrency: 2 }, 2, { failure: 1, reboot: 1 }),
       startOf('faults', {}, 1, { fault: 2, failure: 1, reboot: 1 }),
       startOf('children that crash', { warm: true }, 1, { crash: 1, failure: 1 }),
+      startOf('a policy with a deadline', TIMED, 2, { fault: 1 }),
       startOf('a hand-over', {}, 2, { drain: 1 }),
       startOf('the inbox', {}, 0, { inbox: 2, command: 2 }),
       startOf('a server', { ...SERVER, servicePorts: [{ port: 80 }] }, 2, { command: 2, crash: 1 }),

@@ -17,7 +17,16 @@ import { parseArgs, promisify } from 'node:util';
 import { BUGS, type Bug } from './bugs.ts';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const COPIED = ['actors', 'adapters', 'docs', 'machines', 'test', 'package.json', 'tsconfig.json'];
+const COPIED = [
+  'actors',
+  'adapters',
+  'assembly',
+  'docs',
+  'machines',
+  'test',
+  'package.json',
+  'tsconfig.json',
+];
 const SEEDS = 500;
 const MODELS = 'test/models';
 

@@ -2,11 +2,11 @@ import { createHash } from 'node:crypto';
 import type { AnyActorRef } from 'xstate';
 import { type AgentTree, createAgent, defaultAgentSettings } from '../../actors/agent/index.ts';
 import { createApplications, defaultApplicationSettings } from '../../actors/applications/index.ts';
+import { createSecrets, createSources } from '../../actors/desired/index.ts';
 import { createFleet, defaultFleetSettings } from '../../actors/fleet/index.ts';
 import { createPipelines, defaultPipelineSettings } from '../../actors/pipelines/index.ts';
 import type { Environment } from '../../actors/ports/environment.ts';
 import type { ManifestReader, Reading } from '../../actors/ports/manifests.ts';
-import { createSecrets, createSources } from '../../actors/sources/index.ts';
 import * as manifests from '../../adapters/manifests/reader.ts';
 import { fakeEventLog } from '../../adapters/memory/event-log.ts';
 import { FakeExecutorServices } from '../../adapters/memory/executor-services.ts';
@@ -15,7 +15,8 @@ import { fakeFleetStore } from '../../adapters/memory/fleet.ts';
 import { fakeLinks } from '../../adapters/memory/links.ts';
 import { fakeRecords } from '../../adapters/memory/records.ts';
 import { type FakeRuntime, type FakeWorkload, fakeRuntime } from '../../adapters/memory/runtime.ts';
-import { fileSplit } from '../../adapters/tasks/file-split.ts';
+import { fileSplit } from '../../adapters/task-types/file-split/run.ts';
+import { TASK_TYPES } from '../../assembly/task-types.ts';
 import { Life } from './life.ts';
 import { type Folder, filesOf, recordsOf, runtimeOf, sourceOf, wireOf } from './ports.ts';
 import { WATCHED } from './scenario.ts';
@@ -68,13 +69,14 @@ const readings = new Map<string, Reading>();
 const reader: ManifestReader = {
   async read(file, variables) {
     const key = `${file.file} ${Buffer.from(file.bytes).toString()}`;
-    const reading = readings.get(key) ?? manifests.read(file, variables);
+    const reading = readings.get(key) ?? manifests.read(TASK_TYPES, file, variables);
     if (readings.size > 200) readings.clear();
     readings.set(key, reading);
     return reading;
   },
-  readTogether: async (files, variables) => manifests.readTogether(files, variables),
-  resolve: async (document, executors, ownTypes) => manifests.resolve(document, executors, ownTypes),
+  readTogether: async (files, variables) => manifests.readTogether(TASK_TYPES, files, variables),
+  resolve: async (document, executors, ownTypes) =>
+    manifests.resolve(TASK_TYPES, document, executors, ownTypes),
 };
 
 export interface Agent extends AgentTree {
@@ -125,7 +127,7 @@ export class Device {
     return [...this.engine.workloads(labels), ...this.host.workloads(labels)];
   }
 
-  /** Starts the production tree, wired as assembly-parts.ts wires it. */
+  /** Starts the production tree, wired as assembly/parts.ts wires it. */
   boot(): void {
     if (this.agent || this.lost) return;
     const { world, name } = this;

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Timer } from '../../adapters/memory/clock.ts';
-import { Unavailable } from '../../machines/errors.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
 import { FAULTS, type Fault } from './scenario.ts';
 import type { World } from './world.ts';
 

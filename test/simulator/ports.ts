@@ -7,7 +7,7 @@ import type { FakeFiles } from '../../adapters/memory/files.ts';
 import type { Wire } from '../../adapters/memory/links.ts';
 import type { FakeRuntime } from '../../adapters/memory/runtime.ts';
 import { readAll } from '../../adapters/memory/stand-in.ts';
-import { Refused, Unavailable } from '../../machines/errors.ts';
+import { Refused, Unavailable } from '../../machines/kit/errors.ts';
 import type { Life } from './life.ts';
 import { FAULTS } from './scenario.ts';
 import { type Execute, shellOf } from './shell.ts';

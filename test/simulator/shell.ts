@@ -1,7 +1,7 @@
 import type { Terminal } from '../../actors/ports/runtime.ts';
 import type { FakeWorkload } from '../../adapters/memory/runtime.ts';
-import { Unavailable } from '../../machines/errors.ts';
-import type { Labels } from '../../machines/workload.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 import type { Life } from './life.ts';
 
 /** Runs a command in a warm worker, and gives its exit code. */

@@ -1,5 +1,5 @@
 import type { AgentControl } from '../../actors/ports/agent.ts';
-import { messageOf, NotFound, Refused, Unavailable } from '../../machines/errors.ts';
+import { messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import type { Device } from './device.ts';
 import { applicationManifest, pipelineManifest } from './manifests.ts';
 import { FLEET, PIPELINE, WATCHED } from './scenario.ts';

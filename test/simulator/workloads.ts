@@ -1,7 +1,7 @@
 /** What containers and processes do once they are started. */
 import type { FakeWorkload } from '../../adapters/memory/runtime.ts';
 import { actAsExecutor, type Contents, mountedFolders } from '../../adapters/memory/stand-in.ts';
-import type { Labels } from '../../machines/workload.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
 import type { Device } from './device.ts';
 import { isFlaky, outputsOf } from './manifests.ts';
 import type { TaskShape } from './scenario.ts';

@@ -3,8 +3,8 @@ import { SimulatedClock } from '../../adapters/memory/clock.ts';
 import { fakeFiles } from '../../adapters/memory/files.ts';
 import { FakeFleet } from '../../adapters/memory/fleet.ts';
 import { FakeNats } from '../../adapters/memory/links.ts';
-import type { Notice } from '../../machines/events.ts';
 import type { Lease } from '../../machines/fleet/records.ts';
+import type { Notice } from '../../machines/kit/events.ts';
 import { type Random, randomFor } from './random.ts';
 import { type Fault, FLEET, PIPELINE, type Scenario } from './scenario.ts';
 

@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { open, realpath, rename, rm } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { messageOf, Refused } from '../../../machines/errors.ts';
+import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import { flush } from '../../shared/disk/flush.ts';
+import { uploadsOf } from '../arguments/input.ts';
 import type { Cli } from '../context.ts';
-import { uploadsOf } from '../input.ts';
-import { note } from '../output.ts';
-import { metered, withProgress } from '../progress.ts';
+import { note } from '../terminal/output.ts';
+import { metered, withProgress } from '../terminal/progress.ts';
 
 export function addBackupCommands({ command, tools, stateFolder }: Cli): void {
   async function backUpTo(path: string): Promise<void> {

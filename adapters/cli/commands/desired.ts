@@ -1,13 +1,13 @@
 import type { AgentControl } from '../../../actors/ports/agent.ts';
 import type { Applied } from '../../../actors/ports/desired.ts';
-import { withoutPasswords } from '../../../machines/sources/passwords.ts';
-import type { Labels } from '../../../machines/workload.ts';
+import { withoutPasswords } from '../../../machines/desired/passwords.ts';
+import type { Labels } from '../../../machines/workloads/workload.ts';
+import { readManifests, reportProblems } from '../arguments/input.ts';
+import { duration, label } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { type FleetFlags, untilFleetFollows, usingFleet, withFleetFlags } from '../fleet.ts';
-import { readManifests, reportProblems } from '../input.ts';
-import { note, print, printJson } from '../output.ts';
-import { duration, label } from '../parse.ts';
 import { describe, settle } from '../settle.ts';
+import { note, print, printJson } from '../terminal/output.ts';
 
 /** How long `apply` waits for a pipeline to open when the user names no limit. */
 const OPENING_MS = 60_000;

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { access, constants, stat, statfs } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { messageOf } from '../../../machines/errors.ts';
+import { messageOf } from '../../../machines/kit/errors.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { dockerTrouble } from '../docker.ts';
-import { print, printJson, printList } from '../output.ts';
+import { print, printJson, printList } from '../terminal/output.ts';
 
 const GIB = 1024 ** 3;
 

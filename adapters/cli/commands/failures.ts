@@ -1,8 +1,8 @@
-import { messageOf, Refused } from '../../../machines/errors.ts';
-import type { SetAside, TaskAddress } from '../../../machines/pipeline/value.ts';
+import { messageOf, Refused } from '../../../machines/kit/errors.ts';
+import type { SetAside, TaskAddress } from '../../../machines/pipelines/values/value.ts';
+import { taskAddress } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
-import { type Columns, note, print, printList, readerGone } from '../output.ts';
-import { taskAddress } from '../parse.ts';
+import { type Columns, note, print, printList, readerGone } from '../terminal/output.ts';
 
 const COLUMNS: Columns<SetAside> = {
   ID: ({ id }) => id,

@@ -2,12 +2,12 @@ import { createWriteStream, existsSync } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { Option } from 'commander';
 import type { Address } from '../../../actors/ports/runtime.ts';
-import { messageOf, NotFound, Refused } from '../../../machines/errors.ts';
+import { messageOf, NotFound, Refused } from '../../../machines/kit/errors.ts';
+import { readManifests, reportProblems } from '../arguments/input.ts';
+import { listenAddress, nonEmpty } from '../arguments/parse.ts';
 import type { Cli } from '../context.ts';
-import { readManifests, reportProblems } from '../input.ts';
-import { note, print } from '../output.ts';
-import { listenAddress, nonEmpty } from '../parse.ts';
-import { onStopSignal } from '../signals.ts';
+import { note, print } from '../terminal/output.ts';
+import { onStopSignal } from '../terminal/signals.ts';
 
 export function addInspectCommands({ command, agent, tools, stateFolder }: Cli): void {
   command('inspect', "print the inspector's address, or replay a recording", [

@@ -1,9 +1,9 @@
 import { Option } from 'commander';
 import type { Installation } from '../../../actors/ports/agent.ts';
+import { nonEmpty } from '../arguments/parse.ts';
+import { troupeVariables } from '../arguments/run-settings.ts';
 import type { Cli } from '../context.ts';
-import { note, print } from '../output.ts';
-import { nonEmpty } from '../parse.ts';
-import { troupeVariables } from '../run-settings.ts';
+import { note, print } from '../terminal/output.ts';
 
 export function addKubernetesCommands({ command, tools }: Cli): void {
   const example = 'troupe kubernetes manifests --image registry.example.com/troupe:1 | kubectl apply -f -';

@@ -1,8 +1,8 @@
-import type { Value } from '../../../machines/pipeline/value.ts';
+import type { Value } from '../../../machines/pipelines/values/value.ts';
+import { wholeNumber } from '../arguments/parse.ts';
 import type { Cli, JsonFlag } from '../context.ts';
-import { lineageView } from '../lineage-view.ts';
-import { print, printJson, readerGone } from '../output.ts';
-import { wholeNumber } from '../parse.ts';
+import { lineageView } from '../terminal/lineage-view.ts';
+import { print, printJson, readerGone } from '../terminal/output.ts';
 
 export function addLineageCommand({ command, agent }: Cli): void {
   command('lineage', "show a value's ancestors, and how each was made", [

@@ -1,5 +1,5 @@
 import type { Cli } from '../context.ts';
-import { print } from '../output.ts';
+import { print } from '../terminal/output.ts';
 
 const OPERATIONS = [
   ['stop', 'stopping', 'stop an application or pipeline until it is started; a pipeline finishes its runs'],

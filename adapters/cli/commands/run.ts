@@ -1,14 +1,22 @@
 import { once } from 'node:events';
 import { Option } from 'commander';
 import type { RunOptions } from '../../../actors/ports/agent.ts';
-import type { AgentEvent } from '../../../machines/events.ts';
-import type { Labels } from '../../../machines/workload.ts';
+import type { AgentEvent } from '../../../machines/kit/events.ts';
+import type { Labels } from '../../../machines/workloads/workload.ts';
+import { deviceVariablesWith } from '../arguments/device-variables.ts';
+import { withNatsFlags } from '../arguments/nats-flags.ts';
+import {
+  byteSize,
+  duration,
+  label,
+  listenAddress,
+  nonEmpty,
+  several,
+  wholeNumber,
+} from '../arguments/parse.ts';
 import type { Cli } from '../context.ts';
-import { deviceVariablesWith } from '../device-variables.ts';
-import { withNatsFlags } from '../nats-flags.ts';
-import { byteSize, duration, label, listenAddress, nonEmpty, several, wholeNumber } from '../parse.ts';
-import { onStopSignal } from '../signals.ts';
-import type { TryFlags } from '../try.ts';
+import { onStopSignal } from '../terminal/signals.ts';
+import type { TryFlags } from '../trial/try.ts';
 
 interface RunFlags
   extends Pick<
@@ -37,11 +45,11 @@ interface RunFlags
   readonly logLevel: AgentEvent['level'];
 }
 
-const runtimeOption = (...more: string[]): Option =>
+const runtimeOption = (kinds: readonly string[] = ['docker', 'process']): Option =>
   new Option(
     '--runtime <kind>',
     'where executors run; "process" runs their commands on this host, unconfined',
-  ).choices(['docker', ...more, 'process']);
+  ).choices(kinds);
 
 export function addRunCommands({ command, tools, stateFolder }: Cli): void {
   const run = command('run', 'run the agent in the foreground', [
@@ -52,7 +60,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     'troupe run --source https://fleet.example.com/api --label site=north',
   ])
     .argument('[path...]', 'manifest files and folders to watch')
-    .addOption(runtimeOption('kubernetes').default('docker'))
+    .addOption(runtimeOption(tools.runtimes).default('docker'))
     .option(
       '--namespace <name>',
       "on Kubernetes: where Pods run (default: as kubectl, or the agent's own)",
@@ -153,7 +161,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .addOption(runtimeOption())
     .option('--inspect', 'then keep its agent busy until Ctrl-C, to be watched in the inspector')
     .action(async (flags: Pick<RunOptions, 'runtime'> & { inspect?: boolean }) =>
-      (await import('../demo.ts')).demo(tools, flags.runtime, flags.inspect),
+      (await import('../trial/demo.ts')).demo(tools, flags.runtime, flags.inspect),
     );
 
   command('try', 'send files through a pipeline in a throwaway agent, and print the results', [
@@ -166,6 +174,6 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .option('--to <task/output>', 'where the files go in (default: the only FileDrop task, or source)')
     .option('--timeout <duration>', 'give up after this long', duration)
     .action(async (file: string, inputs: string[], flags: TryFlags) =>
-      (await import('../try.ts')).tryPipeline(tools, file, inputs, flags),
+      (await import('../trial/try.ts')).tryPipeline(tools, file, inputs, flags),
     );
 }

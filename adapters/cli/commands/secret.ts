@@ -1,9 +1,9 @@
 import { Option } from 'commander';
 import type { SecretType } from '../../../actors/ports/secrets.ts';
-import { Refused } from '../../../machines/errors.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
+import { readUpTo } from '../arguments/input.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
-import { readUpTo } from '../input.ts';
-import { print, printList } from '../output.ts';
+import { print, printList } from '../terminal/output.ts';
 
 const LONGEST_SECRET = 1024 * 1024;
 
@@ -14,7 +14,7 @@ function withoutLineEnd(value: Buffer): Buffer {
 }
 
 async function typed(type: SecretType | undefined): Promise<Buffer> {
-  const { readHidden } = await import('../hidden-input.ts');
+  const { readHidden } = await import('../terminal/hidden-input.ts');
   return readHidden(`Value (not shown; end with ${type === 'File' ? 'Ctrl-D' : 'Enter'}): `, type !== 'File');
 }
 

@@ -3,10 +3,10 @@ import { mkdir, realpath, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Argument, type Command, Option } from 'commander';
 import { SCHEMA_KINDS, type SchemaKind } from '../../../actors/ports/manifests.ts';
-import { Refused } from '../../../machines/errors.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
+import { runSettings } from '../arguments/run-settings.ts';
 import type { Cli } from '../context.ts';
-import { note, print } from '../output.ts';
-import { runSettings } from '../run-settings.ts';
+import { note, print } from '../terminal/output.ts';
 
 const NAMES_MS = 2000;
 
@@ -29,7 +29,7 @@ export function addSetUpCommands(cli: Cli): void {
         .default('docker'),
     )
     .action(async (folder: string, { runtime }: { runtime: string }) => {
-      const manifests = Object.entries((await import('../starter.ts')).starter(runtime === 'process'));
+      const manifests = Object.entries((await import('../set-up/starter.ts')).starter(runtime === 'process'));
       const taken = manifests.map(([name]) => join(folder, name)).find(existsSync);
       if (taken) throw new Refused(`${taken} exists, so nothing was written. Name another folder`);
       await mkdir(join(folder, '.schemas'), { recursive: true });
@@ -65,7 +65,7 @@ export function addSetUpCommands(cli: Cli): void {
     .action(async (given: string[], { user }: { user?: boolean }, self: Command) => {
       const { args, variables, secrets } = runSettings(parsedRun(self, given), given, process.env);
       const program = [process.execPath, await realpath(process.argv[1] ?? '')];
-      const { keepSecrets, systemdUnit } = await import('../systemd.ts');
+      const { keepSecrets, systemdUnit } = await import('../set-up/systemd.ts');
       const names = Object.keys(secrets).join(', ');
       const secretsFile = names ? await keepSecrets(stateFolder(), secrets) : undefined;
       const command = [...program, 'run', '--state-dir', stateFolder(), ...args];
@@ -104,7 +104,7 @@ function addCompletionCommands({ command, tools }: Cli): void {
     'troupe completion fish > ~/.config/fish/completions/troupe.fish',
   ])
     .addArgument(new Argument('<shell>').choices(['bash', 'zsh', 'fish']))
-    .action(async (shell: string) => print((await import('../completion.ts')).SCRIPTS[shell]));
+    .action(async (shell: string) => print((await import('../set-up/completion.ts')).SCRIPTS[shell]));
 
   async function names(kind: 'name' | 'task', stateDir: string | undefined): Promise<string[]> {
     const agent = tools.connect(tools.stateFolderPath(stateDir));
@@ -119,7 +119,7 @@ function addCompletionCommands({ command, tools }: Cli): void {
     .command('complete', { hidden: true })
     .argument('[word...]')
     .action(async (words: string[]) => {
-      const { offersFor } = await import('../completion.ts');
+      const { offersFor } = await import('../set-up/completion.ts');
       for (const offer of await offersFor(program, words, names).catch(() => [])) await print(offer);
     });
 }

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { EndedRun, Explanation, LogQuery } from '../../../actors/ports/control.ts';
 import { describeEvent, printable } from '../../shared/terminal.ts';
+import { wholeNumber } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { type FleetFlags, fleetView, usingFleet, withFleetFlags } from '../fleet.ts';
-import { print, printJson, readerGone, write } from '../output.ts';
-import { wholeNumber } from '../parse.ts';
-import { statusView } from '../status-view.ts';
+import { print, printJson, readerGone, write } from '../terminal/output.ts';
+import { statusView } from '../terminal/status-view.ts';
 
 const WATCH_EVERY_MS = 500;
 const CLEAR_SCREEN = '\x1b[H\x1b[2J';

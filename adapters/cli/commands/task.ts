@@ -1,19 +1,19 @@
-import { once } from 'node:events';
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Option } from 'commander';
 import type { NatsOptions, RunOptions } from '../../../actors/ports/agent.ts';
 import type { ManifestFile } from '../../../actors/ports/manifests.ts';
-import { messageOf, NotFound, Refused, Unavailable } from '../../../machines/errors.ts';
-import type { AgentEvent } from '../../../machines/events.ts';
-import type { TaskAddress } from '../../../machines/pipeline/value.ts';
+import { messageOf, NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import type { AgentEvent } from '../../../machines/kit/events.ts';
+import type { TaskAddress } from '../../../machines/pipelines/values/value.ts';
+import { readManifests, reportProblems } from '../arguments/input.ts';
+import { withNatsFlags } from '../arguments/nats-flags.ts';
+import { listenAddress, nonEmpty } from '../arguments/parse.ts';
 import type { Cli } from '../context.ts';
 import { usingFleet } from '../fleet.ts';
-import { readManifests, reportProblems } from '../input.ts';
-import { withNatsFlags } from '../nats-flags.ts';
-import { listenAddress, nonEmpty } from '../parse.ts';
-import { onStopSignal } from '../signals.ts';
+import { onStopSignal } from '../terminal/signals.ts';
 import type { Toolbox } from '../toolbox.ts';
 
 const RETRY_MS = 2000;
@@ -90,7 +90,7 @@ export function addTaskCommand(cli: Cli): void {
       new Option(
         '--runtime <kind>',
         'where executors run (default: kubernetes; with a file, docker)',
-      ).choices(['docker', 'kubernetes', 'process']),
+      ).choices(tools.runtimes),
     )
     .option(
       '--namespace <name>',

@@ -1,9 +1,9 @@
-import type { OutputAddress, Value } from '../../../machines/pipeline/value.ts';
+import type { OutputAddress, Value } from '../../../machines/pipelines/values/value.ts';
+import { uploadsOf } from '../arguments/input.ts';
+import { nonEmpty, outputAddress } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
-import { uploadsOf } from '../input.ts';
-import { type Columns, print, printJson, printList, printPayload, readerGone } from '../output.ts';
-import { nonEmpty, outputAddress } from '../parse.ts';
 import { pushInOrder } from '../pushing.ts';
+import { type Columns, print, printJson, printList, printPayload, readerGone } from '../terminal/output.ts';
 
 const COLUMNS: Columns<Value> = {
   ID: ({ id }) => id,

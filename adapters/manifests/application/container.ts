@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
-import type { ContainerSpec } from '../../../machines/application/spec.ts';
-import type { ContainerOptions, Labels, Mount } from '../../../machines/workload.ts';
+import type { ContainerSpec } from '../../../machines/applications/spec.ts';
+import type { ContainerOptions, Labels, Mount } from '../../../machines/workloads/workload.ts';
+import { quote } from '../../shared/suggest.ts';
 import { stated } from '../fields.ts';
 import { withTag } from '../image.ts';
 import type { Report } from '../report.ts';
-import { quote } from '../suggest.ts';
 import type { Path } from '../tree.ts';
 import { portsIn } from './ports.ts';
 import type { WrittenContainer, WrittenMount } from './schema.ts';

@@ -1,9 +1,9 @@
-import type { ApplicationSpec, Scheduling } from '../../../machines/application/spec.ts';
-import type { Labels } from '../../../machines/workload.ts';
+import type { ApplicationSpec, Scheduling } from '../../../machines/applications/spec.ts';
+import type { Labels } from '../../../machines/workloads/workload.ts';
+import { hint, quote } from '../../shared/suggest.ts';
 import { conform, type Rewrite } from '../conform.ts';
 import type { Report } from '../report.ts';
-import { hint, quote } from '../suggest.ts';
-import { textAt, type Tree } from '../tree.ts';
+import { type Tree, textAt } from '../tree.ts';
 import { readContainer } from './container.ts';
 import { portsIn } from './ports.ts';
 import { applicationSchema, type WrittenApplication, type WrittenContainer } from './schema.ts';

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import type { PublishedPort } from '../../../machines/workload.ts';
+import type { PublishedPort } from '../../../machines/workloads/workload.ts';
 
 export const BAD_PORT =
   'must read [address:][host:]container[/udp], with ports from 1 to 65535 or ranges of equal length';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
+import { SECRET_NAME, SECRET_NAME_RULE } from '../../../machines/desired/identity.ts';
 import * as field from '../fields.ts';
 import { absolutePath, parsed, text, textMap, texts, word, words } from '../fields.ts';
 import { BAD_IMAGE, isImageName } from '../image.ts';
-import { SECRET_NAME, SECRET_NAME_RULE } from '../../../machines/sources/identity.ts';
 import { BAD_PORT, parsePorts } from './ports.ts';
 
 const name = field.name(

@@ -1,4 +1,4 @@
-import type { Labels } from '../../../machines/workload.ts';
+import type { Labels } from '../../../machines/workloads/workload.ts';
 
 export interface Substituted {
   readonly text: string;

@@ -1,5 +1,5 @@
-import type { EnvVariable, ExecSpec, RestartPolicy } from '../../../machines/application/spec.ts';
-import type { HealthCheck, Labels, Probe } from '../../../machines/workload.ts';
+import type { EnvVariable, ExecSpec, RestartPolicy } from '../../../machines/applications/spec.ts';
+import type { HealthCheck, Labels, Probe } from '../../../machines/workloads/workload.ts';
 import type { Report } from '../report.ts';
 import type { Path } from '../tree.ts';
 import type { WrittenHealthCheck, WrittenWorkload } from './schema.ts';

@@ -1,12 +1,12 @@
-import type { ExecutorSpec } from '../../../machines/pipeline/spec.ts';
-import type { ContainerOptions } from '../../../machines/workload.ts';
+import type { ExecutorSpec } from '../../../machines/pipelines/spec.ts';
+import type { ContainerOptions } from '../../../machines/workloads/workload.ts';
+import { nearest } from '../../shared/suggest.ts';
+import { parseQuantity } from '../../shared/units.ts';
 import { stated } from '../fields.ts';
 import { BAD_IMAGE, isImageName } from '../image.ts';
 import type { Report } from '../report.ts';
-import { nearest } from '../suggest.ts';
 import { fieldName, type Path } from '../tree.ts';
-import { parseQuantity } from '../../shared/units.ts';
-import type { WrittenContainer } from './schema.ts';
+import type { WrittenExecutor } from './schema.ts';
 
 const SMALLEST_MEMORY = 6 * 1024 * 1024;
 const GPU = 'nvidia.com/gpu';
@@ -31,7 +31,7 @@ const SECURITY = {
   kubernetes: split('seLinuxOptions seccompProfile appArmorProfile windowsOptions procMount'),
 };
 
-export function readExecutor(written: WrittenContainer, path: Path, report: Report): ExecutorSpec {
+export function readExecutor(written: WrittenExecutor, path: Path, report: Report): ExecutorSpec {
   if (!isImageName(written.image)) report.warn([...path, 'image'], BAD_IMAGE);
   const env = written.env ?? [];
   env.forEach(({ value, valueFrom }, index) => {
@@ -76,7 +76,7 @@ function known(
   );
 }
 
-function readOptions(written: WrittenContainer, path: Path, report: Report): ContainerOptions {
+function readOptions(written: WrittenExecutor, path: Path, report: Report): ContainerOptions {
   const limit = (resource: string): number =>
     parseQuantity(written.resources?.limits?.[resource] ?? '0') ?? 0;
   const { runAsUser, runAsGroup, runAsNonRoot, capabilities, ...security } = written.securityContext ?? {};
@@ -104,7 +104,7 @@ function readOptions(written: WrittenContainer, path: Path, report: Report): Con
 }
 
 /** `resources.requests` is not among them: it only guides a scheduler. */
-function kubernetesOnly(written: WrittenContainer): Path[] {
+function kubernetesOnly(written: WrittenExecutor): Path[] {
   const security = written.securityContext ?? {};
   const limits = Object.keys(written.resources?.limits ?? {}).sort();
   // Docker takes a group only after a user, and cannot check whom an image runs as.

@@ -1,17 +1,22 @@
-import type { PipelineSpec, RetentionSpec, TaskExecutorSpec } from '../../../machines/pipeline/spec.ts';
+import type { TaskTypeDefinitions } from '../../../actors/ports/task-types.ts';
+import type { PipelineSpec, RetentionSpec, TaskExecutorSpec } from '../../../machines/pipelines/spec.ts';
 import { conform } from '../conform.ts';
 import type { Report } from '../report.ts';
 import type { Tree } from '../tree.ts';
-import { BUILT_INS, optionPath } from './built-ins.ts';
 import { readExecutor } from './executor.ts';
 import { readLinks } from './links.ts';
+import { checkBuiltIn } from './options.ts';
 import { pipelineSchema, taskExecutorSchema, type WrittenPipeline } from './schema.ts';
 import { readTask } from './task.ts';
-import { executorFaults, restFaults } from './templates.ts';
+import { executorFaults } from './templates.ts';
 
 const WEEK_MS = 7 * 86_400_000;
 
-export function readPipeline(tree: Tree, report: Report): PipelineSpec | undefined {
+export function readPipeline(
+  tree: Tree,
+  types: TaskTypeDefinitions,
+  report: Report,
+): PipelineSpec | undefined {
   const written = conform(tree, pipelineSchema, report);
   if (!written) return undefined;
   const { metadata, spec } = written;
@@ -23,10 +28,9 @@ export function readPipeline(tree: Tree, report: Report): PipelineSpec | undefin
       for (const fault of executorFaults(task.executor, { task, tasks })) {
         report.add(fault.severity, [...path, 'executor', ...fault.path], fault.message);
       }
-    } else if (task?.type === 'REST') {
-      for (const { severity, option, message } of restFaults({ task, tasks })) {
-        report.add(severity, optionPath(writtenTask, path, option), message);
-      }
+    } else if (task) {
+      const builtIn = types.get(task.type ?? '');
+      if (builtIn) checkBuiltIn(builtIn, { task, tasks }, writtenTask, path, report);
     }
   });
   return {
@@ -46,7 +50,11 @@ function readRetention({ intermediates, results }: WrittenPipeline['retention'] 
   };
 }
 
-export function readTaskExecutor(tree: Tree, report: Report): TaskExecutorSpec | undefined {
+export function readTaskExecutor(
+  tree: Tree,
+  types: TaskTypeDefinitions,
+  report: Report,
+): TaskExecutorSpec | undefined {
   const written = conform(tree, taskExecutorSchema, report);
   if (!written) return undefined;
   const { metadata, spec } = written;
@@ -54,7 +62,7 @@ export function readTaskExecutor(tree: Tree, report: Report): TaskExecutorSpec |
   for (const { path, message } of executorFaults(executor))
     report.error(['spec', 'container', ...path], message);
   report.unique(['spec', 'routes'], spec.routes, 'name');
-  if (BUILT_INS.has(spec.type)) {
+  if (types.has(spec.type)) {
     report.warn(['spec', 'type'], `${spec.type} is built in, so no task will use this TaskExecutor`);
   }
   const { name, namespace } = metadata;

@@ -1,6 +1,6 @@
-import type { LinkSpec } from '../../../machines/pipeline/spec.ts';
+import type { LinkSpec } from '../../../machines/pipelines/spec.ts';
+import { hint, quote } from '../../shared/suggest.ts';
 import type { Report } from '../report.ts';
-import { hint, quote } from '../suggest.ts';
 import type { Path } from '../tree.ts';
 import type { WrittenPipeline } from './schema.ts';
 

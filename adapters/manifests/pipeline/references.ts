@@ -1,5 +1,11 @@
-import type { Command, Node, Operand, Pipeline, Template } from '../../../machines/template/syntax.ts';
-import { hint, quote } from '../suggest.ts';
+import type {
+  Node,
+  Operand,
+  Pipeline,
+  Template,
+  TemplateCommand,
+} from '../../../machines/template/syntax/tree.ts';
+import { hint, quote } from '../../shared/suggest.ts';
 
 /** What is known of a template's data before any value has arrived. */
 export type Shape =
@@ -10,10 +16,10 @@ export type Shape =
       readonly fields: ReadonlyMap<string, Shape>;
       /** Begins the sentence about a key that it lacks. */
       readonly lack: string;
-      readonly severity: Fault['severity'];
+      readonly severity: ReferenceFault['severity'];
     };
 
-export interface Fault {
+export interface ReferenceFault {
   readonly severity: 'error' | 'warning';
   readonly message: string;
 }
@@ -22,10 +28,10 @@ const ANY: Shape = { kind: 'any' };
 const MOST_FAULTS = 10;
 
 /** The references that cannot work. What cannot be followed, such as a variable, passes. */
-export function referenceFaults(template: Template, root: Shape, skipConditions: boolean): Fault[] {
-  const faults = new Map<string, Fault>();
+export function referenceFaults(template: Template, root: Shape, skipConditions: boolean): ReferenceFault[] {
+  const faults = new Map<string, ReferenceFault>();
 
-  function fault(severity: Fault['severity'], message: string): Shape {
+  function fault(severity: ReferenceFault['severity'], message: string): Shape {
     faults.set(message, { severity, message });
     return ANY;
   }
@@ -50,7 +56,7 @@ export function referenceFaults(template: Template, root: Shape, skipConditions:
     return term.kind === 'variable' && term.name === '$' ? fields.reduce(field, root) : ANY;
   }
 
-  function command({ head, args }: Command, dot: Shape): Shape {
+  function command({ head, args }: TemplateCommand, dot: Shape): Shape {
     const [first = ANY] = args.map((arg) => operand(arg, dot));
     if (head.term.kind !== 'function' || head.term.name !== 'index') return operand(head, dot);
     return args.slice(1).reduce((shape, { term }) => {

@@ -1,14 +1,15 @@
 import type { ManifestDocument, Problem, Reading } from '../../../actors/ports/manifests.ts';
-import type { TaskExecutorSpec, TaskSpec } from '../../../machines/pipeline/spec.ts';
+import type { TaskTypeDefinitions } from '../../../actors/ports/task-types.ts';
+import type { TaskExecutorSpec, TaskSpec } from '../../../machines/pipelines/spec.ts';
+import { hint, quote } from '../../shared/suggest.ts';
 import { canonical } from '../fields.ts';
-import { hint, quote } from '../suggest.ts';
 import { fieldName } from '../tree.ts';
-import { BUILT_INS } from './built-ins.ts';
 import { executorFaults } from './templates.ts';
 
 const SYSTEM_NAMESPACE = 'koalja-system';
 
 export function resolve(
+  types: TaskTypeDefinitions,
   document: ManifestDocument,
   executors: readonly TaskExecutorSpec[],
   ownTypes: readonly string[] = [],
@@ -22,7 +23,7 @@ export function resolve(
 
   const tasks = spec.tasks.map((task) => {
     const { type = '' } = task;
-    if (BUILT_INS.has(type) || ownTypes.includes(type)) return task;
+    if (types.has(type) || ownTypes.includes(type)) return task;
     const refuse = (message: string): TaskSpec => {
       const { line, column, field } = document.typePlaces?.find((place) => place.task === task.name) ?? {};
       problems.push({ severity: 'error', file, document: spec.name, line, column, field, message });
@@ -33,7 +34,7 @@ export function resolve(
     if (found && rival) return refuse(`both ${quote(found.name)} and ${quote(rival.name)} define this type`);
     if (task.executor) return { ...task, routes: found?.routes ?? [] };
     if (!found) {
-      const visible = [...BUILT_INS.keys(), ...ownTypes, ...scopes.flat().map((executor) => executor.type)];
+      const visible = [...types.keys(), ...ownTypes, ...scopes.flat().map((executor) => executor.type)];
       return refuse(unknownType(type, visible, executors, spec.namespace));
     }
     const faults = executorFaults(found.executor, { task, tasks: spec.tasks, shared: true });

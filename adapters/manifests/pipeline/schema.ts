@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { POLICIES } from '../../../machines/pipelines/policies/index.ts';
+import { parseQuantity } from '../../shared/units.ts';
 import * as field from '../fields.ts';
 import { text, texts, word } from '../fields.ts';
-import { parseQuantity } from '../../shared/units.ts';
 
 const SLOT_LIMIT = 10_000;
 const CHARACTERS = 'hold only ASCII letters, digits, "_" and "-"';
@@ -77,7 +78,7 @@ const task = z.object({
   executor: container.optional(),
   inputs: z.array(input).default([]),
   outputs: z.array(output).default([]),
-  snapshotPolicy: z.enum(['AllNew', 'SwapNew4Old', 'SlidingWindow']).optional(),
+  snapshotPolicy: z.enum([...POLICIES.keys()]).optional(),
   launchPolicy: z.enum(['Auto', 'Restart', 'Custom']).optional(),
   service: z.object({ ports: z.array(servicePort).min(1) }).optional(),
   options,
@@ -132,4 +133,4 @@ export const taskExecutorSchema = z.object({
 export type WrittenPipeline = z.output<typeof pipelineSchema>['spec'];
 export type WrittenTask = z.output<typeof task>;
 export type WrittenInput = z.output<typeof input>;
-export type WrittenContainer = z.output<typeof container>;
+export type WrittenExecutor = z.output<typeof container>;

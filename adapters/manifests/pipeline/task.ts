@@ -1,8 +1,8 @@
-import type { InputSpec, SnapshotPolicy, TaskSpec } from '../../../machines/pipeline/spec.ts';
+import { POLICIES } from '../../../machines/pipelines/policies/index.ts';
+import type { InputSpec, TaskSpec } from '../../../machines/pipelines/spec.ts';
+import { hint, quote } from '../../shared/suggest.ts';
 import type { Report } from '../report.ts';
-import { hint, quote } from '../suggest.ts';
 import type { Path } from '../tree.ts';
-import { checkBuiltIn } from './built-ins.ts';
 import { readExecutor } from './executor.ts';
 import type { WrittenInput, WrittenTask } from './schema.ts';
 import { asTemplatesSeeIt } from './written.ts';
@@ -51,11 +51,10 @@ export function readTask(written: WrittenTask, path: Path, report: Report): Task
     cache: written.cache,
     written: asTemplatesSeeIt(written),
   };
-  checkBuiltIn(task, written, path, report);
   return task;
 }
 
-function readInput(written: WrittenInput, policy: SnapshotPolicy, path: Path, report: Report): InputSpec {
+function readInput(written: WrittenInput, policy: string, path: Path, report: Report): InputSpec {
   const { name, typeRef, mergeInto, requiredSequenceLength: required, slide = 1 } = written;
   const min = Math.max(1, required ?? written.minSequenceLength ?? 1);
   const max = Math.max(min, required ?? written.maxSequenceLength ?? min);
@@ -63,14 +62,13 @@ function readInput(written: WrittenInput, policy: SnapshotPolicy, path: Path, re
     (key) => written[key] === max,
   );
   const lengthPath = [...path, maxField ?? 'minSequenceLength'];
-  if (policy === 'SwapNew4Old' && max > 1) report.error(lengthPath, 'must be 1 under SwapNew4Old');
-  if (policy === 'SlidingWindow' && max > min) {
-    report.error(lengthPath, `must equal minSequenceLength (${min}) under SlidingWindow`);
-  }
+  const input = { name, typeRef, min, max, slide, mergeInto };
+  const flaw = POLICIES.get(policy)?.flawOf?.(input);
+  if (flaw) report.error(lengthPath, `${flaw} under ${policy}`);
   if (slide < 1 || slide > min) {
     report.error([...path, 'slide'], `must be from 1 to the input's minimum length (${min})`);
   }
-  return { name, typeRef, min, max, slide, mergeInto };
+  return input;
 }
 
 function checkMerges(inputs: readonly WrittenInput[], path: Path, report: Report): void {

@@ -1,7 +1,7 @@
-import type { ExecutorSpec, InputSpec, TaskSpec } from '../../../machines/pipeline/spec.ts';
+import type { ExecutorSpec, InputSpec, TaskSpec } from '../../../machines/pipelines/spec.ts';
 import { parseTemplate, TemplateError } from '../../../machines/template/index.ts';
 import type { Path } from '../tree.ts';
-import { type Fault, referenceFaults, type Shape } from './references.ts';
+import { type ReferenceFault, referenceFaults, type Shape } from './references.ts';
 
 export interface Scope {
   readonly task: TaskSpec;
@@ -10,11 +10,10 @@ export interface Scope {
   readonly shared?: boolean;
 }
 
-const REST_TEMPLATES = ['url', 'method', 'body', 'headers'];
 const FILE_KEYS = 'path mountPath base dir volumeName nodeName volumeClaimName volumePath subPath'.split(' ');
 
 /** Without a scope, only the syntax is checked. */
-export function executorFaults(executor: ExecutorSpec, scope?: Scope): (Fault & { path: Path })[] {
+export function executorFaults(executor: ExecutorSpec, scope?: Scope): (ReferenceFault & { path: Path })[] {
   const data = scope && launchData(scope);
   return (['command', 'args'] as const).flatMap((field) =>
     (executor[field] ?? []).flatMap((text, index) =>
@@ -23,18 +22,16 @@ export function executorFaults(executor: ExecutorSpec, scope?: Scope): (Fault & 
   );
 }
 
-export function restFaults(scope: Scope): (Fault & { option: string })[] {
+export function optionFaults(template: string, scope: Scope): ReferenceFault[] {
   const snapshot = map('this task has no input', [['id', ANY], ...slots(scope.task, record(['id', 'uri']))]);
-  const data = map('a REST option has no', [
+  const data = map(`a ${scope.task.type} option has no`, [
     ['snapshot', snapshot],
     ['tasks', services(scope.tasks)],
   ]);
-  return REST_TEMPLATES.flatMap((option) =>
-    faultsOf(scope.task.options[option] ?? '', data).map((fault) => ({ ...fault, option })),
-  );
+  return faultsOf(template, data);
 }
 
-function faultsOf(text: string, data: Shape | undefined, shared = false): Fault[] {
+function faultsOf(text: string, data: Shape | undefined, shared = false): ReferenceFault[] {
   if (!text.includes('{{')) return [];
   try {
     const template = parseTemplate(text);

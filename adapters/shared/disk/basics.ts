@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { chmod, type FileHandle, mkdir, open } from 'node:fs/promises';
-import { DiskFull, Unavailable } from '../../../machines/errors.ts';
+import { DiskFull, Unavailable } from '../../../machines/kit/errors.ts';
 
 export function hasCode(error: unknown, ...codes: string[]): boolean {
   return error instanceof Error && codes.includes((error as NodeJS.ErrnoException).code ?? '');

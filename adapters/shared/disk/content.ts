@@ -3,11 +3,11 @@ import { createHash } from 'node:crypto';
 import { type FileHandle, link, lstat, symlink, unlink } from 'node:fs/promises';
 import { type Maker } from './basics.ts';
 import { flushAll } from './flush.ts';
-import { type Entry, entriesOf, isExecutable, type Opened } from './tree.ts';
+import { entriesOf, isExecutable, type Opened, type TreeEntry } from './tree.ts';
 
 export const CHUNK_BYTES = 256 * 1024;
 
-export interface Content {
+export interface FileContent {
   readonly digest: string;
   readonly size: number;
 }
@@ -32,14 +32,14 @@ export class FolderHash {
   readonly #hash = createHash('sha256');
   #size = 0;
 
-  add(entry: Entry, content?: Content): void {
+  add(entry: TreeEntry, content?: FileContent): void {
     const kind = entry.kind === 'file' && isExecutable(entry.file) ? 'executable' : entry.kind;
     const detail = entry.kind === 'link' ? entry.target : (content?.digest ?? '');
     this.#hash.update(`${JSON.stringify([kind, entry.path, detail])}\n`);
     this.#size += content?.size ?? 0;
   }
 
-  finish(): Content {
+  finish(): FileContent {
     return { digest: this.#hash.digest('hex'), size: this.#size };
   }
 }
@@ -61,7 +61,7 @@ export async function* chunksOf(file: Opened, reuse: boolean, signal?: AbortSign
   }
 }
 
-async function hashFile(file: Opened, signal?: AbortSignal, copy?: FileHandle): Promise<Content> {
+async function hashFile(file: Opened, signal?: AbortSignal, copy?: FileHandle): Promise<FileContent> {
   const hash = createHash('sha256');
   let size = 0;
   for await (const chunk of chunksOf(file, true, signal)) {
@@ -72,7 +72,7 @@ async function hashFile(file: Opened, signal?: AbortSignal, copy?: FileHandle): 
   return { digest: hash.digest('hex'), size };
 }
 
-export async function hashOf(source: Opened, label: string, signal?: AbortSignal): Promise<Content> {
+export async function hashOf(source: Opened, label: string, signal?: AbortSignal): Promise<FileContent> {
   if (source.stats.isFile()) return hashFile(source, signal);
   const hash = new FolderHash();
   for await (const entry of entriesOf(source, label)) {
@@ -82,7 +82,7 @@ export async function hashOf(source: Opened, label: string, signal?: AbortSignal
 }
 
 /** Copies a file or folder to a new path that only we can write to. */
-export async function copy(source: Opened, label: string, to: string, plan: CopyPlan): Promise<Content> {
+export async function copy(source: Opened, label: string, to: string, plan: CopyPlan): Promise<FileContent> {
   if (source.stats.isFile()) return copyFile(source, to, plan);
   const hash = new FolderHash();
   // Flushed together at the end, and not one by one.
@@ -101,7 +101,7 @@ export async function copy(source: Opened, label: string, to: string, plan: Copy
   return hash.finish();
 }
 
-async function copyFile(file: Opened, to: string, plan: CopyPlan): Promise<Content> {
+async function copyFile(file: Opened, to: string, plan: CopyPlan): Promise<FileContent> {
   plan.admit?.(file);
   const mode = (isExecutable(file) ? 0o555 : 0o444) | (plan.writable ? 0o200 : 0);
   if (plan.mayLink?.(file) && (await linked(file, to))) {

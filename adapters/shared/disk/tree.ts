@@ -4,7 +4,7 @@
  */
 import { constants, existsSync, fstatSync, type Stats } from 'node:fs';
 import { type FileHandle, lstat, open, readdir, readlink, rmdir, unlink } from 'node:fs/promises';
-import { NotFound, Refused } from '../../../machines/errors.ts';
+import { NotFound, Refused } from '../../../machines/kit/errors.ts';
 import { hasCode, ignoring } from './basics.ts';
 
 const DEEPEST = 100;
@@ -24,7 +24,7 @@ export interface Opened {
 }
 
 /** `path` is relative to the top of the tree. A file is open until the next entry is asked for. */
-export type Entry = { readonly path: string } & (
+export type TreeEntry = { readonly path: string } & (
   | { readonly kind: 'folder' }
   | { readonly kind: 'link'; readonly target: string }
   | { readonly kind: 'file'; readonly file: Opened }
@@ -87,7 +87,11 @@ export async function within<T>(
 }
 
 /** Everything below a folder: parents first, and siblings in the order of their names' bytes. */
-export async function* entriesOf(folder: Opened, label: string, above: string[] = []): AsyncGenerator<Entry> {
+export async function* entriesOf(
+  folder: Opened,
+  label: string,
+  above: string[] = [],
+): AsyncGenerator<TreeEntry> {
   const here = anchor(folder.handle, folder.via);
   const children = await readdir(here, { encoding: 'buffer', withFileTypes: true });
   children.sort((a, b) => Buffer.compare(a.name, b.name));

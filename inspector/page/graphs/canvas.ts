@@ -3,7 +3,7 @@ import type { Answer } from '../remote.ts';
 import { type Child, h } from '../ui/dom.ts';
 import { empty, iconButton } from '../ui/parts.ts';
 import { redraw } from '../ui/redraw.ts';
-import type { Box, Route, Size } from './elk.ts';
+import type { Box, EdgeRoute, Size } from './elk.ts';
 
 const CORNER = 8;
 const ZOOM_STEP = 1.25;
@@ -21,7 +21,7 @@ function toward(from: ElkPoint, to: ElkPoint, distance: number): ElkPoint {
 const pair = ({ x, y }: ElkPoint): string => `${x.toFixed(1)} ${y.toFixed(1)}`;
 
 /** A line with round corners and a head. */
-export function arrow({ points }: Route): Child {
+export function arrow({ points }: EdgeRoute): Child {
   const [before, tip] = points.slice(-2);
   if (!before || !tip) return undefined;
   const parts = points.map((point, index) => {

@@ -16,7 +16,7 @@ import {
   labelLines,
   layOutChart,
 } from './chart-layout.ts';
-import { type Box, type Route, whenLaidOut } from './elk.ts';
+import { type Box, type EdgeRoute, whenLaidOut } from './elk.ts';
 
 /** The steps whose states and transitions are still marked. */
 const TRAIL = 40;
@@ -120,7 +120,7 @@ function edgeView(
   chart: Chart,
   layout: ChartLayout,
   id: string,
-  route: Route,
+  route: EdgeRoute,
   { taken, last }: Lighting,
 ): Child {
   const shared = layout.arrows.get(id);

@@ -15,7 +15,7 @@ export interface Size {
 
 export interface Box extends Size, ElkPoint {}
 
-export interface Route {
+export interface EdgeRoute {
   readonly points: readonly ElkPoint[];
   readonly label?: Box;
 }
@@ -23,7 +23,7 @@ export interface Route {
 /** By the ids that ELK was given, and all relative to the graph's corner. */
 export interface Layout extends Size {
   readonly boxes: Map<string, Box>;
-  readonly routes: Map<string, Route>;
+  readonly routes: Map<string, EdgeRoute>;
 }
 
 let elk: Elk | undefined;

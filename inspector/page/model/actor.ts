@@ -1,4 +1,4 @@
-import type { Chart, Ending, Move } from '../../format.ts';
+import type { ActorEnd, Chart, Move } from '../../format.ts';
 import { itemAt, type Moment, type Timed } from './moments.ts';
 
 export interface Step extends Timed {
@@ -33,7 +33,7 @@ export class Actor {
   readonly samples: Sample[] = [];
   /** A snapshot's, once it is cut. */
   number: number | undefined;
-  end: { readonly at: Moment; readonly how: Ending } | undefined;
+  end: { readonly at: Moment; readonly how: ActorEnd } | undefined;
   forgotten = false;
 
   constructor(key: string, name: string, chart: Chart, parent: Actor | undefined, born: Moment) {

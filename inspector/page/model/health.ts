@@ -1,5 +1,5 @@
 import type { Explanation } from '../../../actors/ports/control.ts';
-import type { ApplicationEntry, Entry, PipelineEntry, TaskEntry } from '../../format.ts';
+import type { ApplicationEntry, OverviewEntry, PipelineEntry, TaskEntry } from '../../format.ts';
 
 export type Tone = 'bad' | 'warn' | 'busy' | 'good' | 'quiet';
 
@@ -34,7 +34,7 @@ export function pipelineState(pipeline: PipelineEntry): string {
 }
 
 export interface Trouble {
-  readonly entry: Entry;
+  readonly entry: OverviewEntry;
   readonly task?: string;
   readonly state: string;
   readonly tone: 'bad' | 'warn';
@@ -57,7 +57,7 @@ function ofPipeline(entry: PipelineEntry): Trouble[] {
 }
 
 /** The worst first. */
-export function troublesOf(entries: readonly Entry[]): Trouble[] {
+export function troublesOf(entries: readonly OverviewEntry[]): Trouble[] {
   const troubles = entries.flatMap((entry): Trouble[] => {
     if (entry.kind === 'application') return ofApplication(entry);
     if (entry.kind === 'pipeline') return ofPipeline(entry);

@@ -1,5 +1,5 @@
-import type { AgentEvent } from '../../../machines/events.ts';
-import type { Chart, Ending, Entry, Frame, Header, Move } from '../../format.ts';
+import type { AgentEvent } from '../../../machines/kit/events.ts';
+import type { ActorEnd, Chart, Frame, Header, Move, OverviewEntry } from '../../format.ts';
 import { Actor, type Step } from './actor.ts';
 import { itemAt, type Moment, momentOf, type Timed } from './moments.ts';
 import { activeBelow } from './states.ts';
@@ -16,7 +16,7 @@ interface Run {
 }
 
 interface Version extends Timed {
-  readonly entry: Entry | null;
+  readonly entry: OverviewEntry | null;
 }
 
 export interface Happening extends Timed {
@@ -80,11 +80,11 @@ export class History {
     for (const event of frame.events ?? []) if (event.level !== 'debug') this.events.push({ at, event });
   }
 
-  entryAt(key: string, at: Moment): Entry | undefined {
+  entryAt(key: string, at: Moment): OverviewEntry | undefined {
     return itemAt(this.#entries.get(key) ?? [], at)?.entry ?? undefined;
   }
 
-  entriesAt(at: Moment): Entry[] {
+  entriesAt(at: Moment): OverviewEntry[] {
     return [...this.#entries.keys()].flatMap((key) => this.entryAt(key, at) ?? []);
   }
 
@@ -184,7 +184,7 @@ export class History {
     }
   }
 
-  #end(actor: Actor | undefined, at: Moment, how: Ending): void {
+  #end(actor: Actor | undefined, at: Moment, how: ActorEnd): void {
     if (!actor || actor.end) return;
     actor.end = { at: Math.max(at, actor.steps.at(-1)?.at ?? 0), how };
     this.#finished.push(actor);

@@ -3,8 +3,9 @@ import { controls } from '../actions.ts';
 import { chartView } from '../graphs/chart.ts';
 import type { Actor, Step } from '../model/actor.ts';
 import { toneOf } from '../model/health.ts';
+import { linesIn } from '../model/lines.ts';
 import { indexAt, latest, NOW } from '../model/moments.ts';
-import { describeMove } from '../model/states.ts';
+import { describeMove, stateName } from '../model/states.ts';
 import { remote } from '../remote.ts';
 import { goTo, linkTo, linkToActor, route } from '../route.ts';
 import { history, isRecording } from '../session.ts';
@@ -94,6 +95,49 @@ function contextCard(actor: Actor): Child {
   return card('Context', h('span.muted', when), h('div.scrolls', jsonView(sample.context)));
 }
 
+/** What its states do without leaving them, and the tables that its guards consult. */
+function decisionsView({ chart }: Actor): Child {
+  const inPlace = chart.states.flatMap((_, state) => {
+    const lines = linesIn(chart, state);
+    return lines.length > 0 ? [[stateName(chart, state), lines.map((line) => h('div', line))]] : [];
+  });
+  const table = (heads: readonly string[], rows: readonly (readonly Child[])[]): Child =>
+    h(
+      'table',
+      h(
+        'thead',
+        h(
+          'tr',
+          heads.map((head) => h('th', head)),
+        ),
+      ),
+      h(
+        'tbody',
+        rows.map((cells) =>
+          h(
+            'tr',
+            cells.map((cell) => h('td', cell)),
+          ),
+        ),
+      ),
+    );
+  return h(
+    'div.decisions',
+    chart.tables?.map(({ name, question, rows }) =>
+      h(
+        'details',
+        h('summary', h('b', name), ` ${question}`),
+        table(
+          ['When', 'Action', 'Reason'],
+          rows.map(({ when, action, reason }) => [when, action, reason]),
+        ),
+      ),
+    ),
+    inPlace.length > 0 &&
+      h('details', h('summary', 'What each state does'), table(['State', 'Does'], inPlace)),
+  );
+}
+
 /** Where an actor of a pipeline leads: its task in the graph, and the values that a snapshot made. */
 function pipelineLinks(actor: Actor): Child {
   const [pipeline, task] = [actor.nearest('pipeline')?.label, actor.nearest('task')?.label];
@@ -127,6 +171,7 @@ function details(actor: Actor): Child {
       ),
       trail(actor),
       chartView(actor, route.at),
+      decisionsView(actor),
     ),
     h(
       'aside.facts',

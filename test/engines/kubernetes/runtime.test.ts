@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
-import { HeldUp } from '../../../machines/workload.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { HeldUp } from '../../../machines/workloads/workload.ts';
 import {
   Bench,
   freePort,
@@ -12,11 +12,11 @@ import {
   runtimeContract,
   SCRIPTS,
 } from '../../contracts/runtime.ts';
+import { apply, get, kubernetesSubject, overlapping, patiently } from '../../support/kubernetes/subject.ts';
 import { cluster, kubectl, startLoginRegistry } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { apply, get, kubernetesSubject, overlapping, patiently } from '../../support/kubernetes/subject.ts';
 
 const test = overlapping(suite('kubernetes runtime', { needs: ['kubernetes'], timeoutMs: 180_000 }), 6);
 const subject = kubernetesSubject();

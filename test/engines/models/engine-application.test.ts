@@ -2,8 +2,14 @@
 import * as assert from 'uvu/assert';
 import { createActor, toPromise } from 'xstate';
 import { createApplications } from '../../../actors/applications/index.ts';
-import { dockerRuntime } from '../../../adapters/docker/index.ts';
-import { sightingOf } from '../../../machines/application/placement.ts';
+import { dockerRuntime } from '../../../adapters/runtimes/docker/index.ts';
+import { sightingOf } from '../../../machines/applications/placement.ts';
+import { applicationModel, settings, startOf, type World } from '../../models/application-model.ts';
+import { liveDriver } from '../../models/harness/drivers.ts';
+import { endsCall, type Move, pathTo, type Scene, type Step, storyOf } from '../../models/harness/model.ts';
+import { search } from '../../models/harness/search.ts';
+import { mostTelling } from '../../models/harness/selection.ts';
+import { Stage } from '../../models/harness/stage.ts';
 import { world as fakeWorld, web } from '../../support/applications/world.ts';
 import {
   ANY_CALL,
@@ -16,12 +22,6 @@ import {
 import { docker, engine } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
-import { applicationModel, settings, startOf, type World } from '../../models/application-model.ts';
-import { liveDriver } from '../../models/harness/drivers.ts';
-import { endsCall, type Move, pathTo, type Scene, type Step, storyOf } from '../../models/harness/model.ts';
-import { search } from '../../models/harness/search.ts';
-import { mostTelling } from '../../models/harness/selection.ts';
-import { Stage } from '../../models/harness/stage.ts';
 
 const test = suite('application paths on Docker', { needs: ['docker'], timeoutMs: 400_000 });
 

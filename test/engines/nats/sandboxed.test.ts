@@ -2,14 +2,14 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { dockerRuntime } from '../../../adapters/docker/index.ts';
 import { type PrivateServerOptions, privateServer } from '../../../adapters/nats/index.ts';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
+import { dockerRuntime } from '../../../adapters/runtimes/docker/index.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { openOne, originsIn, range, rejects, result } from '../../contracts/links-samples.ts';
+import { linksTo, persist } from '../../support/nats/helpers.ts';
 import { docker, engine, findProgram, importBusybox } from '../../support/rig.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
-import { linksTo, persist } from '../../support/nats/helpers.ts';
 
 // Docker suites run in a mount namespace of their own, which the small disk needs too.
 const test = suite('the private NATS server in a sandbox', {

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
-import { Seats } from '../../../actors/pipelines/seats.ts';
+import { RunSlots } from '../../../actors/pipelines/snapshot/run-slots.ts';
 import {
   dropAll,
   fileDrop,
@@ -155,7 +155,7 @@ test('warm host processes work too, within the limit on runs, which starves no t
 });
 
 test('a free seat goes to the task with the fewest runs', () => {
-  const seats = new Seats(4);
+  const seats = new RunSlots(4);
   const seated = [];
   const leave = ['a', 'a', 'a', 'a', 'a', 'b', 'b'].map((task, index) =>
     seats.request(task, () => seated.push(index)),

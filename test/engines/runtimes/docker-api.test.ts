@@ -1,15 +1,15 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import * as assert from 'uvu/assert';
-import { dockerRuntime } from '../../../adapters/docker/index.ts';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
-import { LABEL } from '../../../machines/workload.ts';
+import { dockerRuntime } from '../../../adapters/runtimes/docker/index.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { LABEL } from '../../../machines/workloads/workload.ts';
 import { onBench, rejection } from '../../contracts/runtime.ts';
-import { collect } from '../../support/shell/helpers.ts';
 import { docker } from '../../support/rig.ts';
+import { dockerSubject, inspected, proxiedBench } from '../../support/runtimes/docker-subject.ts';
+import { collect } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
-import { dockerSubject, inspected, proxiedBench } from '../../support/runtimes/docker-subject.ts';
 
 const test = suite("docker runtime and the engine's ways", { needs: ['docker'] });
 const promise = onBench(test, dockerSubject);

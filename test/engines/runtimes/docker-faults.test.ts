@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
-import { dockerRuntime } from '../../../adapters/docker/index.ts';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
+import { dockerRuntime } from '../../../adapters/runtimes/docker/index.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { hintsAbout, rejection, SCRIPTS } from '../../contracts/runtime.ts';
 import {
   ANY_CALL,
@@ -15,10 +15,10 @@ import {
   startDockerProxy,
 } from '../../support/docker-proxy.ts';
 import { docker, engine, registry, startLoginRegistry } from '../../support/rig.ts';
+import { proxiedBench } from '../../support/runtimes/docker-subject.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { proxiedBench } from '../../support/runtimes/docker-subject.ts';
 
 const test = suite('docker runtime under faults', { needs: ['docker'] });
 

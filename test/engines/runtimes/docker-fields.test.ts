@@ -3,15 +3,15 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
-import type { WorkloadSpec } from '../../../machines/workload.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import type { WorkloadSpec } from '../../../machines/workloads/workload.ts';
 import { freePort, onBench, rejection, SCRIPTS } from '../../contracts/runtime.ts';
 import { CREATE, REMOVE } from '../../support/docker-proxy.ts';
 import { docker } from '../../support/rig.ts';
+import { dockerSubject, inspected, proxiedBench } from '../../support/runtimes/docker-subject.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { dockerSubject, inspected, proxiedBench } from '../../support/runtimes/docker-subject.ts';
 
 const test = suite('docker runtime fields', { needs: ['docker'] });
 const promise = onBench(test, dockerSubject);

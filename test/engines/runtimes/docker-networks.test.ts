@@ -1,14 +1,14 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import * as assert from 'uvu/assert';
-import { freeSubnet } from '../../../adapters/docker/subnets.ts';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
+import { freeSubnet } from '../../../adapters/runtimes/docker/networks/subnets.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { Bench, onBench, rejection } from '../../contracts/runtime.ts';
 import { CREATE } from '../../support/docker-proxy.ts';
 import { docker, runProgram } from '../../support/rig.ts';
+import { dockerSubject, inspected, proxiedBench } from '../../support/runtimes/docker-subject.ts';
 import { suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
-import { dockerSubject, inspected, proxiedBench } from '../../support/runtimes/docker-subject.ts';
 
 const subnets = suite('subnets');
 

@@ -1,8 +1,8 @@
 import * as assert from 'uvu/assert';
-import type { ApplicationSpec } from '../../../machines/application/spec.ts';
-import { Unavailable } from '../../../machines/errors.ts';
-import { suite } from '../../support/suite.ts';
+import type { ApplicationSpec } from '../../../machines/applications/spec.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
 import { application, check, container, exec, world } from '../../support/applications/world.ts';
+import { suite } from '../../support/suite.ts';
 
 const test = suite('a storm of faults', { timeoutMs: 600_000 });
 

@@ -6,11 +6,11 @@ import fs from 'node:fs';
 import { open } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { Refused } from '../../../machines/errors.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
+import { all, listed, realStore, run, textOf } from '../../support/files/stores.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { all, listed, realStore, run, textOf } from '../../support/files/stores.ts';
 
 const test = suite('the file store and its disk');
 const LARGE = 'large'.repeat(100_000);
@@ -19,7 +19,7 @@ const inodeOf = (path: string) => fs.statSync(path).ino;
 
 /** Runs a script in a process of its own, in which `files` is a store in this folder. */
 function withStore(scope: Scope, folder: string, script: string) {
-  const prelude = `import { fileStore } from '${new URL('../../../adapters/files/index.ts', import.meta.url).href}';
+  const prelude = `import { fileStore } from '${new URL('../../../adapters/storage/files/index.ts', import.meta.url).href}';
     const files = fileStore({ folder: ${JSON.stringify(folder)} });`;
   const child = spawn(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', prelude + script], {
     stdio: ['ignore', 'pipe', 'inherit'],

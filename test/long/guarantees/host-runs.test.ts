@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { COUNT_MEMORY_KILLS } from '../../../machines/memory-kills.ts';
+import { COUNT_MEMORY_KILLS } from '../../../machines/workloads/memory-kills.ts';
 import { all } from '../../support/guarantees/helpers.ts';
 import { fileDrop, finalResults, OUT, pipeline, shell, startPipelineAgent } from '../../support/pipelines.ts';
 import { suite } from '../../support/suite.ts';

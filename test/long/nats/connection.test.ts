@@ -2,15 +2,15 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { externalServer } from '../../../adapters/nats/index.ts';
-import { canSync } from '../../../adapters/nats/versions.ts';
-import { freePort } from '../../../adapters/nats/server-port.ts';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
+import { freePort } from '../../../adapters/nats/server/port.ts';
+import { canSync } from '../../../adapters/nats/server/versions.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { openOne, originsIn, range, rejects, request, result } from '../../contracts/links-samples.ts';
+import { linksTo, persist, plainClient } from '../../support/nats/helpers.ts';
 import { startNats } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { linksTo, persist, plainClient } from '../../support/nats/helpers.ts';
 
 const test = suite('an external NATS server', { needs: ['nats'] });
 

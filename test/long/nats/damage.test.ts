@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
-import { entriesOf } from '../../../actors/pipelines/reading.ts';
+import { entriesOf } from '../../../actors/pipelines/task/reading.ts';
 import type { Links } from '../../../actors/ports/links.ts';
-import type { Span } from '../../../machines/pipeline/extent.ts';
+import type { Span } from '../../../machines/pipelines/values/extent.ts';
 import {
   collect,
   openOne,

@@ -1,9 +1,9 @@
-import { readdirSync, statSync, writeFileSync, mkdirSync } from 'node:fs';
+import { mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { headers, type NatsConnection } from 'nats';
 import * as assert from 'uvu/assert';
-import { tokenOf } from '../../../adapters/nats/layout.ts';
-import { Corrupt, Refused, Unavailable } from '../../../machines/errors.ts';
+import { tokenOf } from '../../../adapters/nats/streams/layout.ts';
+import { Corrupt, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import {
   collect,
   noise,
@@ -17,12 +17,12 @@ import {
   result,
   specOf,
 } from '../../contracts/links-samples.ts';
-import { type NatsOptions, startNats } from '../../support/rig-nats.ts';
-import { type Scope, suite } from '../../support/suite.ts';
-import { until } from '../../support/wait.ts';
 import { linksTo, persist, plainClient } from '../../support/nats/helpers.ts';
 import { workThroughKills } from '../../support/nats/kills.ts';
 import { startRelay } from '../../support/nats/relay.ts';
+import { type NatsOptions, startNats } from '../../support/rig-nats.ts';
+import { type Scope, suite } from '../../support/suite.ts';
+import { until } from '../../support/wait.ts';
 
 const test = suite('streams on a real server', { needs: ['nats'] });
 

@@ -5,15 +5,15 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { type PrivateServerOptions, privateServer } from '../../../adapters/nats/index.ts';
-import { chooseServer, usualPlaces } from '../../../adapters/nats/server-choice.ts';
-import { identify } from '../../../adapters/nats/server-process.ts';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
-import type { Notice } from '../../../machines/events.ts';
+import { chooseServer, usualPlaces } from '../../../adapters/nats/server/choice.ts';
+import { identify } from '../../../adapters/nats/server/process.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import type { Notice } from '../../../machines/kit/events.ts';
 import { openOne, originsIn, rejects, result } from '../../contracts/links-samples.ts';
+import { linksTo, persist, plainClient } from '../../support/nats/helpers.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { linksTo, persist, plainClient } from '../../support/nats/helpers.ts';
 
 const test = suite('the private NATS server', { needs: ['nats'] });
 

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { externalServer, privateServer } from '../../../adapters/nats/index.ts';
-import { Refused } from '../../../machines/errors.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
 import { openOne, originsIn, rejects, result } from '../../contracts/links-samples.ts';
 import { linksTo } from '../../support/nats/helpers.ts';
 import { findProgram, startNats } from '../../support/rig.ts';

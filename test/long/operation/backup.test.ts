@@ -5,10 +5,9 @@ import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { pack } from 'tar-stream';
 import * as assert from 'uvu/assert';
-import { backUp } from '../../../adapters/state/backup.ts';
-import { openStateFolder } from '../../../adapters/state/index.ts';
-import { restore } from '../../../adapters/state/restore.ts';
-import { failureOf } from '../../support/shell/helpers.ts';
+import { backUp } from '../../../adapters/storage/state/backup.ts';
+import { openStateFolder } from '../../../adapters/storage/state/index.ts';
+import { restore } from '../../../adapters/storage/state/restore.ts';
 import { troupe } from '../../support/agent.ts';
 import {
   fileDrop,
@@ -19,6 +18,7 @@ import {
   shell,
   startPipelineAgent,
 } from '../../support/pipelines.ts';
+import { failureOf } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
-import { processRuntime } from '../../../adapters/process/index.ts';
+import { processRuntime } from '../../../adapters/runtimes/process/index.ts';
 import * as api from '../../../index.ts';
-import { collect, failureOf } from '../../support/shell/helpers.ts';
 import { fileDrop, IN, OUT, pipeline, shell } from '../../support/pipelines.ts';
+import { collect, failureOf } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';

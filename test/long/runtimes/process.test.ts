@@ -4,10 +4,10 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSy
 import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { type ProcessOptions, processRuntime } from '../../../adapters/process/index.ts';
-import { spawnKeeper } from '../../../adapters/process/keeper.ts';
-import { psTable } from '../../../adapters/process/table.ts';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
+import { type ProcessOptions, processRuntime } from '../../../adapters/runtimes/process/index.ts';
+import { spawnKeeper } from '../../../adapters/runtimes/process/keeper.ts';
+import { psTable } from '../../../adapters/runtimes/process/table.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import {
   Bench,
   hintsAbout,
@@ -54,7 +54,7 @@ async function startedByKilledAgent(bench: Bench, folder: string, script: string
     const runtime = processRuntime({ folder: process.argv[2] });
     await runtime.start((await runtime.create(JSON.parse(process.argv[3]))).id);
     process.kill(0, 'SIGKILL');`;
-  const adapter = new URL('../../../adapters/process/index.ts', import.meta.url).href;
+  const adapter = new URL('../../../adapters/runtimes/process/index.ts', import.meta.url).href;
   const args = [
     '--import',
     'tsx',

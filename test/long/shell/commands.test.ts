@@ -4,12 +4,12 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import * as assert from 'uvu/assert';
-import { byteSize, duration, listenAddress } from '../../../adapters/cli/parse.ts';
+import { byteSize, duration, listenAddress } from '../../../adapters/cli/arguments/parse.ts';
 import { jsonLines, spawnTroupe, startTestAgent, troupe } from '../../support/agent.ts';
+import { isAlive } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { isAlive } from '../../support/shell/helpers.ts';
 
 const test = suite('commands, with neither Docker nor NATS');
 

@@ -19,7 +19,7 @@ export function roughly(value: unknown): string {
 }
 
 /** The parts of a context that never change, or that only lengthen a backoff and word a status. */
-const BESIDE_THE_POINT = new Set(['plan', 'order', 'settings', 'outages', 'trouble', 'crashes']);
+const BESIDE_THE_POINT = new Set(['plan', 'order', 'settings', 'outage', 'serviceOutage']);
 
 /** All else about a scene. */
 export function whole({ snapshot, world, calls, timers }: Scene<any>): unknown[] {

@@ -1,5 +1,5 @@
 import type { AnyStateMachine } from 'xstate';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { type Driver, withStubs } from './drivers.ts';
 import {
   answers,
@@ -101,10 +101,14 @@ export class Stage<World> {
   /** The states that wait for an effect's answer with no `after`, on themselves or above, to end the wait. */
   unboundedWaits(): string[] {
     const bounded = (node): boolean => node !== undefined && (node.after.length > 0 || bounded(node.parent));
+    const awaits = (node, id: string): boolean =>
+      node !== undefined && (node.transitions.has(`xstate.done.actor.${id}`) || awaits(node.parent, id));
     const isChart = (src: unknown) =>
       'root' in (this.model.machine.implementations.actors[src as string] ?? {});
     return nodesOf(this.machine)
-      .filter((node) => node.invoke.some(({ onDone, src }) => onDone && !isChart(src)) && !bounded(node))
+      .filter(
+        (node) => node.invoke.some(({ id, src }) => awaits(node, id) && !isChart(src)) && !bounded(node),
+      )
       .map(({ id }) => id);
   }
 }

@@ -23,8 +23,8 @@ export function transitionsOf(machine: AnyStateMachine): Map<AnyTransitionDefini
   for (const node of nodesOf(machine)) {
     for (const alternatives of [...node.transitions.values(), node.always ?? []]) {
       for (const [index, transition] of alternatives.entries()) {
-        const { eventType, guard, target } = transition;
-        const place = alternatives.length > 1 ? ` #${index + 1}` : '';
+        const { eventType, guard, target, description } = transition;
+        const place = [alternatives.length > 1 ? ` #${index + 1}` : '', description ?? []].flat().join(' ');
         const condition = guard ? ` [${guardName(guard)}]` : '';
         const arrow = target ? ` -> ${target.map(({ path }) => path.join('.')).join(', ')}` : '';
         names.set(transition, `${node.id}: ${triggerName(eventType)}${place}${condition}${arrow}`);

@@ -1,6 +1,5 @@
 import * as assert from 'uvu/assert';
-import { Refused } from '../../../machines/errors.ts';
-import { suite } from '../../support/suite.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
 import {
   application,
   check,
@@ -11,6 +10,7 @@ import {
   web,
   world,
 } from '../../support/applications/world.ts';
+import { suite } from '../../support/suite.ts';
 
 const test = suite('healing');
 
@@ -260,7 +260,7 @@ test('an application whose actor throws is started again, and its sibling never 
   assert.is(w.state(), 'running');
   assert.ok(w.live() === main && w.live('db') === db);
   assert.is(w.actor().getSnapshot().children['application:other'], sibling);
-  assert.is(w.timers.size, timers, 'the old health check has ended');
+  assert.is(w.timers.size, timers + 1, 'the old health check has ended, and a stable run is being timed');
 });
 
 test.run();

@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { imageCheckOf } from '../../../adapters/docker/image-check.ts';
+import { imageCheckOf } from '../../../adapters/runtimes/docker/images/image-check.ts';
 import { check, never, rejection, web, world } from '../../support/applications/world.ts';
 import { suite } from '../../support/suite.ts';
 

@@ -1,9 +1,9 @@
 import * as assert from 'uvu/assert';
-import { judge } from '../../../machines/application/restart.ts';
-import { defaultApplicationSettings } from '../../../machines/application/settings.ts';
-import { Refused } from '../../../machines/errors.ts';
-import { suite } from '../../support/suite.ts';
+import { judge } from '../../../machines/applications/container/restart.ts';
+import { defaultApplicationSettings } from '../../../machines/applications/settings.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
 import { application, container, never, rejection, web, world } from '../../support/applications/world.ts';
+import { suite } from '../../support/suite.ts';
 
 const test = suite('operating');
 

@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { Unavailable } from '../../../machines/errors.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
 import { application, container, exec, never, web, world } from '../../support/applications/world.ts';
 import { suite } from '../../support/suite.ts';
 

@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import type { ApplicationSpec } from '../../../machines/application/spec.ts';
+import type { ApplicationSpec } from '../../../machines/applications/spec.ts';
 import { application, container, exec, web, world } from '../../support/applications/world.ts';
 import { suite } from '../../support/suite.ts';
 

@@ -1,6 +1,5 @@
 import * as assert from 'uvu/assert';
-import { Unavailable } from '../../../machines/errors.ts';
-import { suite } from '../../support/suite.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
 import {
   application,
   check,
@@ -11,6 +10,7 @@ import {
   web,
   world,
 } from '../../support/applications/world.ts';
+import { suite } from '../../support/suite.ts';
 
 const test = suite('updates');
 

@@ -3,9 +3,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { gunzipSync } from 'node:zlib';
 import * as assert from 'uvu/assert';
-import { restore } from '../../../adapters/state/restore.ts';
-import { checkedLedger, emptyLedger } from '../../../machines/pipeline/ledger.ts';
-import { collect } from '../../support/shell/helpers.ts';
+import { restore } from '../../../adapters/storage/state/restore.ts';
+import { checkedLedger, emptyLedger } from '../../../machines/pipelines/task/ledger.ts';
 import { TestAgent } from '../../support/agent.ts';
 import {
   fileDrop,
@@ -16,6 +15,7 @@ import {
   shell,
   startPipelineAgent,
 } from '../../support/pipelines.ts';
+import { collect } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';

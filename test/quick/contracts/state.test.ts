@@ -1,17 +1,17 @@
 /** What the in-memory ports promise alike with the adapters that they stand in for. */
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { createSecrets, createVault } from '../../../actors/desired/secrets.ts';
 import type { EventLog } from '../../../actors/ports/event-log.ts';
 import type { ExecutorServices } from '../../../actors/ports/executor-services.ts';
 import type { Records } from '../../../actors/ports/records.ts';
-import { createSecrets, createVault } from '../../../actors/sources/secrets.ts';
 import { grpcExecutorServices } from '../../../adapters/grpc/index.ts';
 import { fakeEventLog } from '../../../adapters/memory/event-log.ts';
 import { FakeExecutorServices } from '../../../adapters/memory/executor-services.ts';
 import { fakeRecords } from '../../../adapters/memory/records.ts';
-import { defaultEventLogLimits, openEventLog } from '../../../adapters/state/event-log.ts';
-import { fileRecords } from '../../../adapters/state/records.ts';
-import { Refused } from '../../../machines/errors.ts';
+import { defaultEventLogLimits, openEventLog } from '../../../adapters/storage/state/event-log.ts';
+import { fileRecords } from '../../../adapters/storage/state/records.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 

@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
 import * as assert from 'uvu/assert';
 import { commandTree } from '../../../adapters/cli/index.ts';
+import { RUNTIMES } from '../../../assembly/runtimes.ts';
 import { read } from '../../support/manifests/read.ts';
 import { suite } from '../../support/suite.ts';
 
@@ -25,7 +26,7 @@ const pages = ['README.md', ...filesIn('docs', '.md')]
     return { path, blocks, prose: text.replace(FENCED, '') };
   });
 
-const program = commandTree({ version: '0' } as any);
+const program = commandTree({ version: '0', runtimes: Object.keys(RUNTIMES) } as any);
 
 /** The words after each `troupe` that starts a command in this shell text. */
 function callsIn(shell: string): string[][] {

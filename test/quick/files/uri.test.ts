@@ -1,15 +1,15 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
-import { Refused } from '../../../machines/errors.ts';
-import { kubernetesName, serviceHostname } from '../../../machines/pipeline/names.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
+import { kubernetesName, serviceHostname } from '../../../machines/pipelines/names.ts';
 import {
   dataUri,
   fileUri,
   isSafeLocalPath,
   parseUri,
   safeLocalPath,
-} from '../../../machines/pipeline/uri.ts';
+} from '../../../machines/pipelines/values/uri.ts';
 import { suite } from '../../support/suite.ts';
 
 fc.configureGlobal({ seed: Number(process.env.SEED ?? 1) });

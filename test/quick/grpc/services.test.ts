@@ -4,11 +4,11 @@ import { connect } from 'node:net';
 import { Client, type ClientUnaryCall, credentials, type ServiceDefinition, status } from '@grpc/grpc-js';
 import type { ExecutorCalls, Gate } from '../../../actors/ports/executor-services.ts';
 import { loadDefinitions } from '../../../adapters/grpc/definitions.ts';
-import { Corrupt, Fenced, NotFound, Refused, Unavailable } from '../../../machines/errors.ts';
+import { Corrupt, Fenced, NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { TemplateError } from '../../../machines/template/index.ts';
+import { SNAPSHOT, serve } from '../../support/grpc/serve.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
-import { SNAPSHOT, serve } from '../../support/grpc/serve.ts';
 
 const definitions = loadDefinitions(['task.proto', 'fs.proto']);
 const NEXT = 'task.SnapshotService/Next';

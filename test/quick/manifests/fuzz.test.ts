@@ -4,8 +4,8 @@ import fc from 'fast-check';
 import { parsePorts } from '../../../adapters/manifests/application/ports.ts';
 import { substitute } from '../../../adapters/manifests/application/substitute.ts';
 import { parseDuration } from '../../../adapters/shared/units.ts';
-import { Refused } from '../../../machines/errors.ts';
-import { dataUri, fileUri, isSafeLocalPath, parseUri } from '../../../machines/pipeline/uri.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
+import { dataUri, fileUri, isSafeLocalPath, parseUri } from '../../../machines/pipelines/values/uri.ts';
 import { suite } from '../../support/suite.ts';
 
 const test = suite('fuzzing the small parsers');

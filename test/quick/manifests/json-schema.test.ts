@@ -2,16 +2,18 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { Ajv } from 'ajv';
 import * as assert from 'uvu/assert';
 import { parse, parseAllDocuments } from 'yaml';
-import { starter } from '../../../adapters/cli/starter.ts';
+import { starter } from '../../../adapters/cli/set-up/starter.ts';
 import { jsonSchema, SCHEMA_KINDS } from '../../../adapters/manifests/json-schema.ts';
+import { read } from '../../support/manifests/read.ts';
 import { fileDrop, pipeline, shell } from '../../support/pipelines.ts';
 import { suite } from '../../support/suite.ts';
-import { read } from '../../support/manifests/read.ts';
 
 const test = suite('the JSON Schemas');
 
 const ajv = new Ajv({ allowUnionTypes: true });
-const [application, forPipeline, taskExecutor] = SCHEMA_KINDS.map((kind) => ajv.compile(jsonSchema(kind)));
+const [application, forPipeline, taskExecutor] = SCHEMA_KINDS.map((kind) =>
+  ajv.compile(jsonSchema(kind, [])),
+);
 const CHECKS = { Application: application, Pipeline: forPipeline, TaskExecutor: taskExecutor };
 
 function complaints(document): string {
@@ -60,7 +62,7 @@ test('agree with the reader on what is right, and on what deserves a word', asyn
 });
 
 test('offer no default that the reader would refuse', () => {
-  const defaults = JSON.stringify(SCHEMA_KINDS.map(jsonSchema)).match(/"default":\d+/g) ?? [];
+  const defaults = JSON.stringify(SCHEMA_KINDS.map((kind) => jsonSchema(kind, []))).match(/"default":\d+/g) ?? [];
   assert.ok(defaults.includes('"default":2'));
   assert.not.ok(defaults.includes('"default":10000'), 'a duration in milliseconds');
 });

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parse, stringify } from 'yaml';
 import { readManifestFile } from '../../../adapters/manifests/index.ts';
+import { accepted, read, refused } from '../../support/manifests/read.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
-import { accepted, read, refused } from '../../support/manifests/read.ts';
 
 const test = suite('manifests as people save them');
 
@@ -172,7 +172,8 @@ test('each limit refuses by name within a heap of 256 MB', (context) => {
   };
   const folder = tempDir(context, files);
   const script = `
-    import { manifestReader, readManifestFile } from ${JSON.stringify(new URL('../../../adapters/manifests/index.ts', import.meta.url))};
+    import { manifestReader } from ${JSON.stringify(new URL('../../../assembly/task-types.ts', import.meta.url))};
+    import { readManifestFile } from ${JSON.stringify(new URL('../../../adapters/manifests/index.ts', import.meta.url))};
     for (const path of process.argv.slice(1)) {
       console.log((await manifestReader.read(await readManifestFile(path), {})).problems.at(-1).message);
     }`;

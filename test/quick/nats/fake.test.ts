@@ -1,8 +1,8 @@
 import * as assert from 'uvu/assert';
-import { Unavailable } from '../../../machines/errors.ts';
+import { FakeNats, fakeLinks } from '../../../adapters/memory/links.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
 import { linksContract } from '../../contracts/links.ts';
 import { openOne, rejects } from '../../contracts/links-samples.ts';
-import { FakeNats, fakeLinks } from '../../../adapters/memory/links.ts';
 import { suite } from '../../support/suite.ts';
 
 const test = suite('links in memory');

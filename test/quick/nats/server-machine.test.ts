@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { createActor, fromPromise, SimulatedClock } from 'xstate';
-import { natsServerMachine } from '../../../machines/nats-server/machine.ts';
+import { natsServerMachine } from '../../../machines/agent/nats-server.machine.ts';
 import { suite } from '../../support/suite.ts';
 
 const test = suite('the chart of the private NATS server');
@@ -14,7 +14,7 @@ function supervise() {
       calls.push(name);
       return new Promise((resolve, reject) => (pending = { resolve, reject }));
     });
-  const actors = { end: effect<void>('end'), launch: effect<number>('launch'), exit: effect<string>('exit') };
+  const actors = { end: effect<void>('end'), launch: effect<void>('launch'), exit: effect<string>('exit') };
   const input = { startMs: 5000, stopMs: 3000, stableMs: 1000, backoff: { firstMs: 10, longestMs: 40 } };
   const actor = createActor(natsServerMachine.provide({ actors }), { input, clock }).start();
   const finish = async (outcome?: unknown) => {
@@ -25,7 +25,7 @@ function supervise() {
   const state = () => actor.getSnapshot().value;
   const waitedMs = () => {
     const began = clock.now();
-    while (state() === 'waiting') clock.increment(1);
+    while (state() === 'backingOff') clock.increment(1);
     return clock.now() - began;
   };
   actor.send({ type: 'needed' });

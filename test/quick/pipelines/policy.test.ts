@@ -1,6 +1,9 @@
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
-import { admit, canCut, cut, isBlocked } from '../../../machines/pipeline/policy.ts';
+import { inSlot } from '../../../machines/pipelines/policies/slots.ts';
+import { defaultPipelineSettings } from '../../../machines/pipelines/settings.ts';
+import { collect } from '../../../machines/pipelines/task/collect.ts';
+import { emptyLedger } from '../../../machines/pipelines/task/ledger.ts';
 import { suite } from '../../support/suite.ts';
 import { workedExamples } from '../../support/worked-examples.ts';
 
@@ -24,32 +27,38 @@ const shown = (inputs) =>
     .map((values) => values.map(({ id }) => id).join(' '))
     .join('; ');
 
-/** Feeds the arrivals as a task does: the oldest one whose input is not blocked goes first. */
-function play(rules, arrivals, slots = {}) {
-  const waiting = [];
-  const snapshots = [];
-  let fresh = 0;
+/** Hands the arrivals, one at a time, to the code with which a task collects. An id begins with its input's name. */
+function play(rules, arrivals, slots = {}, inputOf = (id) => id[0]) {
+  const plan = {
+    mode: 'step',
+    spec: { ...rules, concurrency: Infinity },
+    incoming: rules.inputs.map(({ name }) => ({ key: name, to: { input: name } })),
+  };
+  const waiting = new Map(rules.inputs.map(({ name }) => [name, []]));
+  let ledger = { ...emptyLedger, slots };
   const settle = () => {
-    for (;;) {
-      const next = waiting.findIndex((id) => !isBlocked(rules, slots, id[0]));
-      if (canCut(rules, slots)) {
-        const made = cut(rules, slots);
-        snapshots.push(shown(made.inputs));
-        fresh += made.fresh;
-        slots = made.left;
-      } else if (next >= 0) {
-        const [id] = waiting.splice(next, 1);
-        slots = admit(rules, slots, id[0], { id });
-      } else return;
+    for (let before; before !== ledger; ) {
+      before = ledger;
+      const feeds = Object.fromEntries(
+        [...waiting].map(([name, arrivals]) => [name, { arrivals, caughtUp: true }]),
+      );
+      const collected = collect({ plan, settings: defaultPipelineSettings, now: 0, ledger, feeds });
+      for (const name of waiting.keys()) waiting.set(name, collected.feeds[name].arrivals);
+      ledger = collected.ledger;
     }
   };
   settle();
-  for (const id of arrivals) {
-    waiting.push(id);
+  for (const [position, id] of arrivals.entries()) {
+    waiting.get(inputOf(id)).push({ position, value: { id, createdAt: String(position).padStart(3) } });
     settle();
   }
-  const left = rules.inputs.flatMap(({ name }) => (slots[name] ?? []).map(({ value }) => value.id));
-  return { snapshots, fresh, left: left.join(' ') };
+  return {
+    snapshots: ledger.open.map(({ inputs }) => shown(inputs)),
+    fresh: ledger.open.reduce((sum, { fresh }) => sum + fresh, 0),
+    left: rules.inputs
+      .flatMap(({ name }) => inSlot(ledger.slots, name).map(({ value }) => value.id))
+      .join(' '),
+  };
 }
 
 for (const [index, { policy, inputs, arrivals, snapshots, left }] of workedExamples.entries()) {
@@ -127,8 +136,7 @@ test('a slot that a changed spec makes too full loses nothing', () => {
 
 test('an input may be called constructor', () => {
   const rules = rulesOf('AllNew', { constructor: {} });
-  assert.not(canCut(rules, {}));
-  assert.is(shown(cut(rules, admit(rules, {}, 'constructor', { id: 'x' })).inputs), 'x');
+  assert.equal(play(rules, ['x'], {}, () => 'constructor').snapshots, ['x']);
 });
 
 test.run();

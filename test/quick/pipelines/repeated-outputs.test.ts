@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { UnheardAnswers } from '../../../actors/pipelines/repeated-outputs.ts';
+import { UnheardAnswers } from '../../../actors/pipelines/runners/repeated-outputs.ts';
 import { suite } from '../../support/suite.ts';
 
 const test = suite('an OutputReady call that is made again');

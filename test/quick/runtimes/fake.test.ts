@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
-import { Refused, Unavailable } from '../../../machines/errors.ts';
-import { rejection, runtimeContract, SCRIPTS } from '../../contracts/runtime.ts';
 import { type Behaviour, fakeRuntime } from '../../../adapters/memory/runtime.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { rejection, runtimeContract, SCRIPTS } from '../../contracts/runtime.ts';
 import { suite } from '../../support/suite.ts';
 
 const idle: Behaviour = (workload) => {

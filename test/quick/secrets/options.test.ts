@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import type { NatsConnection } from 'nats';
 import * as assert from 'uvu/assert';
 import { WebSocketServer } from 'ws';
-import { tokenOf } from '../../../adapters/nats/layout.ts';
+import { tokenOf } from '../../../adapters/nats/streams/layout.ts';
 import { openOne, originsIn, result, specOf } from '../../contracts/links-samples.ts';
 import { linksTo, plainClient } from '../../support/nats/helpers.ts';
 import { fileDrop, finalResults, pipeline, startPipelineAgent } from '../../support/pipelines.ts';

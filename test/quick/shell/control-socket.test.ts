@@ -2,12 +2,12 @@ import { once } from 'node:events';
 import { buffer } from 'node:stream/consumers';
 import * as assert from 'uvu/assert';
 import { closeServer, controlClient, controlServer } from '../../../adapters/http/index.ts';
-import { dialControlSocket, serveControlSocket } from '../../../adapters/state/index.ts';
-import { Corrupt, NotFound, Unavailable } from '../../../machines/errors.ts';
+import { dialControlSocket, serveControlSocket } from '../../../adapters/storage/state/index.ts';
+import { Corrupt, NotFound, Unavailable } from '../../../machines/kit/errors.ts';
+import { collect, failureOf } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { collect, failureOf } from '../../support/shell/helpers.ts';
 
 const test = suite('the control socket');
 const to = { pipeline: 'p', task: 't', output: 'o' };

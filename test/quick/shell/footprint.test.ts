@@ -3,8 +3,8 @@ import { createRequire } from 'node:module';
 import { type AddressInfo, createServer } from 'node:net';
 import { getHeapSpaceStatistics } from 'node:v8';
 import * as assert from 'uvu/assert';
-import { loadClient } from '../../../adapters/docker/client.ts';
 import { trimHeapWhenIdle } from '../../../adapters/heap/index.ts';
+import { loadClient } from '../../../adapters/runtimes/docker/engine/client.ts';
 import { suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
 

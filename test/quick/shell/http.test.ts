@@ -5,10 +5,10 @@ import * as assert from 'uvu/assert';
 import { foreignness } from '../../../adapters/http/access.ts';
 import { listenHttp } from '../../../adapters/http/index.ts';
 import { upstreamPath } from '../../../adapters/http/proxy.ts';
-import { NotFound, Unavailable } from '../../../machines/errors.ts';
+import { NotFound, Unavailable } from '../../../machines/kit/errors.ts';
+import { failureOf } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
-import { failureOf } from '../../support/shell/helpers.ts';
 
 const test = suite('the HTTP listener');
 const token = 'the-token';

@@ -21,11 +21,11 @@ import {
   openStateFolder,
   serveControlSocket,
   stateFolderPath,
-} from '../../../adapters/state/index.ts';
+} from '../../../adapters/storage/state/index.ts';
+import { collect, failureOf } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { collect, failureOf } from '../../support/shell/helpers.ts';
 
 const test = suite('the state folder');
 const modeOf = (path) => statSync(path).mode & 0o777;
@@ -109,7 +109,7 @@ test('goes to exactly one of many agents that start at once', async (context) =>
 
 test('is held by a frozen agent, and free after kill -9', async (context) => {
   const path = tempDir(context);
-  const module = new URL('../../../adapters/state/index.ts', import.meta.url).href;
+  const module = new URL('../../../adapters/storage/state/index.ts', import.meta.url).href;
   const script = `await (await import('${module}')).openStateFolder(process.argv[1]); console.log('held'); setInterval(() => {}, 1000)`;
   const holder = spawn(process.execPath, [
     '--import',
@@ -175,7 +175,7 @@ test('a record that is newer or damaged is refused without being quoted, and a d
 test('a record that does not fit on the disk is Unavailable, and the earlier one stays', async (context) => {
   const folder = tempDir(context);
   await fileRecords(folder).put('key', 'earlier');
-  const module = new URL('../../../adapters/state/index.ts', import.meta.url).href;
+  const module = new URL('../../../adapters/storage/state/index.ts', import.meta.url).href;
   const script = `await (await import('${module}')).fileRecords(process.argv[1]).put('key', 'x'.repeat(1e7)).catch((error) => console.log(error.name))`;
   const node = [
     process.execPath,

@@ -2,10 +2,10 @@ import * as assert from 'uvu/assert';
 import { createMachine, fromCallback, SimulatedClock, sendParent } from 'xstate';
 import { createAgent, defaultAgentSettings } from '../../../actors/agent/index.ts';
 import { overridden } from '../../../machines/agent/settings.ts';
-import { NotFound } from '../../../machines/errors.ts';
+import { NotFound } from '../../../machines/kit/errors.ts';
+import { failureOf } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
-import { failureOf } from '../../support/shell/helpers.ts';
 
 const test = suite('the root of the tree');
 

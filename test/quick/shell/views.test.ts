@@ -1,7 +1,7 @@
 import { Writable } from 'node:stream';
 import * as assert from 'uvu/assert';
-import { lineageView } from '../../../adapters/cli/lineage-view.ts';
-import { statusView } from '../../../adapters/cli/status-view.ts';
+import { lineageView } from '../../../adapters/cli/terminal/lineage-view.ts';
+import { statusView } from '../../../adapters/cli/terminal/status-view.ts';
 import { createLog } from '../../../adapters/log/index.ts';
 import { printable } from '../../../adapters/shared/terminal.ts';
 import { suite } from '../../support/suite.ts';

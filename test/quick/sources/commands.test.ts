@@ -2,9 +2,7 @@ import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { pathSource } from '../../../adapters/sources/index.ts';
-import { fileRecords } from '../../../adapters/state/records.ts';
-import { suite } from '../../support/suite.ts';
-import { tempDir } from '../../support/temp.ts';
+import { fileRecords } from '../../../adapters/storage/state/records.ts';
 import {
   application,
   counted,
@@ -14,6 +12,8 @@ import {
   startSources,
   taskExecutor,
 } from '../../support/sources/harness.ts';
+import { suite } from '../../support/suite.ts';
+import { tempDir } from '../../support/temp.ts';
 
 const test = suite('apply, delete and secrets');
 

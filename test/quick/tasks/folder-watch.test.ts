@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { PublishedFiles } from '../../../adapters/tasks/published-files.ts';
+import { PublishedFiles } from '../../../adapters/task-types/folder-watch/published-files.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { source } from '../../support/tasks/contexts.ts';
 import { tempDir } from '../../support/temp.ts';

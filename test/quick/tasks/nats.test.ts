@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import type { Links } from '../../../actors/ports/links.ts';
-import { valueId } from '../../../machines/pipeline/value.ts';
+import { valueId } from '../../../machines/pipelines/values/value.ts';
 import { openOne } from '../../contracts/links-samples.ts';
 import { linksTo, plainClient } from '../../support/nats/helpers.ts';
 import { startNats } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
-import { until } from '../../support/wait.ts';
 import { source } from '../../support/tasks/contexts.ts';
+import { until } from '../../support/wait.ts';
 
 const test = suite('the NATS task type', { needs: ['nats'] });
 

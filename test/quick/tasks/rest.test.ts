@@ -5,11 +5,11 @@ import { once } from 'node:events';
 import https from 'node:https';
 import net from 'node:net';
 import zlib from 'node:zlib';
-import { type DataUri, parseUri } from '../../../machines/pipeline/uri.ts';
+import { type DataUri, parseUri } from '../../../machines/pipelines/values/uri.ts';
 import { suite } from '../../support/suite.ts';
-import { until } from '../../support/wait.ts';
 import { steps } from '../../support/tasks/contexts.ts';
 import { listen, serve } from '../../support/tasks/servers.ts';
+import { until } from '../../support/wait.ts';
 
 const test = suite('REST');
 const INPUT = '{{readURIAsText .snapshot.in.uri}}';

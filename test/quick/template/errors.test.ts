@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { Unavailable } from '../../../machines/errors.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
 import {
   parseTemplate,
   renderTemplate,

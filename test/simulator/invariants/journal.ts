@@ -1,4 +1,4 @@
-import type { Ledger } from '../../../machines/pipeline/ledger.ts';
+import type { Ledger } from '../../../machines/pipelines/task/ledger.ts';
 import { PIPELINE } from '../scenario.ts';
 import type { World } from '../world.ts';
 import type { Invariant } from './invariant.ts';

@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
 import * as assert from 'uvu/assert';
 import { type AnyActorRef, createActor } from 'xstate';
+import type { LogRecord } from '../../../actors/applications/deps.ts';
 import { createApplications, defaultApplicationSettings } from '../../../actors/applications/index.ts';
-import type { LogRecord } from '../../../actors/applications/previous-logs.ts';
 import { fakeRecords } from '../../../adapters/memory/records.ts';
-import type { ApplicationSettings } from '../../../machines/application/settings.ts';
-import type { ApplicationSpec, ContainerSpec, ExecSpec } from '../../../machines/application/spec.ts';
-import { Unavailable } from '../../../machines/errors.ts';
-import type { Notice } from '../../../machines/events.ts';
 import { fakeRuntime } from '../../../adapters/memory/runtime.ts';
+import type { ApplicationSettings } from '../../../machines/applications/settings.ts';
+import type { ApplicationSpec, ContainerSpec, ExecSpec } from '../../../machines/applications/spec.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
+import type { Notice } from '../../../machines/kit/events.ts';
 
 export function exec(name: string, fields: Partial<ExecSpec> = {}): ExecSpec {
   return { name, args: ['serve'], env: [], restartPolicy: { name: 'always' }, stopGraceMs: 1000, ...fields };

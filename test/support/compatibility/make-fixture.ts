@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { backUp } from '../../../adapters/state/backup.ts';
+import { backUp } from '../../../adapters/storage/state/backup.ts';
 import { startAgent } from '../../../index.ts';
 import { fileDrop, IN, OUT, pipeline, shell } from '../pipelines.ts';
 

@@ -10,9 +10,9 @@ import {
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import type { Files } from '../../../actors/ports/files.ts';
-import { fileStore } from '../../../adapters/files/index.ts';
-import { type FileUri, parseUri } from '../../../machines/pipeline/uri.ts';
 import type { FakeDisk } from '../../../adapters/memory/files.ts';
+import { fileStore } from '../../../adapters/storage/files/index.ts';
+import { type FileUri, parseUri } from '../../../machines/pipelines/values/uri.ts';
 import type { Scope } from '../suite.ts';
 import { tempDir } from '../temp.ts';
 

@@ -1,19 +1,19 @@
 import { createHash } from 'node:crypto';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { TaskType } from '../../../actors/ports/task-types.ts';
 import { createAgent } from '../../../dist/actors/agent/index.js';
 import { createApplications } from '../../../dist/actors/applications/index.js';
+import { createSecrets, createSources } from '../../../dist/actors/desired/index.js';
 import { createPipelines } from '../../../dist/actors/pipelines/index.js';
-import type { TaskType } from '../../../actors/ports/task-types.ts';
-import { createSecrets, createSources } from '../../../dist/actors/sources/index.js';
 import { listenHttp } from '../../../dist/adapters/http/index.js';
-import { manifestReader } from '../../../dist/adapters/manifests/index.js';
 import { fakeEventLog } from '../../../dist/adapters/memory/event-log.js';
 import { FakeExecutorServices } from '../../../dist/adapters/memory/executor-services.js';
 import { fakeFiles } from '../../../dist/adapters/memory/files.js';
 import { FakeNats, fakeLinks } from '../../../dist/adapters/memory/links.js';
 import { fakeRecords } from '../../../dist/adapters/memory/records.js';
 import { fakeRuntime } from '../../../dist/adapters/memory/runtime.js';
-import { defaultSettings } from '../../../dist/assembly-settings.js';
+import { defaultSettings } from '../../../dist/assembly/settings.js';
+import { manifestReader } from '../../../dist/assembly/task-types.js';
 import { openInspector } from '../../../dist/inspector/index.js';
 import { fileDrop, pipeline, range } from '../pipelines.ts';
 

@@ -1,7 +1,7 @@
-import { type KubernetesOptions, kubernetesRuntime } from '../../../adapters/kubernetes/index.ts';
+import { type KubernetesOptions, kubernetesRuntime } from '../../../adapters/runtimes/kubernetes/index.ts';
 import type { LiveSubject } from '../../contracts/runtime.ts';
-import { dockerSubject } from '../runtimes/docker-subject.ts';
 import { cluster, kubectl } from '../rig.ts';
+import { dockerSubject } from '../runtimes/docker-subject.ts';
 import type { Context, Scope, Step, Suite } from '../suite.ts';
 import { tempDir } from '../temp.ts';
 

@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { describeProblem } from '../../../actors/ports/manifests.ts';
-import { manifestReader } from '../../../adapters/manifests/index.ts';
+import { manifestReader } from '../../../assembly/task-types.ts';
 
 /** Reads text, bytes, or an object as JSON, the way `validate` does. */
 export async function read(manifest, variables = {}) {

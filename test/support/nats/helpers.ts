@@ -6,8 +6,8 @@ import {
   type NatsServer,
   natsLinks,
 } from '../../../adapters/nats/index.ts';
-import { Unavailable } from '../../../machines/errors.ts';
-import type { Notice } from '../../../machines/events.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
+import type { Notice } from '../../../machines/kit/events.ts';
 import type { Scope } from '../suite.ts';
 
 /** Links to a URL or a server, which keep their notices and notice an outage quickly. */

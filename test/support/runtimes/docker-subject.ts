@@ -1,4 +1,4 @@
-import { type DockerOptions, dockerRuntime } from '../../../adapters/docker/index.ts';
+import { type DockerOptions, dockerRuntime } from '../../../adapters/runtimes/docker/index.ts';
 import { Bench, type LiveSubject } from '../../contracts/runtime.ts';
 import { type DockerProxy, startDockerProxy } from '../docker-proxy.ts';
 import { docker, engine } from '../rig.ts';

@@ -2,10 +2,10 @@ import { createHash } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { createActor, createMachine } from 'xstate';
-import { createSecrets, createSources } from '../../../actors/sources/index.ts';
-import { manifestReader } from '../../../adapters/manifests/index.ts';
-import { fileRecords } from '../../../adapters/state/records.ts';
-import { Unavailable } from '../../../machines/errors.ts';
+import { createSecrets, createSources } from '../../../actors/desired/index.ts';
+import { fileRecords } from '../../../adapters/storage/state/records.ts';
+import { manifestReader } from '../../../assembly/task-types.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
 import { tempDir } from '../temp.ts';
 import { until } from '../wait.ts';
 

@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
-import type { Shelf } from '../../../actors/ports/links.ts';
+import type { KeyedStore } from '../../../actors/ports/links.ts';
 import type { SourceContext, StepContext } from '../../../actors/ports/task-types.ts';
-import { fileStore } from '../../../adapters/files/index.ts';
-import { builtInTaskTypes } from '../../../adapters/tasks/index.ts';
-import type { Notice } from '../../../machines/events.ts';
-import type { TaskSpec } from '../../../machines/pipeline/spec.ts';
-import type { Payload, ValueRef } from '../../../machines/pipeline/value.ts';
+import { fileStore } from '../../../adapters/storage/files/index.ts';
+import { builtInTaskTypes } from '../../../assembly/task-types.ts';
+import type { Notice } from '../../../machines/kit/events.ts';
+import type { TaskSpec } from '../../../machines/pipelines/spec.ts';
+import type { Payload, ValueRef } from '../../../machines/pipelines/values/value.ts';
 import { renderTemplate, renderTemplateBytes } from '../../../machines/template/index.ts';
 import { textOf } from '../files/stores.ts';
 import type { Scope } from '../suite.ts';
@@ -102,7 +102,7 @@ export function source(scope: Scope, typeName: string, options: Options) {
     has: (count: number) => until(() => state.values.length >= count, { what: `${count} values` }),
     start,
   };
-  const notes: Shelf<unknown> = {
+  const notes: KeyedStore<unknown> = {
     get: async (key) => JSON.parse(stored.get(key) ?? 'null') ?? undefined,
     async put(key, item) {
       if (state.notesFail) throw new Error('crashed');

@@ -1,0 +1,201 @@
+import { messageOf, NotFound, Refused } from '../../machines/kit/errors.ts';
+import type { AgentControl, NatsAccess } from '../ports/agent.ts';
+import type { ApplicationControl, PipelineControl } from '../ports/control.ts';
+import type { Declared, DesiredControl } from '../ports/desired.ts';
+import type { EventLog } from '../ports/event-log.ts';
+import type { FleetControl } from '../ports/fleet.ts';
+
+export interface Controls {
+  readonly desired: DesiredControl;
+  readonly applications: ApplicationControl;
+  readonly pipelines: PipelineControl;
+  readonly fleet: FleetControl;
+  readonly events: EventLog;
+  readonly natsAccess: (signal: AbortSignal) => Promise<NatsAccess>;
+  readonly inspectorUrl?: () => string | undefined;
+  /** What is wrong with the agent itself. */
+  readonly faults: () => string[];
+  /** Resolves when the start is over, even if the sources could not load. */
+  readonly started: Promise<void>;
+  /** Aborts when the agent has stopped. */
+  readonly stopped: AbortSignal;
+}
+
+/** Joins the branches' controls into one. Nothing is answered before the desired state is loaded. */
+export function agentControl(controls: Controls): AgentControl {
+  const { desired, applications, pipelines, events, faults, started, stopped } = controls;
+
+  function call<Request, Result>(answer: (request: Request, signal: AbortSignal) => Promise<Result>) {
+    return async (request: Request, given?: AbortSignal): Promise<Result> => {
+      const { signal, release } = either(stopped, given);
+      try {
+        await started;
+        await desired.loaded(signal);
+        return await answer(request, signal);
+      } finally {
+        release();
+      }
+    };
+  }
+
+  function stream<Request, Item>(answer: (request: Request, signal: AbortSignal) => AsyncIterable<Item>) {
+    return async function* (request: Request, given?: AbortSignal): AsyncIterable<Item> {
+      const { signal, release } = either(stopped, given);
+      try {
+        await started;
+        await desired.loaded(signal);
+        yield* answer(request, signal);
+        // A list that was cut short must not look whole.
+        stopped.throwIfAborted();
+      } finally {
+        release();
+      }
+    };
+  }
+
+  /** An application and a pipeline may share a name; a command then reaches both. */
+  function ownersOf(name: string): (ApplicationControl | PipelineControl)[] {
+    const owners = [applications, pipelines].filter((owner) => owner.has(name));
+    if (owners.length > 0) return owners;
+    throw new NotFound(`no application or pipeline is named "${name}"; "troupe status" lists them`);
+  }
+
+  const operate = (verb: 'stop' | 'start' | 'restart'): AgentControl['stop'] =>
+    call(async ({ name }: { name: string }) => {
+      for (const owner of ownersOf(name)) await owner[verb](name);
+    });
+
+  async function gone({ kind, name }: Declared, signal: AbortSignal): Promise<void> {
+    if (kind === 'Application') await applications.gone(name, signal);
+    if (kind === 'Pipeline') await pipelines.gone(name, signal);
+  }
+
+  return {
+    // These two must answer even while the sources cannot load, since they say why.
+    async status() {
+      await started;
+      const errors = faults().map((message) => ({ file: 'agent', message }));
+      const attempt = async <T>(read: () => T[] | Promise<T[]>): Promise<T[]> => {
+        try {
+          return await read();
+        } catch (error) {
+          errors.push({ file: 'agent', message: messageOf(error) });
+          return [];
+        }
+      };
+      return {
+        applications: await attempt(() => applications.status()),
+        pipelines: await attempt(() => pipelines.status()),
+        errors: [...(await attempt(() => desired.errors())), ...errors],
+      };
+    },
+    async *events(options, given) {
+      const { signal, release } = either(stopped, given);
+      try {
+        yield* events.read(options, signal);
+        stopped.throwIfAborted();
+      } finally {
+        release();
+      }
+    },
+    why: call(async ({ name }) => [
+      ...(await Promise.all(ownersOf(name).map((owner) => owner.why(name)))).flat(),
+      ...desired.why(name),
+    ]),
+    logs: stream(async function* ({ name, ...request }, signal) {
+      if (request.previous && request.follow)
+        throw new Refused('--previous shows runs that are over, so there is nothing for --follow to follow');
+      for (const owner of ownersOf(name)) yield* owner.logs(name, request, signal);
+    }),
+
+    apply: call(({ files, ...options }) => desired.apply(files, options)),
+    settled: call(async ({ kind, name }, signal) => {
+      if (kind === 'Application') await applications.settled(name, signal);
+      if (kind === 'Pipeline') await pipelines.settled(name, signal);
+    }),
+    delete: call(async ({ name, purge }, signal) => {
+      let unknown: NotFound | undefined;
+      const deleted = await desired.delete(name).catch((error: unknown) => {
+        if (!(purge && error instanceof NotFound)) throw error;
+        unknown = error;
+        return [];
+      });
+      await Promise.all(deleted.map((each) => gone(each, signal)));
+      if (unknown) await Promise.all([applications.gone(name, signal), pipelines.gone(name, signal)]);
+      const purged = purge === true && (await pipelines.purge(name, signal));
+      const hadVolumes = await (purge ? applications.purge(name, signal) : applications.keepsData(name));
+      if (unknown && !purged && !hadVolumes) throw unknown;
+      return {
+        deleted,
+        purged,
+        ...(hadVolumes && { volumes: purge ? ('purged' as const) : ('kept' as const) }),
+      };
+    }),
+    down: call(async ({ purge, final }, signal) => {
+      const deleted = await desired.down({ final });
+      // Something withdrawn earlier may still be on its way out.
+      const leaving = applications.status().map(({ name }): Declared => ({ kind: 'Application', name }));
+      await Promise.all([...deleted, ...leaving].map((each) => gone(each, signal)));
+      for (const { kind, name } of purge ? deleted : []) {
+        if (kind === 'Application') await applications.purge(name, signal);
+        if (kind === 'Pipeline') await pipelines.purge(name, signal);
+      }
+      return deleted;
+    }),
+    stop: operate('stop'),
+    start: operate('start'),
+    restart: operate('restart'),
+
+    setSecret: call(({ name, ...secret }) => desired.setSecret(name, secret)),
+    removeSecret: call(({ name }) => desired.removeSecret(name)),
+    secrets: call(() => desired.secrets()),
+
+    push: call(({ to, bytes, name, key }, signal) => pipelines.push(to, { bytes, name, key }, signal)),
+    pushAll: stream(({ to, files }, signal) =>
+      pipelines.pushAll(
+        to,
+        files.map(({ contents, name, key }) => ({ bytes: [contents], name, key })),
+        signal,
+      ),
+    ),
+    drained: call(({ name }, signal) => pipelines.drained(name, signal)),
+    values: stream(({ of, follow }, signal) => pipelines.values(of, { follow }, signal)),
+    value: call(({ id }) => pipelines.value(id)),
+    read: stream(({ id }, signal) => pipelines.read(id, signal)),
+    lineage: stream(({ id, forwards }, signal) =>
+      pipelines.lineage(id, forwards ? 'forwards' : 'backwards', signal),
+    ),
+    replay: call(({ task, ids }) => pipelines.replay(task, ids)),
+    failed: stream((_, signal) => pipelines.failed(signal)),
+    retry: call(({ id }) => pipelines.retry(id)),
+    discard: call(({ id }) => pipelines.discard(id)),
+    repair: call(({ name, dryRun }, signal) => pipelines.repair(name, { dryRun }, signal)),
+
+    fleetApply: call(controls.fleet.fleetApply),
+    fleetDelete: call(controls.fleet.fleetDelete),
+    fleetStatus: call(controls.fleet.fleetStatus),
+
+    nats: call((_, signal) => controls.natsAccess(signal)),
+    async inspector() {
+      await started;
+      const url = controls.inspectorUrl?.();
+      if (url === undefined)
+        throw new Refused('this agent does not listen for HTTP, so it serves no inspector');
+      return url;
+    },
+  };
+}
+
+/** Not `AbortSignal.any`, which on Node 20 leaks each signal that it derives from a long-lived one. */
+function either(...sources: (AbortSignal | undefined)[]): { signal: AbortSignal; release: () => void } {
+  const joined = new AbortController();
+  const abort = (): void => joined.abort(sources.find((source) => source?.aborted)?.reason);
+  for (const source of sources) {
+    if (source?.aborted) abort();
+    source?.addEventListener('abort', abort);
+  }
+  const release = (): void => {
+    for (const source of sources) source?.removeEventListener('abort', abort);
+  };
+  return { signal: joined.signal, release };
+}

@@ -1,0 +1,267 @@
+import type { ActorRefFrom, AnyActorRef, Observer, Subscription } from 'xstate';
+import type { applicationMachine } from '../../machines/applications/application/application.machine.ts';
+import {
+  type ApplicationSnapshot,
+  ENGINE_ADVICE,
+  outcomeOf,
+  type Remark,
+  remarksOf,
+  stateOf,
+} from '../../machines/applications/application/status.ts';
+import type { janitorMachine } from '../../machines/applications/janitor.machine.ts';
+import { type Observation, ownerLabels } from '../../machines/applications/placement.ts';
+import {
+  applicationId,
+  applicationsOf,
+  JANITOR,
+  type SupervisedChild,
+  type supervisorMachine,
+  watcherId,
+} from '../../machines/applications/supervisor.machine.ts';
+import type { watcherMachine } from '../../machines/applications/watcher.machine.ts';
+import { NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { clockOf } from '../../machines/kit/tree.ts';
+import type { Labels } from '../../machines/workloads/workload.ts';
+import type { ApplicationsDeps } from '../applications/deps.ts';
+import type { PreviousLogs } from '../applications/previous-logs.ts';
+import { type Vault, WITHHELD } from '../applications/vault.ts';
+import type { ApplicationControl, ApplicationStatus } from '../ports/control.ts';
+import type { LogRequest, Runtime } from '../ports/runtime.ts';
+import { applicationLogs } from './application-logs.ts';
+
+type Supervisor = ActorRefFrom<typeof supervisorMachine>;
+type Application = ActorRefFrom<typeof applicationMachine>;
+
+/** Reads the charts' snapshots and sends them the user's requests. It decides nothing. */
+export function applicationControl(
+  deps: ApplicationsDeps,
+  vault: Vault,
+  previous: PreviousLogs,
+  current: () => AnyActorRef | undefined,
+): ApplicationControl {
+  const supervisor = (): Supervisor | undefined => current() as Supervisor | undefined;
+  const child = <Ref = AnyActorRef>(id: string): Ref | undefined =>
+    supervisor()?.getSnapshot().children[id] as Ref | undefined;
+  const supervisedOf = (name: string): SupervisedChild | undefined =>
+    supervisor()?.getSnapshot().context.children.get(applicationId(name));
+  const snapshotOf = (name: string): ApplicationSnapshot | undefined =>
+    child<Application>(applicationId(name))?.getSnapshot();
+
+  function mustExist(name: string): void {
+    if (!supervisor()) throw new Unavailable('the supervisor is restarting; try again');
+    if (!supervisedOf(name)) throw new NotFound(`no application is named ${name}`);
+  }
+
+  /** Follows the supervisor and one child, also into the child's next life. */
+  function onChange(id: string, listener: () => void): () => void {
+    let followed: { actor?: AnyActorRef; subscription?: Subscription } = {};
+    const observer = (next: () => void): Observer<unknown> => ({ next, error: next, complete: next });
+    const refollow = (): void => {
+      const actor = child(id);
+      if (actor === followed.actor) return;
+      followed.subscription?.unsubscribe();
+      followed = { actor, subscription: actor?.subscribe(observer(listener)) };
+    };
+    const subscription = supervisor()?.subscribe(
+      observer(() => {
+        refollow();
+        listener();
+      }),
+    );
+    refollow();
+    return () => {
+      subscription?.unsubscribe();
+      followed.subscription?.unsubscribe();
+    };
+  }
+
+  /** Resolves when `reached` says so, and rejects with what it throws. */
+  async function until(id: string, reached: () => boolean, signal?: AbortSignal): Promise<void> {
+    const asked = supervisor();
+    let wake = (): void => {};
+    const rouse = (): void => wake();
+    const stopWatching = onChange(id, rouse);
+    signal?.addEventListener('abort', rouse);
+    try {
+      for (;;) {
+        signal?.throwIfAborted();
+        if (asked?.getSnapshot().status !== 'active') throw new Unavailable('the supervisor has stopped');
+        if (reached()) return;
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+        });
+      }
+    } finally {
+      stopWatching();
+      signal?.removeEventListener('abort', rouse);
+    }
+  }
+
+  function untilApplication(
+    name: string,
+    reached: (now: ApplicationSnapshot) => boolean,
+    signal?: AbortSignal,
+  ): Promise<void> {
+    return until(
+      applicationId(name),
+      () => {
+        mustExist(name);
+        const snapshot = snapshotOf(name);
+        if (snapshot?.status !== 'active') throw new Unavailable(`${name} met an internal error; try again`);
+        return reached(snapshot);
+      },
+      signal,
+    );
+  }
+
+  async function operate(name: string, type: 'stop' | 'start' | 'restart'): Promise<void> {
+    mustExist(name);
+    await untilApplication(name, ({ context }) => {
+      if (!context.loaded && context.storeOutage) throw new Unavailable(context.storeOutage.reason);
+      return context.loaded;
+    });
+    child<Application>(applicationId(name))?.send({ type });
+    await untilApplication(name, (snapshot) => {
+      const { spec, storeOutage } = snapshot.context;
+      if (!spec) throw new Refused(`${name} is being deleted`);
+      if (!snapshot.matches({ store: 'unwritable' })) return snapshot.matches({ store: 'saved' });
+      throw new Unavailable(
+        `the ${type} takes effect, but will not outlast the agent until it can be stored: ${storeOutage?.reason}`,
+      );
+    });
+  }
+
+  function describe(name: string): { status: ApplicationStatus; remarks: Remark[] } {
+    const snapshot = snapshotOf(name);
+    const remarks = snapshot
+      ? [...outage(snapshot), ...remarksOf(snapshot)]
+      : [
+          {
+            reason: `recovering from an internal error: ${supervisor()?.getSnapshot().context.crashes[applicationId(name)]?.reason}`,
+          },
+        ];
+    const { record, wanted } = snapshot?.context ?? {};
+    const status = {
+      name,
+      state: snapshot ? stateOf(snapshot) : 'unknown',
+      version: record?.current?.version ?? wanted?.version ?? '',
+      restarts: record?.restarts ?? 0,
+      reason: remarks.map(({ reason }) => reason).join('; '),
+    } as const;
+    return { status, remarks };
+  }
+
+  /** An application that has had no cause to list knows nothing of an outage, but the watcher does. */
+  function outage({ context }: ApplicationSnapshot): Remark[] {
+    const trouble = child<ActorRefFrom<typeof watcherMachine>>(watcherId('containers'))?.getSnapshot().context
+      .outage;
+    if (!trouble || !context.record.usesEngine || context.listingOutage) return [];
+    return [{ reason: `the runtime is unreachable: ${trouble.reason}`, advice: ENGINE_ADVICE }];
+  }
+
+  const labelsOf = (name: string): Labels => ownerLabels(deps.environment.agentName, name);
+
+  async function keepersOf(name: string): Promise<Runtime[]> {
+    const keepers: Runtime[] = [];
+    for (const runtime of [deps.containers, deps.host])
+      if (await runtime.hasVolumes?.(labelsOf(name))) keepers.push(runtime);
+    return keepers;
+  }
+
+  return {
+    has: (name) => supervisedOf(name) !== undefined,
+
+    status() {
+      const context = supervisor()?.getSnapshot().context;
+      const names = context ? applicationsOf(context).map(({ name }) => name) : [];
+      return names.sort().map((name) => describe(name).status);
+    },
+
+    async why(name) {
+      mustExist(name);
+      const { status, remarks } = describe(name);
+      const { state, version } = status;
+      if (remarks.length > 0) return remarks.map((remark) => ({ name, state, ...remark }));
+      if (state !== 'running') return [{ name, state, reason: 'waiting for the runtime' }];
+      const earlier = (snapshotOf(name)?.context.members ?? []).flatMap(({ last }) =>
+        last
+          ? [{ name, state, reason: `before its last restart, ${last.reason}`, logTail: last.logTail }]
+          : [],
+      );
+      return [{ name, state, reason: `version ${version} runs as declared` }, ...earlier];
+    },
+
+    async *logs(name, request, signal) {
+      mustExist(name);
+      await untilApplication(
+        name,
+        ({ context }) => {
+          // What is kept can be read while the runtime is away.
+          if (request.previous && context.listingOutage) return true;
+          const trouble = context.listingOutage ?? (context.loaded ? undefined : context.storeOutage);
+          if (trouble) throw new Unavailable(trouble.reason);
+          return context.seenAt !== undefined;
+        },
+        signal,
+      );
+      if (request.previous) {
+        const actor = child<Application>(applicationId(name));
+        for (const workload of actor?.getSnapshot().context.seen ?? [])
+          if (actor && workload.state === 'exited') await previous.keep(name, workload, clockOf(actor));
+        yield* previous.read(name, request.tail);
+        return;
+      }
+      const sources = {
+        workloads: () => snapshotOf(name)?.context.seen,
+        onChange: (listener: () => void) => onChange(applicationId(name), listener),
+        async *lines(
+          { place, id, secrets }: Observation,
+          asked: LogRequest,
+          stop: AbortSignal,
+        ): AsyncGenerator<string, void, void> {
+          if (!vault.knows(name, secrets)) return yield WITHHELD;
+          for await (const line of deps[place].logs(id, asked, stop)) yield vault.scrub(name, line);
+        },
+      };
+      yield* applicationLogs(sources, request, signal);
+    },
+
+    keepsData: async (name) => (await keepersOf(name)).length > 0,
+
+    async purge(name, signal) {
+      const supervised = supervisedOf(name);
+      if (supervised?.kind === 'application' && supervised.spec)
+        throw new Refused(`${name} is declared, so its data stays`);
+      const keepers = await keepersOf(name);
+      for (const runtime of keepers) await runtime.removeVolumes?.(labelsOf(name), signal);
+      return keepers.length > 0;
+    },
+
+    stop: (name) => operate(name, 'stop'),
+    start: (name) => operate(name, 'start'),
+    restart: (name) => operate(name, 'restart'),
+
+    async settled(name, signal) {
+      mustExist(name);
+      await untilApplication(
+        name,
+        (snapshot) => {
+          const outcome = outcomeOf(snapshot);
+          if (outcome?.failure !== undefined) throw new Refused(`${name}: ${outcome.failure}`);
+          return outcome !== undefined;
+        },
+        signal,
+      );
+    },
+
+    async gone(name, signal) {
+      const isLeaving = (supervised = supervisedOf(name)): boolean =>
+        supervised?.kind === 'application' && !supervised.spec;
+      // One that is declared again meanwhile will never be gone.
+      await until(applicationId(name), () => !isLeaving(), signal);
+      const sweeping = (): boolean | undefined =>
+        child<ActorRefFrom<typeof janitorMachine>>(JANITOR)?.getSnapshot().children.sweep !== undefined;
+      await until(JANITOR, () => !sweeping(), signal);
+    },
+  };
+}

@@ -1,0 +1,158 @@
+import { messageOf, Unavailable } from '../../../machines/kit/errors.ts';
+import { type Holdings, unread } from '../../../machines/pipelines/changes.ts';
+import { plansOf } from '../../../machines/pipelines/plan.ts';
+import {
+  backlogOf,
+  findingsOf,
+  isAtRest,
+  type TaskReport,
+} from '../../../machines/pipelines/task/diagnosis.ts';
+import { emptyLedger } from '../../../machines/pipelines/task/ledger.ts';
+import type { SetAside } from '../../../machines/pipelines/values/value.ts';
+import { holdingsOf } from '../../pipelines/pipeline.effects.ts';
+import { pathOf } from '../../pipelines/stage.ts';
+import { lowDisk } from '../../pipelines/task/backpressure.ts';
+import {
+  declarationOf,
+  declaredNames,
+  isFetchingImage,
+  outageIn,
+  pipelineOf,
+  taskOf,
+} from '../../pipelines/tree.ts';
+import type { Explanation, PipelineStatus, TaskStatus } from '../../ports/control.ts';
+import type { PipelineStore } from '../../ports/links.ts';
+import { poll, within } from '../../waiting.ts';
+import { clockAt, type Front, splitName, untilDecided } from './lookup.ts';
+
+/** `status` must answer during an outage too, with what the actors know. */
+const STORE_DEADLINE_MS = 3000;
+
+export const IS_STARTING = 'is starting';
+
+interface Stored {
+  readonly holdings: ReadonlyMap<string, Holdings>;
+  readonly setAside: ReadonlyMap<string, SetAside>;
+  readonly trouble?: string;
+}
+
+async function readStored(store: PipelineStore, signal: AbortSignal): Promise<Stored> {
+  const holdings = await holdingsOf(store, signal);
+  const setAside = new Map<string, SetAside>();
+  for (const [name, task] of store.tasks) {
+    if (holdings.get(name)?.setAside === 0) continue;
+    for await (const oldest of task.setAside.all(signal)) {
+      setAside.set(name, oldest);
+      break;
+    }
+  }
+  return { holdings, setAside };
+}
+
+async function reportsOf(front: Front, name: string): Promise<TaskReport[]> {
+  const store = front.stage.stores.get(name);
+  const nothing: Stored = { holdings: new Map(), setAside: new Map() };
+  const deadline = { ms: STORE_DEADLINE_MS, error: (): Error => new Unavailable('NATS does not answer') };
+  const stored: Stored =
+    store === undefined
+      ? nothing
+      : await within(clockAt(front), deadline, (signal) => readStored(store, signal)).catch(
+          (error: unknown) => ({
+            ...nothing,
+            trouble: messageOf(error),
+          }),
+        );
+  const disk = await lowDisk(front.stage).catch(messageOf);
+  const pipeline = pipelineOf(front.root(), name);
+  const view = pipeline?.getSnapshot();
+  const spec = view?.context.spec ?? declarationOf(front.root(), name)?.spec;
+  const refused =
+    view?.context.refusal &&
+    `${view.context.spec ? 'runs its earlier spec' : 'does not run'}: ${view.context.refusal}`;
+  const reports = (spec ? plansOf(spec) : []).map((plan): TaskReport => {
+    const task = taskOf(pipeline, plan.task);
+    const isActive = task?.matches('active') === true;
+    const unready = isActive ? undefined : view?.matches('deleting') ? 'is being deleted' : IS_STARTING;
+    const own = task && outageIn(task);
+    const ledger = stored.holdings.get(plan.task)?.ledger ?? emptyLedger;
+    const { settings, environment } = front.stage;
+    const asStored = {
+      settings,
+      ledger,
+      saved: ledger,
+      stopped: ledger.stopped,
+      feeds: {},
+      started: [],
+      replacedBelow: 0,
+    };
+    return {
+      ...(isActive ? task.context : asStored),
+      plan,
+      now: environment.now(),
+      holdings: stored.holdings,
+      superseded: task?.matches('superseded') === true,
+      trouble: refused ?? view?.context.outage?.reason ?? own ?? stored.trouble ?? unready,
+      fetchingImage: task !== undefined && isFetchingImage(task),
+      launchFailure: task?.context.launchFailure,
+      cacheVerdict: front.stage.cacheVerdicts.get(pathOf(plan)),
+      pullFailure: front.stage.pullFailures.get(pathOf(plan)),
+      lowDisk: disk,
+      oldestSetAside: stored.setAside.get(plan.task),
+    };
+  });
+  return front.amend ? Promise.all(reports.map(front.amend)) : reports;
+}
+
+function statusOfTask(report: TaskReport): TaskStatus {
+  const { plan, ledger, started, holdings } = report;
+  const held = holdings.get(plan.task);
+  const values = [...(held?.outputs.values() ?? [])].reduce(
+    (sum, extent) => sum + unread({ ...extent, first: 1 }, 0),
+    0,
+  );
+  const committing = ledger.open.filter(({ outcome }) => outcome !== undefined).length;
+  return {
+    name: plan.task,
+    backlog: backlogOf(report),
+    executing: started.length + committing,
+    published: plan.incoming.length > 0 ? ledger.published : values,
+    failed: held?.setAside ?? 0,
+    reason: findingsOf(report).find(({ routine }) => routine !== true)?.reason ?? '',
+    ...(report.owner !== undefined && { owner: report.owner }),
+  };
+}
+
+export function status(front: Front): Promise<PipelineStatus[]> {
+  return Promise.all(
+    declaredNames(front.root()).map(async (name) => ({
+      name,
+      tasks: (await reportsOf(front, name)).map(statusOfTask),
+    })),
+  );
+}
+
+export async function why(front: Front, name: string): Promise<Explanation[]> {
+  const { pipeline, task } = splitName(name);
+  const reports = (await reportsOf(front, pipeline)).filter(({ plan }) => (task ?? plan.task) === plan.task);
+  return reports.flatMap((report) =>
+    findingsOf(report).map(({ routine: _, ...finding }) => ({
+      name: `${pipeline}/${report.plan.task}`,
+      ...finding,
+    })),
+  );
+}
+
+/** Tasks are read one after another, so only two equal readings in a row show that nothing was in between. */
+export async function drained(front: Front, name: string, signal: AbortSignal): Promise<void> {
+  await untilDecided(front, name, signal);
+  let before = '';
+  await poll(clockAt(front), signal, async () => {
+    const reports = await reportsOf(front, name);
+    const reading = JSON.stringify(
+      reports.map(({ ledger }) => [ledger.cursors, ledger.inboxCursor, ledger.lastSnapshot]),
+    );
+    const wasSame = reading === before;
+    before = reports.every(isAtRest) ? reading : '';
+    return (wasSame && before !== '') || undefined;
+  });
+}

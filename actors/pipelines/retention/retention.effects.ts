@@ -1,0 +1,196 @@
+import { messageOf, Unavailable } from '../../../machines/kit/errors.ts';
+import { linksFrom } from '../../../machines/pipelines/plan.ts';
+import type { RetentionRule } from '../../../machines/pipelines/spec.ts';
+import { cursorOf, type Ledger } from '../../../machines/pipelines/task/ledger.ts';
+import type { Log, OutputLog, PipelineStore, TaskStore } from '../../ports/links.ts';
+import { forgetOldResults } from '../snapshot/cache-effects.ts';
+import type { Stage } from '../stage.ts';
+import { lowDisk } from '../task/backpressure.ts';
+import { passingDamage } from '../task/damage.ts';
+import { entriesBack, entriesOf, ledgerOf, type OnDamage } from '../task/reading.ts';
+import { neededUris } from './references.ts';
+
+/** What a value's record is taken to weigh, so that a size rule also bounds a flood of tiny values. */
+const RECORD_BYTES = 512;
+
+/** A log, and the position up to which nothing needs it any more. */
+interface Spent {
+  readonly log: OutputLog;
+  readonly through: number;
+  readonly onDamage: OnDamage;
+}
+
+/** Reports why a part of a round failed, so that the rest can go on. An outage has an event of its own. */
+export function reportingFailure(
+  stage: Stage,
+  signal: AbortSignal,
+  pipeline?: string,
+): (error: unknown) => undefined {
+  return (error) => {
+    if (error instanceof Unavailable || signal.aborted) throw error;
+    const what = pipeline === undefined ? 'no payload is removed' : `${pipeline}: its values are not trimmed`;
+    const message = `${what}: ${messageOf(error)}`;
+    stage.environment.report({ type: 'retention.failed', level: 'error', pipeline, message });
+  };
+}
+
+/** The last position, up to `through`, such that all entries so far were stored before `cutoff`. */
+async function lastBefore<T>(
+  log: Log<T>,
+  through: number,
+  cutoff: number,
+  timeOf: (entry: T) => string,
+  signal: AbortSignal,
+  onDamage?: OnDamage,
+): Promise<number> {
+  let last = 0;
+  for await (const { position, entry } of entriesOf(log, 0, signal, onDamage)) {
+    if (position > through || Date.parse(timeOf(entry)) >= cutoff) break;
+    last = position;
+  }
+  return last;
+}
+
+/** For each log, the last position that does not fit when the newest values of all are kept first. */
+async function lastOverSize(
+  spent: readonly Spent[],
+  maxBytes: number,
+  signal: AbortSignal,
+): Promise<Map<OutputLog, number>> {
+  const heads = await Promise.all(
+    spent.map(async ({ log, through, onDamage }) => {
+      const older = entriesBack(log, through, signal, onDamage);
+      return { log, older, next: await older.next() };
+    }),
+  );
+  const timeOf = ({ next }: (typeof heads)[number]): string => (next.done ? '' : next.value.entry.createdAt);
+  for (let left = maxBytes; heads.length > 0; ) {
+    const newest = heads.reduce((a, b) => (timeOf(b) > timeOf(a) ? b : a));
+    if (newest.next.done) break;
+    left -= newest.next.value.entry.size + RECORD_BYTES;
+    if (left < 0) break;
+    newest.next = await newest.older.next();
+  }
+  return new Map(heads.map(({ log, next }) => [log, next.done ? 0 : next.value.position]));
+}
+
+async function trimTo<T>(log: Log<T>, through: number, signal: AbortSignal): Promise<boolean> {
+  if (through < Math.max(1, (await log.extent(signal)).first)) return false;
+  await log.trim(through, signal);
+  return true;
+}
+
+async function applyRule(
+  stage: Stage,
+  spent: readonly Spent[],
+  { maxAgeMs, maxBytes }: RetentionRule,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const bySize = maxBytes === undefined ? undefined : await lastOverSize(spent, maxBytes, signal);
+  let trimmed = false;
+  for (const { log, through, onDamage } of spent) {
+    const cutoff = stage.environment.now() - (maxAgeMs ?? 0);
+    const byAge =
+      maxAgeMs === undefined
+        ? 0
+        : await lastBefore(log, through, cutoff, ({ createdAt }) => createdAt, signal, onDamage);
+    if (await trimTo(log, Math.max(byAge, bySize?.get(log) ?? 0), signal)) trimmed = true;
+  }
+  return trimmed;
+}
+
+/** Entries that were moved on stay for a while, because they are what remembers idempotency keys. */
+async function trimInbox(
+  { settings, environment }: Stage,
+  { inbox }: TaskStore,
+  { inboxCursor }: Ledger,
+  signal: AbortSignal,
+): Promise<void> {
+  await trimTo(inbox, inboxCursor - settings.keyKeepCount, signal);
+  const cutoff = environment.now() - settings.keyKeepMs;
+  await trimTo(
+    inbox,
+    await lastBefore(inbox, inboxCursor, cutoff, ({ storedAt }) => storedAt, signal),
+    signal,
+  );
+}
+
+export async function trimPipeline(
+  stage: Stage,
+  { spec, tasks }: PipelineStore,
+  diskIsLow: boolean,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const ledgers = new Map<string, Ledger>();
+  for (const [name, task] of tasks) {
+    const ledger = await ledgerOf(task, signal);
+    ledgers.set(name, ledger);
+    await trimInbox(stage, task, ledger, signal);
+    if (spec.tasks.some((each) => each.name === name && each.executor))
+      await forgetOldResults(stage, task, signal);
+  }
+  const intermediates: Spent[] = [];
+  const results: Spent[] = [];
+  for (const [name, task] of tasks) {
+    const onDamage = passingDamage(stage, { pipeline: spec.name, task: name });
+    for (const [output, log] of task.outputs) {
+      const cursors = linksFrom(spec, name, output).map(({ key, to }) => {
+        const reader = ledgers.get(to.task);
+        return reader === undefined ? 0 : cursorOf(reader, key);
+      });
+      const through = Math.min((await log.extent(signal)).last, ...cursors);
+      (cursors.length > 0 ? intermediates : results).push({ log, through, onDamage });
+    }
+  }
+  const freed = await applyRule(
+    stage,
+    intermediates,
+    diskIsLow ? { maxBytes: 0 } : spec.retention.intermediates,
+    signal,
+  );
+  return (await applyRule(stage, results, spec.retention.results, signal)) || freed;
+}
+
+export async function trimLogs(stage: Stage, signal: AbortSignal): Promise<{ trimmed: boolean }> {
+  const diskIsLow = (await lowDisk(stage)) !== undefined;
+  let trimmed = false;
+  for (const store of Array.from(stage.stores.values()))
+    if (
+      await trimPipeline(stage, store, diskIsLow, signal).catch(
+        reportingFailure(stage, signal, store.spec.name),
+      )
+    )
+      trimmed = true;
+  return { trimmed };
+}
+
+export async function sweepPayloads(
+  stage: Stage,
+  liveLedgers: () => Ledger[],
+  signal: AbortSignal,
+): Promise<void> {
+  // Run against another NATS server, the agent would take all the first one's payloads for garbage.
+  for (const [key, { pipeline }] of await stage.owners.all()) {
+    if ((await stage.links.taskOf(key, signal)) !== undefined) continue;
+    const cause = `this NATS server lacks the data that ${pipeline} had before`;
+    const advice = `go back to the earlier server, or give that data up with "troupe delete --purge ${pipeline}"`;
+    stage.environment.report({
+      type: 'retention.paused',
+      level: 'warn',
+      pipeline,
+      message: `no payload is removed, since ${cause}: ${advice}`,
+    });
+    return;
+  }
+  // With no pipeline open, no payload can be on its way into one.
+  const graceMs = stage.stores.size === 0 ? 0 : stage.settings.sweepGraceMs;
+  const swept = await stage.files
+    .sweep(neededUris(stage, liveLedgers, signal), graceMs)
+    .catch(reportingFailure(stage, signal));
+  if (!swept?.removed) return;
+  stage.environment.report({
+    type: 'retention.swept',
+    level: 'debug',
+    message: `removed ${swept.removed} payloads, ${swept.freedBytes} bytes`,
+  });
+}

@@ -1,0 +1,107 @@
+import { Refused } from '../../../machines/kit/errors.ts';
+import type { Clock } from '../../../machines/kit/tree.ts';
+import type { TaskPlan } from '../../../machines/pipelines/plan.ts';
+import type { Attempt, RunnerInput, RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
+import { timedOut, timeoutDelay } from '../../../machines/pipelines/snapshot/failures.ts';
+import type { Result } from '../../../machines/pipelines/task/ledger.ts';
+import { snapshotData } from '../../../machines/pipelines/template-data.ts';
+import type { TaskType } from '../../ports/task-types.ts';
+import { poll, within } from '../../waiting.ts';
+import { sparing } from '../retention/references.ts';
+import { ResultBuilder, timestamp } from '../snapshot/result-builder.ts';
+import { type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
+import { takesAnother } from '../task/backpressure.ts';
+import { addToInbox } from '../task/inbox-values.ts';
+import { filesForStep } from './disk-effects.ts';
+import { render, renderBytes } from './rendering.ts';
+import { namesForAgent, resolveService } from './services.ts';
+
+export async function taskTypeOf<Kind extends TaskType['kind']>(
+  { taskTypes }: Stage,
+  { spec }: TaskPlan,
+  kind: Kind,
+): Promise<Extract<TaskType, { kind: Kind }>> {
+  const type = await taskTypes.get(spec.type ?? '')?.();
+  if (type === undefined) throw new Refused(`the task ${spec.name} has the unknown type ${spec.type}`);
+  if (type.kind !== kind) {
+    throw new Refused(
+      `the task ${spec.name} of type ${spec.type} ${kind === 'step' ? 'takes no inputs' : 'needs an input'}`,
+    );
+  }
+  return type as Extract<TaskType, { kind: Kind }>;
+}
+
+function firstOutput({ spec }: TaskPlan): string {
+  const output = spec.outputs[0];
+  if (output === undefined) throw new Refused(`the task ${spec.name} has no output to publish to`);
+  return output.name;
+}
+
+export function runStep(
+  stage: Stage,
+  { order }: RunnerInput,
+  signal: AbortSignal,
+  clock: Clock,
+): Promise<Result> {
+  const ms = order.plan.spec.timeoutMs;
+  if (ms === undefined) return compute(stage, order, signal);
+  const error = (): Error => new Refused(timedOut(ms).reason);
+  return within(clock, { ms: timeoutDelay(ms), error, signal }, (either) => compute(stage, order, either));
+}
+
+async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Promise<Result> {
+  const { plan, snapshot } = attempt;
+  const type = await taskTypeOf(stage, plan, 'step');
+  const id = snapshotId(taskStoreOf(stage, plan), snapshot.number);
+  const startedAt = timestamp(stage);
+  const data = (): unknown =>
+    snapshotData(plan.spec, { id, inputs: snapshot.inputs }, namesForAgent(stage, plan));
+  const builder = new ResultBuilder(stage);
+  try {
+    await type.run({
+      pipeline: plan.pipeline,
+      task: plan.spec,
+      files: filesForStep(stage, attempt),
+      signal,
+      snapshotId: id,
+      inputs: snapshot.inputs,
+      emit: async (payloads) => {
+        signal.throwIfAborted();
+        await builder.add(payloads.map((payload) => ({ output: firstOutput(plan), ...payload })));
+      },
+      render: (template) => render(stage, template, data()),
+      renderBytes: (template) => renderBytes(stage, template, data()),
+      resolve: (address) => resolveService(stage, plan, address, signal),
+    });
+    return await builder.finish({ command: [plan.spec.type ?? ''], startedAt, finishedAt: timestamp(stage) });
+  } finally {
+    builder.close();
+  }
+}
+
+export async function runSource(
+  stage: Stage,
+  { order: { plan } }: { order: RunOrder },
+  signal: AbortSignal,
+  clock: Clock,
+): Promise<void> {
+  const type = await taskTypeOf(stage, plan, 'source');
+  const { pipeline, task } = plan;
+  const output = firstOutput(plan);
+  const hasRoom = (): Promise<boolean> =>
+    takesAnother(stage, storeOf(stage, pipeline), { pipeline, task, output });
+  await type.run({
+    pipeline,
+    task: plan.spec,
+    files: stage.files,
+    links: stage.links,
+    environment: stage.environment,
+    notes: taskStoreOf(stage, plan).notes,
+    signal,
+    room: async () => {
+      await poll(clock, signal, async () => (await hasRoom()) || undefined);
+    },
+    publish: (payload, key) =>
+      sparing(stage, [payload], () => addToInbox(taskStoreOf(stage, plan), { output, payload }, key, signal)),
+  });
+}

@@ -1,0 +1,145 @@
+import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { callsAgent, type TaskPlan } from '../../../machines/pipelines/plan.ts';
+import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
+import { FULL_DISK_BYTES } from '../../../machines/pipelines/runners/disk.ts';
+import type { ReadyImage, RegistryTrouble } from '../../../machines/pipelines/runners/image.machine.ts';
+import type { RunExit } from '../../../machines/pipelines/runners/run.machine.ts';
+import type { Result } from '../../../machines/pipelines/task/ledger.ts';
+import { inputLayout, OUTPUT_NAME } from '../../../machines/pipelines/template-data.ts';
+import type { RunRecord } from '../../../machines/pipelines/values/value.ts';
+import { ResultBuilder } from '../snapshot/result-builder.ts';
+import { offersOf, pathOf, type Stage } from '../stage.ts';
+import { labelsOf, runName, workspaceName } from './naming.ts';
+import { executorOf, foldersOf, recordedCommand, renderCommand } from './rendering.ts';
+import { LOG_TAIL_LINES } from './shell.ts';
+import { workloadSpecOf } from './workload-spec.ts';
+
+const PULL = { Always: 'always', IfNotPresent: 'ifAbsent', Never: 'never' } as const;
+
+export async function ensureImage(stage: Stage, plan: TaskPlan, signal: AbortSignal): Promise<ReadyImage> {
+  const { image, pullPolicy } = executorOf({ plan });
+  // The cache must know which image a tag names before anything runs.
+  const request = {
+    image,
+    pull: PULL[pullPolicy],
+    inAdvance: plan.spec.cache,
+    forced: pullPolicy === 'Always',
+  };
+  const { id, defaults, pullFailure } = await stage.runtime.ensureImage(request, signal);
+  if (pullFailure === undefined) stage.pullFailures.delete(pathOf(plan));
+  else stage.pullFailures.set(pathOf(plan), pullFailure);
+  return { kind: 'ready', id, defaults };
+}
+
+export async function fetchImage(
+  stage: Stage,
+  plan: TaskPlan,
+  signal: AbortSignal,
+): Promise<ReadyImage | RegistryTrouble> {
+  try {
+    return await ensureImage(stage, plan, signal);
+  } catch (error) {
+    if (!(error instanceof Unavailable)) throw error;
+    // This rejects in turn if it is the engine that is down.
+    await stage.runtime.list(labelsOf(stage, plan.pipeline, plan.task), signal);
+    return { kind: 'registryTrouble', reason: error.message };
+  }
+}
+
+export function stageFolders(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<void> {
+  const inputs = inputLayout(order.snapshot?.inputs ?? {});
+  const outputs = order.plan.spec.outputs.map(({ name }) => name);
+  return stage.files
+    .workspace(workspaceName(stage, order))
+    .stage({ inputs, outputs, copy: !stage.runtime.isolated }, signal);
+}
+
+function recordOf(
+  stage: Stage,
+  order: RunOrder,
+  command: readonly string[],
+  imageId: string | undefined,
+): RunRecord {
+  const image = stage.runtime.isolated ? { image: executorOf(order).image, imageId } : {};
+  return { ...image, command };
+}
+
+export async function launch(
+  stage: Stage,
+  input: Parameters<typeof workloadSpecOf>[1],
+  signal: AbortSignal,
+): Promise<void> {
+  const { order, imageId } = input;
+  const command = await renderCommand(stage, order);
+  if (order.snapshot === undefined)
+    offersOf(stage, order.plan).launch = recordOf(stage, order, recordedCommand(command), imageId);
+  const { id } = await stage.runtime.create(workloadSpecOf(stage, input, command), signal);
+  signal.throwIfAborted();
+  await stage.runtime.start(id, signal);
+}
+
+export async function storeOutputs(
+  stage: Stage,
+  { order, seen, command }: { order: RunOrder; seen: RunExit | undefined; command?: readonly string[] },
+  signal: AbortSignal,
+): Promise<Result> {
+  const workspace = stage.files.workspace(workspaceName(stage, order));
+  // A warm worker lives on, and a host process may have left a child behind.
+  const settled = stage.runtime.isolated && !order.plan.spec.warm;
+  const builder = new ResultBuilder(stage);
+  try {
+    if (callsAgent(order.plan)) for await (const held of workspace.held()) await builder.add([held]);
+    for (const { name, ready } of order.plan.spec.outputs) {
+      if (ready !== 'Succeeded') continue;
+      const payload = await workspace.store(name, OUTPUT_NAME, settled, signal).catch((error: unknown) => {
+        if (!(error instanceof NotFound)) throw error;
+        const path = `${foldersOf(stage, order).outputs}/${name}/${OUTPUT_NAME}`;
+        throw new Refused(`exited with code 0 but did not write its output ${name} (${path})`);
+      });
+      await builder.add([{ output: name, ...payload }]);
+    }
+    const words = command ?? recordedCommand(await renderCommand(stage, order));
+    const record = recordOf(stage, order, words, seen?.imageId);
+    return await builder.finish({ ...record, startedAt: seen?.startedAt, finishedAt: seen?.finishedAt });
+  } finally {
+    builder.close();
+  }
+}
+
+export async function logTailOf(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<string[]> {
+  const lines: string[] = [];
+  for await (const line of stage.runtime.logs(runName(stage, order), { tail: LOG_TAIL_LINES }, signal))
+    lines.push(line);
+  return lines;
+}
+
+export async function examine(
+  stage: Stage,
+  order: RunOrder,
+  signal: AbortSignal,
+): Promise<{ logTail: string[]; diskFull: boolean }> {
+  if ((await stage.files.space()).freeBytes < FULL_DISK_BYTES) return { logTail: [], diskFull: true };
+  return { logTail: await logTailOf(stage, order, signal), diskFull: false };
+}
+
+export async function halt(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<void> {
+  // It may answer with exit code 0, which a later agent must not take for a success. No disk may keep it running.
+  await stage.files
+    .workspace(workspaceName(stage, order))
+    .abandon()
+    .catch(() => {});
+  await stage.runtime.stop(runName(stage, order), stage.settings.stopGraceMs, signal);
+}
+
+export async function discard(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<void> {
+  stage.shells.delete(runName(stage, order));
+  await stage.runtime.remove(runName(stage, order), signal);
+  await stage.files.removeWorkspace(workspaceName(stage, order));
+  stage.traces.delete(runName(stage, order));
+}
+
+export async function endRun(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<void> {
+  if (order.plan.spec.executor === undefined) return;
+  await halt(stage, order, signal);
+  await discard(stage, order, signal);
+}

@@ -1,0 +1,70 @@
+import { checkedLedger, type Ledger, type Produced } from '../../../machines/pipelines/task/ledger.ts';
+import { Damaged } from '../../../machines/pipelines/values/extent.ts';
+import type { Files } from '../../ports/files.ts';
+import type { Log, Placed, TaskStore } from '../../ports/links.ts';
+
+const BATCH = 256;
+
+export type OnDamage = (damage: Damaged) => unknown;
+
+/** The entries past `after`, until the log's end. With `onDamage` it goes on behind those that cannot be read. */
+export async function* entriesOf<T>(
+  log: Log<T>,
+  after: number,
+  signal?: AbortSignal,
+  onDamage?: OnDamage,
+): AsyncGenerator<Placed<T>> {
+  for (let cursor = after; ; ) {
+    let batch: Placed<T>[];
+    try {
+      batch = await log.read(cursor, BATCH, signal);
+    } catch (error) {
+      if (!(error instanceof Damaged) || onDamage === undefined) throw error;
+      onDamage(error);
+      cursor = error.span.last;
+      continue;
+    }
+    const last = batch.at(-1);
+    if (last === undefined) return;
+    yield* batch;
+    cursor = last.position;
+  }
+}
+
+/** The entries from `through` back to the log's start. */
+export async function* entriesBack<T>(
+  log: Log<T>,
+  through: number,
+  signal?: AbortSignal,
+  onDamage?: OnDamage,
+): AsyncGenerator<Placed<T>> {
+  const { first } = await log.extent(signal);
+  for (let end = through; end >= Math.max(1, first); end -= BATCH) {
+    const batch: Placed<T>[] = [];
+    for await (const placed of entriesOf(log, Math.max(0, end - BATCH), signal, onDamage)) {
+      if (placed.position <= end) batch.push(placed);
+      if (placed.position >= end) break;
+    }
+    yield* batch.toReversed();
+  }
+}
+
+export async function ledgerOf(store: TaskStore, signal?: AbortSignal): Promise<Ledger> {
+  return checkedLedger((await store.journal.latest<Ledger>(signal))?.state);
+}
+
+export async function bytesOf(chunks: AsyncIterable<Uint8Array>): Promise<Uint8Array> {
+  const parts: Uint8Array[] = [];
+  for await (const chunk of chunks) parts.push(chunk);
+  const whole = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
+}
+
+export async function readPage(files: Files, uri: string, signal?: AbortSignal): Promise<Produced[]> {
+  return JSON.parse(new TextDecoder().decode(await bytesOf(files.read(uri, signal)))) as Produced[];
+}

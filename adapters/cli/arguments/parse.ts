@@ -1,0 +1,61 @@
+import { InvalidArgumentError } from 'commander';
+import type { Address } from '../../../actors/ports/runtime.ts';
+import type { OutputAddress, TaskAddress } from '../../../machines/pipelines/values/value.ts';
+import type { Labels } from '../../../machines/workloads/workload.ts';
+
+function invalid(expected: string): never {
+  throw new InvalidArgumentError(`Expected ${expected}.`);
+}
+
+export function outputAddress(text: string): OutputAddress {
+  const [pipeline, task, output, ...more] = text.split('/');
+  return pipeline && task && output && more.length === 0
+    ? { pipeline, task, output }
+    : invalid('PIPELINE/TASK/OUTPUT');
+}
+
+export function taskAddress(text: string): TaskAddress {
+  const [pipeline, task, ...more] = text.split('/');
+  return pipeline && task && more.length === 0 ? { pipeline, task } : invalid('PIPELINE/TASK');
+}
+
+/** Without a host it is loopback, never every interface. */
+export function listenAddress(text: string): Address {
+  const [, bracketed, plain, port] = /^(?:(?:\[([^\]]+)\]|([^:]*)):)?(\d{1,5})$/.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65_535) invalid('HOST:PORT, such as 127.0.0.1:7420');
+  return { host: bracketed || plain || '127.0.0.1', port: Number(port) };
+}
+
+export function wholeNumber(least: number): (text: string) => number {
+  return (text) =>
+    /^\d{1,15}$/.test(text) && Number(text) >= least ? Number(text) : invalid(`a whole number from ${least}`);
+}
+
+/** `KB` is 1,000 bytes; `K` and `KiB` are 1,024. */
+export function byteSize(text: string): number {
+  const [, amount, prefix = '', suffix] =
+    /^(\d+(?:\.\d+)?) ?(?:([kmgt])(ib?|b)?|b)?$/.exec(text.toLowerCase()) ?? [];
+  const bytes = Math.floor(
+    Number(amount) * (suffix === 'b' ? 1000 : 1024) ** ['', 'k', 'm', 'g', 't'].indexOf(prefix),
+  );
+  return Number.isSafeInteger(bytes) && bytes > 0 ? bytes : invalid('a size such as 500MB or 2GiB');
+}
+
+export function duration(text: string): number {
+  const [, amount, unit = 's'] = /^(\d+(?:\.\d+)?)(ms|s|m|h)?$/.exec(text) ?? [];
+  const ms = Math.ceil(Number(amount) * ({ ms: 1, s: 1000, m: 60_000, h: 3_600_000 }[unit] ?? 0));
+  return ms > 0 && ms < 2 ** 31 ? ms : invalid('a duration such as 90s or 5m, of at most 24 days');
+}
+
+export function label(text: string, earlier: Labels = {}): Labels {
+  const [, key, value = ''] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  return key === undefined ? invalid('KEY=VALUE') : { ...earlier, [key]: value };
+}
+
+export function several(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, text];
+}
+
+export function nonEmpty(text: string): string {
+  return text || invalid('some text');
+}

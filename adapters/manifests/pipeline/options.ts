@@ -1,0 +1,55 @@
+import type { TaskTypeDefinition } from '../../../actors/ports/task-types.ts';
+import type { TaskSpec } from '../../../machines/pipelines/spec.ts';
+import { hint } from '../../shared/suggest.ts';
+import type { Report } from '../report.ts';
+import type { Path } from '../tree.ts';
+import type { WrittenTask } from './schema.ts';
+import { optionFaults } from './templates.ts';
+
+/** Where an option of this task is written, or would be. */
+function optionPath(written: WrittenTask, path: Path, option: string): Path {
+  const [output] = written.outputs;
+  const onTask =
+    !output || (written.options?.[option] !== undefined && output.options?.[option] === undefined);
+  return [...path, ...(onTask ? [] : ['outputs', 0]), 'options', option];
+}
+
+/** Holds a task of a built-in type against that type's definition. */
+export function checkBuiltIn(
+  { reads, writes, options: defined }: TaskTypeDefinition,
+  { task, tasks }: { readonly task: TaskSpec; readonly tasks: readonly TaskSpec[] },
+  written: WrittenTask,
+  path: Path,
+  report: Report,
+): void {
+  const { type = '', inputs, outputs, options } = task;
+  if (reads !== inputs.length > 0) {
+    report.error([...path, 'inputs'], `a ${type} task ${reads ? 'needs an input' : 'takes no inputs'}`);
+  }
+  if (writes !== outputs.length > 0) {
+    report.error([...path, 'outputs'], `a ${type} task ${writes ? 'needs an output' : 'has no outputs'}`);
+  }
+  if (writes && outputs[0] && outputs[0].ready !== 'Auto') {
+    report.error([...path, 'outputs', 0, 'ready'], `must be Auto for a ${type} task`);
+  }
+  if (writes && outputs.length > 1)
+    report.warn([...path, 'outputs', 1], `a ${type} task fills only its first output`);
+  if (task.servicePorts.length > 0)
+    report.error([...path, 'service'], `a ${type} task has no container to serve it`);
+
+  const known = new Map(Object.entries(defined));
+  for (const [option, { isRequired }] of known) {
+    if (isRequired && !options[option])
+      report.error(optionPath(written, path, option), `is required for a ${type} task`);
+  }
+  for (const [option, value] of Object.entries(options)) {
+    const at = optionPath(written, path, option);
+    const { check, isTemplate } = known.get(option) ?? {};
+    if (!known.has(option))
+      report.warn(at, `a ${type} task has no such option${hint(option, [...known.keys()])}`);
+    const fault = value === '' ? undefined : check?.(value);
+    if (fault !== undefined) report.error(at, fault);
+    for (const { severity, message } of isTemplate ? optionFaults(value, { task, tasks }) : [])
+      report.add(severity, at, message);
+  }
+}

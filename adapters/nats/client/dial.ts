@@ -1,0 +1,84 @@
+import { readFile } from 'node:fs/promises';
+import type * as Nats from 'nats';
+import { messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import type { ServerAddress } from '../server/server.ts';
+import { canSync, tooOldToSync } from '../server/versions.ts';
+
+/** One connection, from its handshake to its end. */
+export interface Session {
+  readonly nats: typeof Nats;
+  readonly client: Nats.NatsConnection;
+  readonly address: ServerAddress;
+  /** The most bytes in a message, headers included. */
+  readonly maxPayload: number;
+  /** Each replica then judges a write's conditions for itself, so they must rest on stored messages alone. */
+  readonly isCluster: boolean;
+}
+
+export const JETSTREAM_OFF =
+  'JetStream is off: the server runs without it (-js), or shut it off when its disk filled';
+
+export function codeOf(error: unknown): unknown {
+  return (error as { code?: unknown } | undefined)?.code;
+}
+
+/** Connects once, and resolves only if JetStream answers. */
+export async function dial(
+  address: ServerAddress,
+  options: { readonly sync: boolean; readonly timeoutMs: number; readonly pingMs: number },
+): Promise<Session> {
+  const nats = await import('nats');
+  const where = `NATS at ${address.urls.join(', ')}`;
+  let client: Nats.NatsConnection | undefined;
+  try {
+    client = await nats.connect({
+      name: 'troupe',
+      servers: address.urls.map((url) => new URL(url).host),
+      ...(await credentials(nats, address)),
+      // The library gives up after some errors, and cannot follow a private server to another port.
+      reconnect: false,
+      timeout: options.timeoutMs,
+      pingInterval: options.pingMs,
+      maxPingOut: 3,
+      noAsyncTraces: true,
+    });
+    const { version = '', max_payload: maxPayload = 0 } = client.info ?? {};
+    if (options.sync && !canSync(version)) throw tooOldToSync(version);
+    const answer = await client.request('$JS.API.INFO', undefined, { timeout: options.timeoutMs });
+    const { error } = answer.json<{ error?: { description: string } }>();
+    if (error) throw new Error(error.description);
+    return { nats, client, address, maxPayload, isCluster: Boolean(client.info?.cluster) };
+  } catch (error) {
+    await client?.close();
+    if (error instanceof Refused) throw error;
+    const code = codeOf(error);
+    if (code === nats.ErrorCode.AuthorizationViolation || code === nats.ErrorCode.BadCreds) {
+      throw new Refused(`${where} did not accept the credentials`);
+    }
+    if (code === nats.ErrorCode.PermissionsViolation) throw new Refused(`${where}: ${messageOf(error)}`);
+    if (code === nats.ErrorCode.ServerOptionNotAvailable) throw new Refused(`${where} does not offer TLS`);
+    const cause = code === nats.ErrorCode.NoResponders ? JETSTREAM_OFF : messageOf(error);
+    throw new Unavailable(`${where} cannot be used: ${cause}`);
+  }
+}
+
+async function credentials(nats: typeof Nats, address: ServerAddress): Promise<Nats.ConnectionOptions> {
+  const { user, password, token, credentialsFile, tls } = address;
+  const options: Nats.ConnectionOptions = { user, pass: password, token };
+  if (credentialsFile) options.authenticator = nats.credsAuthenticator(await read(credentialsFile));
+  if (tls) {
+    const [ca, cert, key] = await Promise.all(
+      [tls.caFile, tls.certFile, tls.keyFile].map(async (file) => file && (await read(file)).toString()),
+    );
+    options.tls = { ca, cert, key };
+  }
+  return options;
+}
+
+async function read(file: string): Promise<Buffer> {
+  try {
+    return await readFile(file);
+  } catch (error) {
+    throw new Refused(`A file for connecting to NATS cannot be read: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,162 @@
+import type { KeyedStore } from '../../../actors/ports/links.ts';
+import { counted } from '../../../machines/pipelines/changes.ts';
+import type { Session } from '../client/dial.ts';
+import { type Documents, partsOf, toJson } from './documents.ts';
+import { tokenOf } from './layout.ts';
+import {
+  afterOnSubject,
+  contended,
+  MOST_ATTEMPTS,
+  type Stored,
+  type Stream,
+  unlessConflict,
+} from './stream.ts';
+
+const DELETED = { 'Troupe-Deleted': 'true' };
+
+/** What a key holds, if anything, and the message to name when replacing it. */
+export interface StoredItem<T> {
+  readonly item?: T;
+  readonly message?: Stored;
+}
+
+const isDeleted = (message: Stored): boolean => message.headers.has('troupe-deleted');
+
+/**
+ * One subject for each key, whose newest message counts. Earlier ones are removed one by one: what a limit, a rollup
+ * or a purge has removed can come back when a server of 2.10 or later is killed, and would undo a deletion.
+ */
+export class NatsKeyedStore<T> implements KeyedStore<T> {
+  readonly #stream: Stream;
+  readonly #documents: Documents;
+  readonly #reportLoss?: (message: string) => void;
+  #sweptIn?: Session;
+  /** Keys that the server counts, and cannot read. */
+  #damaged = 0;
+
+  constructor(stream: Stream, documents: Documents, reportLoss?: (message: string) => void) {
+    this.#reportLoss = reportLoss;
+    this.#stream = stream;
+    this.#documents = documents;
+  }
+
+  async get(key: string, signal?: AbortSignal): Promise<T | undefined> {
+    return (await this.held(key, signal)).item;
+  }
+
+  put(key: string, item: T, signal?: AbortSignal): Promise<void> {
+    return this.#overwrite(key, item, signal);
+  }
+
+  delete(key: string, signal?: AbortSignal): Promise<void> {
+    return this.#overwrite(key, undefined, signal);
+  }
+
+  async count(signal?: AbortSignal): Promise<number> {
+    const session = await this.#stream.connection.session(signal);
+    if (this.#sweptIn !== session) {
+      await this.#sweep(signal);
+      this.#sweptIn = session;
+    }
+    return Math.max(0, ((await this.#stream.info(signal))?.state.num_subjects ?? 0) - this.#damaged);
+  }
+
+  async *all(signal?: AbortSignal): AsyncIterable<T> {
+    for await (const message of this.#messages(signal)) {
+      if (isDeleted(message)) continue;
+      const unpacked = await this.#documents.unpack<T>(message, signal);
+      if (unpacked) yield unpacked.document;
+      // An item that has been replaced meanwhile comes later. For one whose parts are lost, this throws.
+      else await this.#documents.newest(this.#stream, message.subject, signal);
+    }
+  }
+
+  async held(key: string, signal?: AbortSignal): Promise<StoredItem<T>> {
+    const newest = await this.#documents.newest<T>(this.#stream, this.#subject(key), signal);
+    if (newest === undefined) return {};
+    return { message: newest.message, item: isDeleted(newest.message) ? undefined : newest.document };
+  }
+
+  /** Puts an item, or deletes for `undefined`, if `previous` is still the key's message. */
+  async swap(
+    key: string,
+    previous: Stored | undefined,
+    item: T | undefined,
+    signal?: AbortSignal,
+  ): Promise<boolean> {
+    const subject = this.#subject(key);
+    const slot = subject.split('.').slice(-2).join('.');
+    const json = toJson(item, `An item for ${this.#stream.layout.purpose}`);
+    const packed = await this.#documents.pack(json, slot, signal);
+    const headers = {
+      ...(item === undefined ? DELETED : packed.headers),
+      ...afterOnSubject(previous?.sequence ?? 0),
+    };
+    const sequence = await unlessConflict(this.#stream.publish(subject, packed.body, headers, signal));
+    if (sequence === undefined) return false;
+    // A server that is killed can forget a removal but not a write, so the item is overwritten first.
+    if (item === undefined) await this.#clear(subject, sequence, signal);
+    else if (previous) await this.#stream.remove(previous.sequence, signal);
+    await this.#documents.release(slot, partsOf(previous), packed.parts);
+    return true;
+  }
+
+  /** Removes what a crash has left of the messages that this one replaced. */
+  removeBefore({ subject, sequence }: Stored, signal?: AbortSignal): Promise<void> {
+    return this.#clear(subject, sequence - 1, signal);
+  }
+
+  /** Clears the marks of deletions that a crash left, which would be counted, and looks for damage. */
+  async #sweep(signal?: AbortSignal): Promise<void> {
+    const before = (await this.#stream.info(signal))?.state;
+    let sound = 0;
+    for await (const message of this.#messages(signal)) {
+      if (isDeleted(message)) await this.#clear(message.subject, message.sequence, signal);
+      else sound += 1;
+    }
+    const after = (await this.#stream.info(signal))?.state;
+    // What was written meanwhile may have been missed.
+    if (after === undefined || after.last_seq !== before?.last_seq) return;
+    const damaged = Math.max(0, (after.num_subjects ?? 0) - sound);
+    const { name, purpose } = this.#stream.layout;
+    if (damaged > this.#damaged)
+      this.#reportLoss?.(
+        `NATS cannot read ${counted(damaged, 'item')} of the stream ${name} (${purpose}): its data is damaged`,
+      );
+    this.#damaged = damaged;
+  }
+
+  async #overwrite(key: string, item: T | undefined, signal?: AbortSignal): Promise<void> {
+    for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+      const previous = await this.#stream.get({ last_by_subj: this.#subject(key) }, signal);
+      if (item === undefined && previous === undefined) return;
+      if (await this.swap(key, previous, item, signal)) return;
+    }
+    throw contended(`An item of ${this.#stream.layout.purpose}`);
+  }
+
+  /** Oldest first, so that a crash leaves the mark of the deletion. */
+  async #clear(subject: string, through: number, signal?: AbortSignal): Promise<void> {
+    for (let seq = 1; seq <= through; ) {
+      const oldest = await this.#stream.get({ seq, next_by_subj: subject }, signal);
+      if (oldest === undefined || oldest.sequence > through) return;
+      await this.#stream.remove(oldest.sequence, signal);
+      seq = oldest.sequence + 1;
+    }
+  }
+
+  async *#messages(signal?: AbortSignal): AsyncIterable<Stored> {
+    const { messages = 0, num_subjects: keys = 0 } = (await this.#stream.info(signal))?.state ?? {};
+    for await (const message of this.#stream.messages(`${this.#stream.layout.subject}.*`, signal)) {
+      // A crash of an agent or of the server can leave a message beside the one that replaced it.
+      const newest =
+        messages > keys ? await this.#stream.get({ last_by_subj: message.subject }, signal) : message;
+      if (newest?.sequence === message.sequence) yield message;
+      else await this.#stream.remove(message.sequence, signal);
+    }
+  }
+
+  #subject(key: string): string {
+    return `${this.#stream.layout.subject}.${tokenOf(key)}`;
+  }
+}

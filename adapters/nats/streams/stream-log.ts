@@ -1,0 +1,249 @@
+import type { Extent, Log, Placed } from '../../../actors/ports/links.ts';
+import { Corrupt } from '../../../machines/kit/errors.ts';
+import { Damaged, outside, type Span } from '../../../machines/pipelines/values/extent.ts';
+import type { Recent } from '../client/recent.ts';
+import { type Bounds, changeBounds, readBounds, type Trims } from './bounds.ts';
+import { newKey, paddingSubject } from './layout.ts';
+import { type LogKind, Mender } from './mender.ts';
+import { contended, MOST_ATTEMPTS, type Stored, type Stream, type StreamState } from './stream.ts';
+
+const MOST_IN_FLIGHT = 128;
+const MOST_READ_BYTES = 8 * 1024 * 1024;
+/** A cluster can lose a notification while it changes leader, with no break in our connection. */
+const CLUSTER_POLL_MS = 15_000;
+
+/** What the logs of one agent share. */
+export interface LogSupport {
+  readonly trims: Trims;
+  readonly recent: Recent;
+}
+
+export interface LogSurvey extends Required<Extent> {
+  readonly state: StreamState;
+}
+
+/**
+ * A stream as a log: a position is a sequence. The newest message is never purged, since it carries what the
+ * next append depends on; how far the log is trimmed is recorded apart, and hides it.
+ */
+export abstract class StreamLog<T> implements Log<T> {
+  readonly key: string;
+  protected readonly stream: Stream;
+  protected readonly mender: Mender;
+  readonly #support: LogSupport;
+  readonly #storedSubject: string;
+  readonly #watchers = new Set<() => void>();
+  #stopListening?: () => void;
+  #ownIds = `${newKey()}-`;
+  #ids = 0;
+  #trimmed = 0;
+
+  /** The server tells of each message on `storedSubject`, after storing it. */
+  constructor(key: string, stream: Stream, storedSubject: string, support: LogSupport, kind: LogKind) {
+    this.key = key;
+    this.stream = stream;
+    this.#storedSubject = storedSubject;
+    this.#support = support;
+    this.mender = new Mender(stream, support.trims, kind);
+  }
+
+  /** Gives nothing if what the message refers to is missing. */
+  protected abstract decode(message: Stored, signal?: AbortSignal): Promise<T | undefined>;
+
+  /** What to read in the place of these entries. */
+  protected unreadable(damage: Damaged): T {
+    throw damage;
+  }
+
+  async extent(signal?: AbortSignal): Promise<Extent> {
+    const { first, last, gaps } = await this.survey(signal);
+    return gaps.length > 0 ? { first, last, gaps } : { first, last };
+  }
+
+  async read(after: number, limit: number, signal?: AbortSignal): Promise<Placed<T>[]> {
+    signal?.throwIfAborted();
+    const recent = this.#support.recent.read<T>(this.key, Math.max(after, this.#trimmed), limit);
+    if (recent.length > 0) return recent;
+    await this.mender.mendAfterOutage(signal);
+    for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+      const survey = await this.survey(signal);
+      const { first, last, gaps, state } = survey;
+      const from = outside(gaps, Math.max(first, after + 1), 1);
+      const nextGap = gaps.find((gap) => gap.first > from)?.first ?? Infinity;
+      const to = Math.min(last, from + limit - 1, nextGap - 1);
+      if (from > to) return [];
+      const entries = await this.#fetch(from, to, state.bytes / Math.max(1, state.messages), signal);
+      if (entries.length > 0) return entries;
+      const damage = await this.examine(from, survey, signal);
+      if (damage) return [{ position: damage.span.last, entry: this.unreadable(damage) }];
+    }
+    throw contended(`The start of the ${this.stream.layout.purpose}`);
+  }
+
+  reached(): number {
+    return this.mender.reached;
+  }
+
+  mend(used: number, signal?: AbortSignal): Promise<void> {
+    return this.mender.mend(used, signal);
+  }
+
+  async giveUp(span: Span, signal?: AbortSignal): Promise<void> {
+    await this.mender.giveUp(span, signal);
+    this.wake();
+  }
+
+  watch(listener: () => void): () => void {
+    const watcher = (): void => listener();
+    this.#watchers.add(watcher);
+    this.#stopListening ??= this.#listen();
+    return () => {
+      if (!this.#watchers.delete(watcher) || this.#watchers.size > 0) return;
+      this.#stopListening?.();
+      this.#stopListening = undefined;
+    };
+  }
+
+  async trim(through: number, signal?: AbortSignal): Promise<void> {
+    const { last, gaps } = await this.survey(signal);
+    const target = Math.min(through, last);
+    if (target < 1) return;
+    const edit = (bounds: Bounds): Bounds =>
+      bounds.trimmed < target ? { ...bounds, trimmed: target } : bounds;
+    const { after } = await changeBounds(this.#support.trims, this.key, edit, signal);
+    this.#trimmed = Math.max(this.#trimmed, after.trimmed);
+    return this.free(Math.min(this.#trimmed, outside(gaps, last, -1) - 1), signal);
+  }
+
+  /**
+   * After a power cut the recorded trim can lie past the end of the stream, hiding what comes next, or before
+   * its start, barring every read from there. Gives the positions that were gone with no trim on record.
+   */
+  async mendTrim(signal?: AbortSignal): Promise<Span | undefined> {
+    // In this order, a trim or an append that runs meanwhile cannot look like damage.
+    const gone = Math.max(0, (await this.stream.state(signal)).first_seq - 1);
+    const edit = async (bounds: Bounds): Promise<Bounds> => {
+      const held = bounds.trimmed && Math.min(bounds.trimmed, (await this.stream.state(signal)).last_seq);
+      const trimmed = Math.max(gone, held);
+      return trimmed === bounds.trimmed ? bounds : { ...bounds, trimmed };
+    };
+    const { before, after } = await changeBounds(this.#support.trims, this.key, edit, signal);
+    if (after === before) return undefined;
+    this.#trimmed = after.trimmed;
+    return after.trimmed > before.trimmed ? { first: before.trimmed + 1, last: after.trimmed } : undefined;
+  }
+
+  /** Gives back the room of messages that are already hidden. */
+  protected free(through: number, signal?: AbortSignal): Promise<void> {
+    return this.stream.purge(through, 'troupe.>', signal);
+  }
+
+  protected async trimmed(signal?: AbortSignal): Promise<number> {
+    return (await this.#bounds(signal)).trimmed;
+  }
+
+  protected async survey(signal?: AbortSignal): Promise<LogSurvey> {
+    const [state, { trimmed, gaps }] = await Promise.all([this.stream.state(signal), this.#bounds(signal)]);
+    this.mender.saw(state.last_seq);
+    // Not the stream's own start: what someone else removed must show as lost, and not be skipped.
+    return { first: trimmed + 1, last: state.last_seq, gaps, state };
+  }
+
+  /** Why nothing could be read here. Gives nothing if it is worth reading again, past a trim or a new gap. */
+  protected async examine(
+    position: number,
+    { state, gaps }: LogSurvey,
+    signal?: AbortSignal,
+  ): Promise<Damaged | undefined> {
+    const { layout } = this.stream;
+    const message = await this.stream.get({ seq: position }, signal);
+    const isPadding = message?.subject === paddingSubject(layout);
+    let span = { first: position, last: position };
+    let cause = `Message ${position} is missing from the NATS stream ${layout.name} (${layout.purpose}), or damaged on its disk`;
+    if (message && !isPadding) {
+      try {
+        if ((await this.decode(message, signal)) !== undefined) return undefined;
+        cause = `A part of message ${position} is missing from the NATS stream ${layout.name} (${layout.purpose})`;
+      } catch (error) {
+        if (!(error instanceof Corrupt)) throw error;
+        cause = error.message;
+      }
+    } else {
+      const next = await this.mender.nearestSound(position, 1, state, gaps, signal);
+      if (next?.sequence === position) return undefined;
+      span = { first: position, last: outside(gaps, (next?.sequence ?? state.last_seq + 1) - 1, -1) };
+    }
+    if ((await this.trimmed(signal)) >= position) return undefined;
+    const isLost = message ? isPadding : position >= state.first_seq && this.mender.isBeyondRepair(state);
+    if (!isLost) return new Damaged(cause, span);
+    await this.giveUp(span, signal);
+    return undefined;
+  }
+
+  /** An id for a message whose acknowledgement will lead to `wake`. */
+  protected newMessageId(): string {
+    return `${this.#ownIds}${++this.#ids}`;
+  }
+
+  /** Makes it so that a message whose acknowledgement never came still wakes readers if it is stored late. */
+  protected lostTrack(): void {
+    this.#ownIds = `${newKey()}-`;
+    this.wake();
+  }
+
+  protected keep(position: number, json: string): void {
+    this.mender.saw(position);
+    this.#support.recent.keep(this.key, position, json);
+  }
+
+  protected wake(): void {
+    for (const watcher of this.#watchers) queueMicrotask(() => this.#watchers.has(watcher) && watcher());
+  }
+
+  async #bounds(signal?: AbortSignal): Promise<Bounds> {
+    const bounds = await readBounds(this.#support.trims, this.key, signal);
+    this.#trimmed = Math.max(this.#trimmed, bounds.trimmed);
+    return { ...bounds, trimmed: this.#trimmed };
+  }
+
+  /** Stops short at the first message that cannot be read. */
+  async #fetch(from: number, to: number, meanBytes: number, signal?: AbortSignal): Promise<Placed<T>[]> {
+    const width = Math.max(1, Math.min(MOST_IN_FLIGHT, Math.floor(MOST_READ_BYTES / meanBytes)));
+    const entries: Placed<T>[] = [];
+    for (let next = from, bytes = 0; next <= to && bytes < MOST_READ_BYTES; next += width) {
+      const sequences = Array.from({ length: Math.min(width, to - next + 1) }, (_, step) => next + step);
+      for (const message of await Promise.all(sequences.map((seq) => this.stream.get({ seq }, signal)))) {
+        const entry = message && (await this.decode(message, signal).catch(unlessCorrupt));
+        if (message === undefined || entry === undefined) return entries;
+        entries.push({ position: message.sequence, entry });
+        bytes += message.body.length;
+      }
+    }
+    return entries;
+  }
+
+  #listen(): () => void {
+    const { connection } = this.stream;
+    let poll: NodeJS.Timeout | undefined;
+    const stop = connection.listen({
+      subject: this.#storedSubject,
+      onMessage: ({ headers }) => {
+        // Our own appends wake readers directly, once they can be read without a round trip.
+        if (!headers?.get('Nats-Msg-Id').startsWith(this.#ownIds)) this.wake();
+      },
+      onStanding: () => {
+        if (connection.current?.isCluster) poll ??= setInterval(() => this.wake(), CLUSTER_POLL_MS).unref();
+        this.wake();
+      },
+    });
+    return () => {
+      stop();
+      clearInterval(poll);
+    };
+  }
+}
+
+function unlessCorrupt(error: unknown): undefined {
+  if (error instanceof Corrupt) return undefined;
+  throw error;
+}

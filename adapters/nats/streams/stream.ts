@@ -1,0 +1,361 @@
+import type { Msg } from 'nats';
+import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { type Headers, type NatsConnection, NoResponders, TimedOut } from '../client/connection.ts';
+import type { Session } from '../client/dial.ts';
+import { throughElection } from '../client/election.ts';
+import { FORMAT, type StreamLayout } from './layout.ts';
+
+/** A conditional write found something other than it expected, and stored nothing. */
+export class Conflict extends Unavailable {}
+
+/** The stream has been deleted. */
+export class Gone extends NotFound {}
+
+export interface Stored {
+  readonly sequence: number;
+  readonly subject: string;
+  readonly storedAt: string;
+  /** By lower-case name. */
+  readonly headers: ReadonlyMap<string, string>;
+  readonly body: Buffer;
+}
+
+export interface StreamInfo {
+  readonly config: {
+    readonly description?: string;
+    readonly subjects: string[];
+    readonly num_replicas: number;
+  };
+  readonly state: {
+    readonly messages: number;
+    readonly bytes: number;
+    readonly first_seq: number;
+    readonly last_seq: number;
+    readonly num_subjects?: number;
+    readonly subjects?: Readonly<Record<string, number>>;
+  };
+}
+
+export type StreamState = StreamInfo['state'];
+
+/** Whether the server knows that messages are gone. One that is damaged still counts until the server looks. */
+export function hasDropped({ messages, first_seq: first, last_seq: last }: StreamState): boolean {
+  return messages < last - Math.max(1, first) + 1;
+}
+
+type Query = { seq: number; next_by_subj?: string } | { last_by_subj: string };
+
+interface ApiError {
+  readonly code: number;
+  readonly err_code?: number;
+  readonly description: string;
+}
+
+const READ_AHEAD = 16;
+
+const ERROR = {
+  accountFull: 10002,
+  noPeersYet: 10005,
+  noMessage: 10037,
+  offForAccount: 10039,
+  sequenceNotFound: 10043,
+  badConfig: 10052,
+  cannotDelete: 10057,
+  nameInUse: 10058,
+  noStream: 10059,
+  subjectsOverlap: 10065,
+  wrongLastId: 10070,
+  wrongLastSequence: 10071,
+  noReplicas: 10074,
+  off: 10076,
+  idInFlight: 10158,
+  writeInFlight: 10164,
+  tooManyRequests: 10167,
+} as const;
+
+export interface StreamOptions {
+  readonly replicas: number;
+  /** Makes the stream at its first write, and reads it as empty until then. */
+  readonly onFirstUse?: boolean;
+  /** It is only made while this one exists, so that a late write leaves nothing behind a purge. */
+  readonly owner?: Stream;
+}
+
+/** One JetStream stream, through the server's JSON API. */
+export class Stream {
+  readonly connection: NatsConnection;
+  readonly layout: StreamLayout;
+  readonly #options: StreamOptions;
+  /** The session in which it was last seen to exist, in a format that we know. */
+  #seenIn?: Session;
+  /** The session in which its last write went unanswered. */
+  #silentIn?: Session;
+
+  constructor(connection: NatsConnection, layout: StreamLayout, options: StreamOptions) {
+    this.connection = connection;
+    this.layout = layout;
+    this.#options = options;
+  }
+
+  /** With `subjects`, also counts the messages of each subject that matches. */
+  async info(signal?: AbortSignal, subjects?: string): Promise<StreamInfo | undefined> {
+    const request = subjects === undefined ? undefined : { subjects_filter: subjects };
+    const info = await this.#call<StreamInfo>('INFO', request, [ERROR.noStream], signal);
+    if (info) {
+      const format = /^troupe format (\d+):/.exec(info.config.description ?? '')?.[1];
+      if (format === undefined)
+        throw new Refused(`The NATS stream ${this.layout.name} was not made by Troupe`);
+      checkFormat(Number(format), `The NATS stream ${this.layout.name}`);
+    }
+    this.#seenIn = info && this.connection.current;
+    // Whoever made it may not have known how many copies are wanted. After an outage the next look tries again.
+    if (info && info.config.num_replicas < this.#options.replicas) {
+      const more = { ...info.config, num_replicas: this.#options.replicas };
+      await this.#call('UPDATE', more, [ERROR.noStream], signal).catch((error: unknown) => {
+        if (!(error instanceof Unavailable)) throw error;
+      });
+    }
+    return info;
+  }
+
+  async state(signal?: AbortSignal): Promise<StreamState> {
+    const info = await this.info(signal);
+    if (info === undefined) throw this.gone();
+    return info.state;
+  }
+
+  /** Makes it, or brings its subjects up to date. Settings that an operator changed stay. */
+  async ensure(signal?: AbortSignal): Promise<void> {
+    const { config, name, purpose } = this.layout;
+    const { replicas, owner } = this.#options;
+    const found = (await this.info(signal))?.config;
+    if (found === undefined) {
+      if (owner && !(await owner.info(signal))) throw owner.gone();
+      const description = `troupe format ${FORMAT}: ${purpose}`;
+      const whole = { name, description, storage: 'file', discard: 'new', num_replicas: replicas, ...config };
+      await this.#call('CREATE', whole, [ERROR.nameInUse], signal).catch(async (error: unknown) => {
+        // When two agents make it at once, the server may say that it overlaps with itself.
+        if (!(error instanceof Refused && (await this.info(signal)))) throw error;
+      });
+      const made = await this.info(signal);
+      if (made === undefined) throw new Unavailable(`NATS has not yet made the stream ${name}`);
+      // A 2.9 server keeps the torn settings file of a making that a kill or a full disk cut off, and then
+      // loses the stream at its next start. An update writes that file anew.
+      await this.#call('UPDATE', made.config, [], signal);
+    } else if (found.subjects.join(' ') !== config.subjects.join(' ')) {
+      const changes = { subjects: config.subjects, num_replicas: Math.max(replicas, found.num_replicas) };
+      await this.#call('UPDATE', { ...found, ...changes }, [], signal);
+    }
+  }
+
+  async get(query: Query, signal?: AbortSignal): Promise<Stored | undefined> {
+    if (!(await this.#exists(signal))) return undefined;
+    type Answer = { message: { subject: string; seq: number; time: string; hdrs?: string; data?: string } };
+    const answer = await this.#call<Answer>('MSG.GET', query, this.#orAbsent(ERROR.noMessage), signal);
+    if (answer === undefined) return undefined;
+    const { subject, seq, time, hdrs = '', data = '' } = answer.message;
+    return {
+      sequence: seq,
+      subject,
+      storedAt: new Date(time).toISOString(),
+      headers: parseHeaders(Buffer.from(hdrs, 'base64').toString()),
+      body: Buffer.from(data, 'base64'),
+    };
+  }
+
+  /** The messages that match, oldest first. One that is replaced meanwhile may come again. */
+  async *messages(filter: string, signal?: AbortSignal): AsyncGenerator<Stored> {
+    if (!(await this.info(signal))?.state.messages) return;
+    for (let next = 1; ; ) {
+      const sequences = Array.from({ length: READ_AHEAD }, (_, step) => next + step);
+      const found = await Promise.all(
+        sequences.map((seq) => this.get({ seq, next_by_subj: filter }, signal)),
+      );
+      // A cluster answers in any order, so a later "no more" may predate the replacement of a message not yet seen.
+      if (found[0] === undefined) return;
+      for (const message of found) {
+        if (message === undefined) break;
+        if (message.sequence < next) continue;
+        next = message.sequence + 1;
+        yield message;
+      }
+    }
+  }
+
+  /** Gives the session for `send`, once the stream is fit to be written. */
+  async writable(signal?: AbortSignal): Promise<Session> {
+    if (!(await this.#exists(signal))) await this.ensure(signal);
+    return this.connection.session(signal);
+  }
+
+  async publish(subject: string, body: Uint8Array, headers?: Headers, signal?: AbortSignal): Promise<number> {
+    return this.send(await this.writable(signal), subject, body, headers, signal);
+  }
+
+  /** Sends at once, so calls are stored in the order in which they are made. Gives the sequence. */
+  async send(
+    session: Session,
+    subject: string,
+    body: Uint8Array,
+    headers?: Headers,
+    signal?: AbortSignal,
+  ): Promise<number> {
+    const wasSilent = this.#silentIn === session;
+    let reply: Msg;
+    try {
+      const request = (): Promise<Msg> => this.connection.request(session, subject, body, headers, signal);
+      reply = await throughElection(session, NoResponders, request);
+    } catch (error) {
+      if (error instanceof NoResponders && !(await this.info(signal))) throw this.gone();
+      if (!(error instanceof TimedOut) || session.isCluster) throw error;
+      this.#silentIn = session;
+      // From 2.14 on, a stream that met a full disk answers no write until the server is restarted.
+      const frozen = `The NATS stream ${this.layout.name} answers no write: after a full disk, restart the server`;
+      throw wasSilent ? this.connection.lostJetStream(session, frozen) : error;
+    }
+    this.#silentIn = undefined;
+    const ack = parseReply<{ stream?: string; seq: number }>(reply);
+    if (ack.error) throw this.#failure(ack.error, session);
+    if (ack.stream !== this.layout.name)
+      throw new Unavailable(`Something other than JetStream answers ${subject}`);
+    return ack.seq;
+  }
+
+  /**
+   * Removes the messages that match, up to and including a sequence. Never leave the filter out or make it `>`:
+   * the server then rewrites a block in place, and a kill at that moment loses the messages that were to stay.
+   */
+  async purge(through: number, filter: string, signal?: AbortSignal): Promise<void> {
+    // The server takes a bound under 2 to mean everything.
+    if (through < 1) return;
+    await this.#call('PURGE', { seq: through + 1, filter }, this.#orAbsent(), signal);
+  }
+
+  /** Removes every message and their blocks, damaged ones too, if none is past this sequence. Later ones stay. */
+  async empty(through: number, signal?: AbortSignal): Promise<void> {
+    await this.#call('PURGE', { seq: through + 1 }, [], signal);
+  }
+
+  async remove(sequence: number, signal?: AbortSignal): Promise<void> {
+    const harmless = this.#orAbsent(ERROR.sequenceNotFound, ERROR.cannotDelete, ERROR.noMessage);
+    await this.#call('MSG.DELETE', { seq: sequence, no_erase: true }, harmless, signal);
+  }
+
+  async drop(signal?: AbortSignal): Promise<void> {
+    this.#seenIn = undefined;
+    await this.#call('DELETE', undefined, [ERROR.noStream], signal);
+  }
+
+  gone(): Gone {
+    return new Gone(`The NATS stream ${this.layout.name} (${this.layout.purpose}) no longer exists`);
+  }
+
+  async #exists(signal?: AbortSignal): Promise<boolean> {
+    if ((this.#seenIn && this.#seenIn === this.connection.current) || (await this.info(signal))) return true;
+    if (this.#options.onFirstUse) return false;
+    throw this.gone();
+  }
+
+  #orAbsent(...codes: number[]): number[] {
+    return this.#options.onFirstUse ? [...codes, ERROR.noStream] : codes;
+  }
+
+  /** Gives nothing for the errors in `harmless`. */
+  async #call<T>(
+    verb: string,
+    request: object | undefined,
+    harmless: readonly number[],
+    signal?: AbortSignal,
+  ): Promise<T | undefined> {
+    const session = await this.connection.session(signal);
+    const subject = `$JS.API.STREAM.${verb}.${this.layout.name}`;
+    const body = Buffer.from(request ? JSON.stringify(request) : '');
+    const ask = (): Promise<Msg> => this.connection.request(session, subject, body, undefined, signal);
+    const reply = await throughElection(session, TimedOut, ask).catch((error) => {
+      throw error instanceof NoResponders ? this.connection.lostJetStream(session) : error;
+    });
+    const answer = parseReply<T>(reply);
+    if (answer.error === undefined) return answer;
+    if (harmless.includes(answer.error.err_code ?? 0)) return undefined;
+    throw this.#failure(answer.error, session);
+  }
+
+  #failure({ code, err_code: kind, description }: ApiError, session: Session): Error {
+    const message = `NATS stream ${this.layout.name}: ${description}`;
+    switch (kind) {
+      case ERROR.wrongLastId:
+      case ERROR.wrongLastSequence:
+        return new Conflict(message);
+      case ERROR.noStream:
+        return this.gone();
+      case ERROR.off:
+      case ERROR.offForAccount:
+        return this.connection.lostJetStream(session);
+      case ERROR.subjectsOverlap:
+        return new Refused(
+          `${message}. No other stream may take ${this.layout.config.subjects.join(' or ')}`,
+        );
+      case ERROR.badConfig:
+      case ERROR.noReplicas:
+        return new Refused(message);
+      case ERROR.accountFull:
+      case ERROR.noPeersYet:
+      case ERROR.idInFlight:
+      case ERROR.writeInFlight:
+      case ERROR.tooManyRequests:
+        return new Unavailable(message);
+      default:
+        return code >= 500 ? new Unavailable(message) : new Refused(message);
+    }
+  }
+}
+
+export function checkFormat(format: number, what: string): void {
+  if (format > FORMAT) {
+    throw new Refused(`${what} has format ${format}, and this Troupe reads up to ${FORMAT}. Upgrade Troupe`);
+  }
+}
+
+/** The header that stores a message only if the newest on its subject has this sequence (0 for none). */
+export function afterOnSubject(sequence: number): Headers {
+  return { 'Nats-Expected-Last-Subject-Sequence': String(sequence) };
+}
+
+/** The same for the stream as a whole, which is cheaper to check. */
+export function afterInStream(sequence: number): Headers {
+  return { 'Nats-Expected-Last-Sequence': String(sequence) };
+}
+
+/** Gives nothing if the write met a `Conflict`. */
+export async function unlessConflict<T>(write: Promise<T>): Promise<T | undefined> {
+  try {
+    return await write;
+  } catch (error) {
+    if (error instanceof Conflict) return undefined;
+    throw error;
+  }
+}
+
+/** How often a call starts again because another agent was quicker, before it gives up as `contended`. */
+export const MOST_ATTEMPTS = 100;
+
+export function contended(what: string): Unavailable {
+  return new Unavailable(`${what} keeps changing`);
+}
+
+function parseReply<T>(reply: Msg): T & { error?: ApiError } {
+  try {
+    return { ...reply.json<T & object>() };
+  } catch {
+    throw new Unavailable('Something other than JetStream answered a request to it');
+  }
+}
+
+function parseHeaders(block: string): Map<string, string> {
+  const headers = new Map<string, string>();
+  for (const line of block.split('\r\n').slice(1)) {
+    const colon = line.indexOf(':');
+    if (colon > 0) headers.set(line.slice(0, colon).toLowerCase(), line.slice(colon + 1).trim());
+  }
+  return headers;
+}

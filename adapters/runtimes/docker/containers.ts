@@ -1,0 +1,95 @@
+import type { ContainerInfo, ContainerInspectInfo } from 'dockerode';
+import type { Labels, Workload, WorkloadState } from '../../../machines/workloads/workload.ts';
+import { type Engine, tolerate } from './engine/engine.ts';
+
+/** Labels under this prefix are the adapter's own notes, and are not shown to its callers. */
+export const OWN_LABEL_PREFIX = 'troupe.docker.';
+
+export function labelFilter(labels: Labels): string[] {
+  return Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+}
+
+export function visibleLabels(labels: Labels | null | undefined): Labels {
+  return Object.fromEntries(
+    Object.entries(labels ?? {}).filter(([key]) => !key.startsWith(OWN_LABEL_PREFIX)),
+  );
+}
+
+export function listContainers(
+  engine: Engine,
+  filters: Record<string, string[]>,
+  signal?: AbortSignal,
+): Promise<ContainerInfo[]> {
+  return engine.call({ what: 'list containers', signal }, (docker, abortSignal) =>
+    docker.listContainers({ all: true, filters, abortSignal }),
+  );
+}
+
+export async function findContainer(
+  engine: Engine,
+  id: string,
+  signal?: AbortSignal,
+): Promise<ContainerInspectInfo | undefined> {
+  if (!/^[a-zA-Z0-9][\w.-]*$/.test(id)) return undefined;
+  const found = await engine
+    .call({ what: `inspect ${id}`, signal }, (docker, abortSignal) =>
+      docker.getContainer(id).inspect({ abortSignal }),
+    )
+    .catch(tolerate(404));
+  // The engine also takes a name such as "db" for the start of a stranger's id.
+  return found && (found.Id === id || nameOf(found) === id) ? found : undefined;
+}
+
+export function nameOf({ Name }: ContainerInspectInfo): string {
+  return Name.slice(1);
+}
+
+/** The address at which the host reaches a running container. */
+export function hostOf({
+  HostConfig,
+  NetworkSettings,
+}: ContainerInfo | ContainerInspectInfo): string | undefined {
+  if (HostConfig.NetworkMode === 'host') return '127.0.0.1';
+  return Object.values(NetworkSettings.Networks).find(({ IPAddress }) => IPAddress)?.IPAddress;
+}
+
+/** From the status word, since `State.Running` is also true while paused or restarting. */
+function stateOf(status: string): WorkloadState {
+  return status === 'created' || status === 'running' || status === 'exited' ? status : 'unknown';
+}
+
+function timeOf(stamp: string): string | undefined {
+  return Date.parse(stamp) > 0 ? new Date(stamp).toISOString() : undefined;
+}
+
+export function fromInspection(container: ContainerInspectInfo): Workload {
+  const { Status, ExitCode, OOMKilled, Error: failure, StartedAt, FinishedAt } = container.State;
+  const state = stateOf(Status);
+  const reason = failure || (state === 'unknown' ? Status : undefined);
+  const startedAt = timeOf(StartedAt);
+  return {
+    id: container.Id,
+    name: nameOf(container),
+    labels: visibleLabels(container.Config.Labels),
+    state,
+    imageId: container.Image,
+    ...(reason && { reason }),
+    ...(startedAt && { startedAt }),
+    ...(state === 'exited' && { exitCode: ExitCode, outOfMemory: OOMKilled, finishedAt: timeOf(FinishedAt) }),
+  };
+}
+
+export function fromListing(container: ContainerInfo): Workload {
+  const state = stateOf(container.State);
+  const exitCode = /^Exited \((-?\d+)\)/.exec(container.Status)?.[1];
+  return {
+    id: container.Id,
+    // Further names, with a second slash, are other containers' links to this one.
+    name: container.Names?.find((name) => name.lastIndexOf('/') === 0)?.slice(1) ?? container.Id,
+    labels: visibleLabels(container.Labels),
+    state,
+    imageId: container.ImageID,
+    ...(state === 'unknown' && { reason: container.State }),
+    ...(state === 'exited' && exitCode !== undefined && { exitCode: Number(exitCode) }),
+  };
+}

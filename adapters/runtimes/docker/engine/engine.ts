@@ -1,0 +1,204 @@
+import type { IncomingMessage } from 'node:http';
+import type Docker from 'dockerode';
+import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
+import { cancelled, childController, duration, orAbort, sharedController } from '../../shared/waiting.ts';
+import type { DockerSettings } from '../settings.ts';
+import { chooseApiVersion, getJson, loadClient } from './client.ts';
+import { ConcurrencyLimit } from './concurrency.ts';
+
+/** The engine answered with an error status. */
+export class EngineRefusal extends Refused {
+  readonly status: number;
+  /** The engine's own words. */
+  readonly said: string;
+
+  constructor(what: string, status: number, said: string) {
+    super(`cannot ${what}: ${said}`);
+    this.status = status;
+    this.said = said;
+  }
+}
+
+/** For `catch`: turns these statuses into `undefined`. */
+export function tolerate(...statuses: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (error instanceof EngineRefusal && statuses.includes(error.status)) return undefined;
+    throw error;
+  };
+}
+
+export interface EngineCall {
+  /** Completes "cannot ...". */
+  readonly what: string;
+  readonly signal: AbortSignal | undefined;
+  readonly timeoutMs?: number;
+  /** The engine uses status 500 both for its own trouble and, in these calls, to turn a request down. */
+  readonly refusesWith500?: boolean;
+}
+
+export interface StreamRequest {
+  readonly method: 'GET' | 'POST';
+  readonly path: string;
+  readonly query?: object;
+  readonly body?: object;
+  readonly auth?: object;
+}
+
+type Send<T> = (docker: Docker, abortSignal: AbortSignal) => Promise<T>;
+
+const ENGINE_TROUBLE = /context canceled|shutting down|containerd\.sock|transport is closing|no space left/i;
+
+/** The connection to one Docker engine: API version, deadlines, the pool of calls, and the two kinds of error. */
+export class Engine {
+  readonly settings: DockerSettings;
+  readonly pulls: ConcurrencyLimit;
+  readonly #calls: ConcurrencyLimit;
+  readonly #stops: ConcurrencyLimit;
+  readonly #host: string | undefined;
+  readonly #life = sharedController();
+  #client: Promise<Docker> | undefined;
+  #answers = 0;
+
+  constructor(host: string | undefined, settings: DockerSettings) {
+    this.#host = host;
+    this.settings = settings;
+    this.#calls = new ConcurrencyLimit(settings.concurrentCalls);
+    this.#stops = new ConcurrencyLimit(settings.concurrentStops);
+    this.pulls = new ConcurrencyLimit(settings.concurrentPulls);
+  }
+
+  get closed(): AbortSignal {
+    return this.#life.signal;
+  }
+
+  close(): void {
+    this.#life.abort(cancelled());
+  }
+
+  /** Runs `job` with a signal that aborts with the caller's, on `close`, and when the job is over. */
+  async scoped<T>(signal: AbortSignal | undefined, job: (scope: AbortController) => Promise<T>): Promise<T> {
+    const scope = childController(signal, this.closed);
+    try {
+      return await job(scope);
+    } finally {
+      scope.abort(cancelled());
+    }
+  }
+
+  call<T>(call: EngineCall, send: Send<T>): Promise<T> {
+    return this.#inLane(this.#calls, call, send);
+  }
+
+  /** A stop can last its whole grace period, so stops queue apart from other calls. */
+  callToStop<T>(call: EngineCall, send: Send<T>): Promise<T> {
+    return this.#inLane(this.#stops, call, send);
+  }
+
+  /**
+   * Opens a streamed reply outside the pool. The deadline covers its headers; aborting `scope` ends it.
+   * This dials by hand, because dockerode gathers some of these replies in memory.
+   */
+  open(
+    call: Omit<EngineCall, 'signal'>,
+    scope: AbortController,
+    request: StreamRequest,
+  ): Promise<IncomingMessage> {
+    const { method, path, query = {}, body = {}, auth } = request;
+    return this.#attempt(call, scope, (docker, abortSignal) => {
+      const options = { _query: query, _body: body };
+      const dial = { method, path: `${path}?`, options, authconfig: auth, abortSignal, isStream: true };
+      return new Promise((resolve, reject) => {
+        docker.modem.dial({ ...dial, statusCodes: { 200: true } }, (error, reply) => {
+          if (error) reject(error);
+          // Whoever reads the stream sees its error. One that comes before that must not end the process.
+          else resolve((reply as IncomingMessage).on('error', () => {}));
+        });
+      });
+    });
+  }
+
+  #inLane<T>(lane: ConcurrencyLimit, call: EngineCall, send: Send<T>): Promise<T> {
+    return this.scoped(call.signal, (scope) =>
+      lane.run(scope.signal, () => this.#attempt(call, scope, send, lane)),
+    );
+  }
+
+  async #attempt<T>(
+    call: Omit<EngineCall, 'signal'>,
+    scope: AbortController,
+    send: Send<T>,
+    lane?: ConcurrencyLimit,
+  ): Promise<T> {
+    const { what, timeoutMs = this.settings.callTimeoutMs } = call;
+    const answersBefore = this.#answers;
+    const timer = setTimeout(() => {
+      const silence = `Docker did not answer within ${duration(timeoutMs)}`;
+      scope.abort(new Unavailable(`cannot ${what}: ${silence}`));
+      // A queue behind a busy engine moves on. Behind a silent one, each call would sit out a deadline in turn.
+      if (this.#answers === answersBefore) lane?.refuseWaiting(new Unavailable(silence));
+    }, timeoutMs);
+    try {
+      scope.signal.throwIfAborted();
+      const docker = await orAbort(this.#connect(), scope.signal);
+      // dockerode never settles a call whose reply is cut short, even when it is aborted.
+      const reply = await orAbort(send(docker, scope.signal), scope.signal);
+      this.#answers++;
+      return reply;
+    } catch (error) {
+      throw this.#classify(call, error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #connect(): Promise<Docker> {
+    this.#client ??= this.#negotiate().catch((error: unknown) => {
+      this.#client = undefined;
+      throw error;
+    });
+    return this.#client;
+  }
+
+  async #negotiate(): Promise<Docker> {
+    const clientFor = await loadClient(this.#host);
+    return this.scoped(undefined, async (scope) => {
+      const { callTimeoutMs } = this.settings;
+      const silent = new Unavailable(`Docker did not answer within ${duration(callTimeoutMs)}`);
+      const timer = setTimeout(() => scope.abort(silent), callTimeoutMs);
+      try {
+        const asking = getJson<Docker.DockerVersion>(clientFor(), '/version', scope.signal);
+        return clientFor(chooseApiVersion(await orAbort(asking, scope.signal)));
+      } catch (error) {
+        throw error instanceof Unavailable ? error : this.#unreachable(error);
+      } finally {
+        clearTimeout(timer);
+      }
+    });
+  }
+
+  #classify({ what, refusesWith500 }: Omit<EngineCall, 'signal'>, error: unknown): Error {
+    if (error instanceof Unavailable || error instanceof Refused) return error;
+    const { statusCode } = error as { statusCode?: number };
+    const said = messageOf(error)
+      .replace(/^\(HTTP code \d+\) .*? - /, '')
+      .trim();
+    if (statusCode === undefined || /client version .* is too (old|new)/.test(said)) {
+      // The engine may come back as another version.
+      this.#client = undefined;
+      return this.#unreachable(error);
+    }
+    this.#answers++;
+    // 501: it cannot do this at all, as with logs under the driver "none".
+    const refused =
+      statusCode < 500 ||
+      statusCode === 501 ||
+      (statusCode === 500 && refusesWith500 && !ENGINE_TROUBLE.test(said));
+    return refused ? new EngineRefusal(what, statusCode, said) : new Unavailable(`cannot ${what}: ${said}`);
+  }
+
+  #unreachable(error: unknown): Unavailable {
+    const denied = (error as NodeJS.ErrnoException).code === 'EACCES';
+    const advice = denied ? " (is the agent's user in the docker group?)" : '';
+    return new Unavailable(`cannot reach Docker: ${messageOf(error).trim()}${advice}`);
+  }
+}

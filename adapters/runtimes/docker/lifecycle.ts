@@ -1,0 +1,183 @@
+import type { ContainerInspectInfo } from 'dockerode';
+import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import {
+  carries,
+  flawOf,
+  LABEL,
+  type Labels,
+  type Workload,
+  type WorkloadSpec,
+} from '../../../machines/workloads/workload.ts';
+import { Turns } from '../../shared/turns.ts';
+import { pause } from '../shared/waiting.ts';
+import { containerConfig } from './config.ts';
+import { findContainer, fromInspection, nameOf } from './containers.ts';
+import { type Engine, tolerate } from './engine/engine.ts';
+import { explained } from './engine/refusals.ts';
+import type { WorkloadFiles } from './files.ts';
+import type { Networks } from './networks/networks.ts';
+import { type DockerServices, serviceNetwork } from './networks/services.ts';
+import { POLL_MS } from './observing.ts';
+import type { UnnamedVolumes } from './volumes.ts';
+
+/** Room for 61 containers. */
+const NETWORK_PREFIX = 26;
+
+/** Creates, starts, stops and removes containers, together with what each needs beside it. */
+export class ContainerLifecycle {
+  readonly #engine: Engine;
+  readonly #files: WorkloadFiles;
+  readonly #networks: Networks;
+  readonly #services: DockerServices;
+  readonly #volumes: UnnamedVolumes;
+  readonly #names = new Turns();
+  readonly #starts = new Turns();
+
+  constructor(
+    engine: Engine,
+    files: WorkloadFiles,
+    networks: Networks,
+    services: DockerServices,
+    volumes: UnnamedVolumes,
+  ) {
+    this.#engine = engine;
+    this.#files = files;
+    this.#networks = networks;
+    this.#services = services;
+    this.#volumes = volumes;
+  }
+
+  async create(spec: WorkloadSpec, signal?: AbortSignal): Promise<Workload> {
+    const what = `create ${spec.name}`;
+    const flaw = flawOf(spec) ?? (spec.image ? undefined : 'a container needs an image');
+    if (flaw) throw new Refused(`cannot ${what}: ${flaw}`);
+
+    return this.#names.take(spec.name, async () => {
+      // Looking first keeps a repeated call from touching the files of a container that exists.
+      const container =
+        (await findContainer(this.#engine, spec.name, signal)) ?? (await this.#createNew(spec, signal));
+      const workload = fromInspection(container);
+      if (!carries(workload.labels, spec.labels)) {
+        throw new Refused(`cannot ${what}: the name is taken by a container with other labels`);
+      }
+      if (spec.files?.length) this.#files.recordOwner(workload);
+      return workload;
+    });
+  }
+
+  async #createNew(spec: WorkloadSpec, signal?: AbortSignal): Promise<ContainerInspectInfo> {
+    const { name, network, reaches = [] } = spec;
+    const what = `create ${name}`;
+    const networks = reaches.map((service) => serviceNetwork(service, spec.labels));
+    if (network?.kind === 'named') networks.push(network.name);
+    try {
+      await this.#networks.holding(networks, async () => {
+        const routes = await this.#services.routesFor(spec, signal);
+        if (network?.kind === 'named')
+          await this.#networks.ensure({ ...network, prefix: NETWORK_PREFIX }, signal);
+        const named = await this.#volumes.name(spec, signal);
+        const body = containerConfig(named, { ...routes, fileMounts: this.#files.write(spec) });
+        await this.#engine
+          .call({ what, signal, refusesWith500: true }, (docker, abortSignal) =>
+            // Given plain options, dockerode copies them all into the URL, secrets included.
+            docker.createContainer({ _query: { name }, _body: body, abortSignal } as never),
+          )
+          // 409: an earlier call, whose reply we never saw, got there first.
+          .catch(tolerate(409));
+      });
+    } catch (error) {
+      if (error instanceof Refused) await this.#files.remove(name);
+      throw explained(what, error);
+    }
+    const container = await findContainer(this.#engine, name, signal);
+    if (!container)
+      throw new Unavailable(`cannot ${what}: Docker is still busy with a container of that name`);
+    return container;
+  }
+
+  async start(id: string, signal?: AbortSignal): Promise<void> {
+    const exactId = /^[0-9a-f]{64}$/.test(id) ? id : (await findContainer(this.#engine, id, signal))?.Id;
+    // The engine would run an exited container again, so look and start in one turn.
+    await this.#starts.take(exactId ?? id, async () => {
+      const container = exactId && (await findContainer(this.#engine, exactId, signal));
+      if (!container) throw new NotFound(`cannot start ${id}: there is no such container`);
+      if (container.State.Status !== 'created') return;
+      const what = `start ${nameOf(container)}`;
+      try {
+        await this.#engine
+          .call({ what, signal, refusesWith500: true }, (docker, abortSignal) =>
+            docker.getContainer(container.Id).start({ abortSignal }),
+          )
+          .catch(tolerate(304));
+      } catch (error) {
+        throw explained(what, error);
+      }
+    });
+  }
+
+  async stop(id: string, graceMs: number, signal?: AbortSignal): Promise<void> {
+    const container = await findContainer(this.#engine, id, signal);
+    if (!container?.State.Running) return;
+    const t = Math.ceil(graceMs / 1000);
+    const timeoutMs = t * 1000 + this.#engine.settings.callTimeoutMs;
+    await this.#engine
+      .callToStop({ what: `stop ${nameOf(container)}`, signal, timeoutMs }, (docker, abortSignal) =>
+        docker.getContainer(container.Id).stop({ t, abortSignal }),
+      )
+      .catch(tolerate(304, 404));
+    await this.#until(container, (now) => !now?.State.Running, 'stop', signal);
+  }
+
+  async remove(id: string, signal?: AbortSignal): Promise<void> {
+    const container = await findContainer(this.#engine, id, signal);
+    if (!container) {
+      const owner = this.#files.owners().find((each) => each.id === id || each.name === id);
+      if (owner) await this.#dropOrphanedFiles(owner.name, signal);
+      return;
+    }
+    const name = nameOf(container);
+    await this.#names.take(name, async () => {
+      await this.#volumes.release(container);
+      const removed = await this.#engine
+        .call({ what: `remove ${name}`, signal }, async (docker, abortSignal) => {
+          // An image's VOLUME gives each container a new unnamed volume. An executor's would pile up run by run.
+          const v = Object.hasOwn(container.Config.Labels ?? {}, LABEL.task);
+          await docker.getContainer(container.Id).remove({ force: true, v, abortSignal });
+          return true;
+        })
+        // 409: an earlier removal is still under way.
+        .catch(tolerate(404, 409));
+      if (removed) return this.#files.remove(name);
+      await this.#until(container, (now) => !now, 'remove', signal);
+      if (!(await findContainer(this.#engine, name, signal))) await this.#files.remove(name);
+    });
+  }
+
+  async tidy(labels: Labels, signal?: AbortSignal): Promise<void> {
+    for (const owner of this.#files.owners()) {
+      if (carries(owner.labels, labels)) await this.#dropOrphanedFiles(owner.name, signal);
+    }
+    await this.#networks.tidy(labels, (network) => this.#services.isServed(network), signal);
+  }
+
+  #dropOrphanedFiles(name: string, signal?: AbortSignal): Promise<void> {
+    return this.#names.take(name, async () => {
+      if (!(await findContainer(this.#engine, name, signal))) await this.#files.remove(name);
+    });
+  }
+
+  async #until(
+    container: ContainerInspectInfo,
+    done: (now: ContainerInspectInfo | undefined) => boolean,
+    verb: string,
+    signal?: AbortSignal,
+  ): Promise<void> {
+    const deadline = performance.now() + this.#engine.settings.callTimeoutMs;
+    while (!done(await findContainer(this.#engine, container.Id, signal))) {
+      if (performance.now() > deadline) {
+        throw new Unavailable(`cannot ${verb} ${nameOf(container)}: Docker has not finished doing so`);
+      }
+      await pause(POLL_MS, signal);
+    }
+  }
+}

@@ -1,0 +1,134 @@
+import type { NetworkInspectInfo } from 'dockerode';
+import { Refused, Unavailable } from '../../../../machines/kit/errors.ts';
+import { carries, type Labels } from '../../../../machines/workloads/workload.ts';
+import { Turns } from '../../../shared/turns.ts';
+import { labelFilter, listContainers, OWN_LABEL_PREFIX } from '../containers.ts';
+import { type Engine, EngineRefusal, tolerate } from '../engine/engine.ts';
+import { firstHostOf, freeSubnet, hostSubnets } from './subnets.ts';
+
+export interface NetworkPlan {
+  readonly name: string;
+  readonly labels: Labels;
+  readonly prefix: number;
+  readonly internal?: boolean;
+}
+
+const ALLOCATION_ATTEMPTS = 32;
+
+/** The label on a container that has this network's gateway in its hosts file. */
+export function reachesLabel(network: string): string {
+  return `${OWN_LABEL_PREFIX}reaches.${network}`;
+}
+
+export function gatewayOf({ Name, IPAM }: NetworkInspectInfo): string {
+  for (const { Subnet = '', Gateway } of IPAM?.Config ?? []) {
+    // The engine leaves the gateway out when it chose it itself.
+    const first = firstHostOf(Subnet);
+    if (first) return Gateway || first;
+  }
+  throw new Refused(`the Docker network ${Name} has no IPv4 address`);
+}
+
+export class Networks {
+  readonly #engine: Engine;
+  readonly #turns = new Turns();
+  readonly #allocations = new Turns();
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  /** Keeps `tidy` off these networks while `job` runs. Taking them in order rules out a deadlock. */
+  holding<T>(names: readonly string[], job: () => Promise<T>): Promise<T> {
+    const [first, ...rest] = [...new Set(names)].sort();
+    return first === undefined ? job() : this.#turns.take(first, () => this.holding(rest, job));
+  }
+
+  async find(name: string, signal?: AbortSignal): Promise<NetworkInspectInfo | undefined> {
+    return (await this.#list({ name: [name] }, signal)).find(({ Name }) => Name === name);
+  }
+
+  /** Call it while `holding` the network. */
+  async ensure(plan: NetworkPlan, signal?: AbortSignal): Promise<NetworkInspectInfo> {
+    if (!/^[a-zA-Z0-9][\w.-]*$/.test(plan.name)) {
+      throw new Refused(`${JSON.stringify(plan.name)} is not a valid network name`);
+    }
+    const network =
+      (await this.find(plan.name, signal)) ??
+      (await this.#allocations.take('', () => this.#create(plan, signal)));
+    if (!carries(network.Labels ?? {}, plan.labels)) {
+      throw new Refused(`the network name ${plan.name} is taken by a network that is not ours`);
+    }
+    return network;
+  }
+
+  async remove({ Id, Name }: NetworkInspectInfo, signal?: AbortSignal): Promise<void> {
+    await this.#engine
+      .call({ what: `remove the network ${Name}`, signal }, (docker, abortSignal) =>
+        docker.getNetwork(Id).remove({ abortSignal }),
+      )
+      // 403 and 409: somebody has attached a container since we looked.
+      .catch(tolerate(403, 404, 409));
+  }
+
+  async tidy(labels: Labels, isServed: (name: string) => boolean, signal?: AbortSignal): Promise<void> {
+    const ours = await this.#list({ label: labelFilter({ ...labels, ...MADE_BY_US }) }, signal);
+    for (const network of ours) {
+      await this.holding([network.Name], async () => {
+        if (isServed(network.Name)) return;
+        // The engine would let us remove a network from under a container that is not running.
+        const uses: Record<string, string[]>[] = [
+          { network: [network.Name] },
+          { label: [reachesLabel(network.Name)] },
+        ];
+        for (const filters of uses) {
+          if ((await listContainers(this.#engine, filters, signal)).length > 0) return;
+        }
+        await this.remove(network, signal);
+      });
+    }
+  }
+
+  #list(filters: Record<string, string[]>, signal?: AbortSignal): Promise<NetworkInspectInfo[]> {
+    return this.#engine.call({ what: 'list networks', signal }, (docker, abortSignal) =>
+      docker.listNetworks({ filters, abortSignal }),
+    );
+  }
+
+  async #create(plan: NetworkPlan, signal?: AbortSignal): Promise<NetworkInspectInfo> {
+    const { subnetPools } = this.#engine.settings;
+    const what = `create the network ${plan.name}`;
+    const lost: string[] = [];
+    while (lost.length < ALLOCATION_ATTEMPTS) {
+      const existing = await this.#list({}, signal);
+      const taken = existing.flatMap(({ IPAM }) =>
+        (IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet ?? []),
+      );
+      const subnet = freeSubnet(subnetPools, plan.prefix, [...taken, ...lost, ...hostSubnets()]);
+      if (!subnet) throw new Refused(`cannot ${what}: no subnet is free in ${subnetPools.join(', ')}`);
+      const body = {
+        Name: plan.name,
+        CheckDuplicate: true,
+        Driver: 'bridge',
+        Internal: plan.internal,
+        Labels: { ...plan.labels, ...MADE_BY_US },
+        IPAM: { Driver: 'default', Config: [{ Subnet: subnet, Gateway: firstHostOf(subnet) }] },
+      };
+      try {
+        await this.#engine.call({ what, signal, refusesWith500: true }, (docker, abortSignal) =>
+          docker.createNetwork({ _query: {}, _body: body, abortSignal } as never),
+        );
+      } catch (error) {
+        if (!(error instanceof EngineRefusal)) throw error;
+        // Another agent on this engine took the subnet first, or our own earlier call has made the network.
+        if (!/overlap|already exists/i.test(error.said)) throw error;
+      }
+      const made = await this.find(plan.name, signal);
+      if (made) return made;
+      lost.push(subnet);
+    }
+    throw new Unavailable(`cannot ${what}: others took each subnet that was tried`);
+  }
+}
+
+const MADE_BY_US: Labels = { [`${OWN_LABEL_PREFIX}network`]: '1' };

@@ -1,0 +1,90 @@
+/** What goes to a Pod's container over a WebSocket. */
+import { PassThrough, Writable } from 'node:stream';
+import type { V1Status } from '@kubernetes/client-node';
+import type { Terminal } from '../../../../actors/ports/runtime.ts';
+import { messageOf, Unavailable } from '../../../../machines/kit/errors.ts';
+import { LineSplitter } from '../../shared/lines.ts';
+import { commandVerdict, PROBE_OUTPUT_KEPT, type ProbeResult } from '../../shared/probes.ts';
+import { childController, onAbort } from '../../shared/waiting.ts';
+import { CONTAINER } from '../names.ts';
+import type { Api } from './api.ts';
+
+interface Socket {
+  terminate(): void;
+  on(event: 'close', listener: () => void): unknown;
+}
+
+const sink = (take: (chunk: Buffer) => void): Writable =>
+  new Writable({
+    write(chunk: Buffer, _, next): void {
+      take(chunk);
+      next();
+    },
+  });
+
+/** A socket rejects with an event, not an error. */
+const failure = (what: string, error: unknown): Unavailable =>
+  new Unavailable(`cannot ${what}: ${(error as { message?: string }).message ?? messageOf(error)}`);
+
+export async function execute(
+  api: Api,
+  pod: string,
+  command: readonly string[],
+  over: AbortSignal,
+): Promise<ProbeResult> {
+  const [{ Exec }, { config, namespace }] = await Promise.all([
+    import('@kubernetes/client-node'),
+    api.session(),
+  ]);
+  let output = '';
+  const keep = (chunk: Buffer): void => {
+    output = (output + chunk.toString()).slice(-PROBE_OUTPUT_KEPT);
+  };
+  const status = await new Promise<V1Status>((resolve, reject) => {
+    new Exec(config)
+      .exec(namespace, pod, CONTAINER, [...command], sink(keep), sink(keep), null, false, resolve)
+      .then((socket: Socket) => {
+        onAbort(over, () => socket.terminate());
+        socket.on('close', () => reject(new Error('the connection closed')));
+      }, reject);
+  }).catch((error: unknown) => {
+    throw failure(`run a command in ${pod}`, error);
+  });
+  if (status.status === 'Success') return undefined;
+  const exitCode = status.details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message;
+  return exitCode === undefined
+    ? (status.message ?? 'the command failed')
+    : commandVerdict(Number(exitCode), output);
+}
+
+/** `settle` is awaited between the end of the connection and the end of the lines. */
+export async function attach(
+  api: Api,
+  pod: string,
+  settle: () => Promise<unknown>,
+  signal: AbortSignal,
+): Promise<Terminal> {
+  const [{ Attach }, { config, namespace }] = await Promise.all([
+    import('@kubernetes/client-node'),
+    api.session(),
+  ]);
+  const input = new PassThrough();
+  const lines = new PassThrough({ objectMode: true });
+  const output = (): Writable => {
+    const splitter = new LineSplitter();
+    return sink((chunk) => splitter.push(chunk).forEach((line) => lines.write(line)));
+  };
+  const socket: Socket = await new Attach(config)
+    .attach(namespace, pod, CONTAINER, output(), output(), input, false)
+    .catch((error: unknown) => {
+      throw failure(`attach to ${pod}`, error);
+    });
+  const scope = childController(signal, api.closed);
+  onAbort(scope.signal, () => socket.terminate());
+  socket.on('close', () => {
+    scope.abort();
+    const end = (): void => void lines.end();
+    settle().then(end, end);
+  });
+  return { write: (text) => void input.write(text), lines };
+}

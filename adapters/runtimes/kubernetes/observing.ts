@@ -1,0 +1,67 @@
+/** Logs, addresses and probes of Pods. */
+import type { Address, LogRequest } from '../../../actors/ports/runtime.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
+import type { Probe } from '../../../machines/workloads/workload.ts';
+import { checkWithin, dial, type ProbeResult } from '../shared/probes.ts';
+import { PODS, tolerate } from './api/api.ts';
+import { execute } from './api/sockets.ts';
+import type { Parts } from './lifecycle.ts';
+import { CONTAINER } from './names.ts';
+import { hasStarted, nameOf, workloadOf } from './pods/pod-state.ts';
+
+type Eyes = Pick<Parts, 'api' | 'pods'>;
+
+export async function* readLogs(
+  { api, pods }: Eyes,
+  id: string,
+  { tail, follow }: LogRequest,
+  signal?: AbortSignal,
+): AsyncGenerator<string> {
+  try {
+    const pod = await pods.find(id, signal);
+    if (!pod || !hasStarted(pod)) return;
+    const name = nameOf(pod);
+    const query = { container: CONTAINER, tailLines: tail, follow };
+    yield* api.lines({
+      what: `read the log of ${name}`,
+      kind: PODS,
+      name,
+      subresource: 'log',
+      query,
+      signal,
+    });
+  } catch (error) {
+    // 400: the Pod ended without ever having a container.
+    if (!(follow && (signal?.aborted || api.closed.aborted))) tolerate(400, 404)(error);
+  }
+}
+
+export async function addressOf(
+  { pods }: Eyes,
+  id: string,
+  port: number,
+  signal?: AbortSignal,
+): Promise<Address> {
+  const pod = await pods.find(id, signal);
+  const host = pod && workloadOf(pod).state === 'running' && pod.status?.podIP;
+  if (!host) throw new Unavailable(`${id} is not running`);
+  return { host, port };
+}
+
+export async function probePod(
+  eyes: Eyes,
+  id: string,
+  probe: Probe,
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<ProbeResult> {
+  // Asked afresh before a command: an API server that has gone silent must not pass for a sick workload.
+  const pod = await (probe.kind === 'command' ? eyes.pods.fetch(id, signal) : eyes.pods.find(id, signal));
+  if (!pod || workloadOf(pod).state !== 'running') return 'it is not running';
+  if (probe.kind === 'command')
+    return checkWithin(timeoutMs, [signal, eyes.api.closed], (over) =>
+      execute(eyes.api, nameOf(pod), probe.command, over),
+    );
+  const address = await addressOf(eyes, id, probe.port, signal);
+  return checkWithin(timeoutMs, [signal, eyes.api.closed], (over) => dial(address, probe, over));
+}

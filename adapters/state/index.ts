@@ -1,6 +1,0 @@
-export { defaultEventLogLimits, type EventLogLimits, openEventLog } from './event-log.ts';
-export { checkStateFolder, openStateFolder, type StateFolder } from './folder.ts';
-export { stateFolderPath } from './location.ts';
-export { fileRecords } from './records.ts';
-export { dialControlSocket, serveControlSocket } from './control-socket.ts';
-export { countPowerCuts } from './power-cuts.ts';

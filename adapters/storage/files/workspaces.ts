@@ -1,0 +1,303 @@
+import { readdirSync } from 'node:fs';
+import { lstat, mkdir, readdir, rm, rmdir, statfs, unlink, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Held, Workspace } from '../../../actors/ports/files.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
+import { fileUri, parseUri, safeLocalPath } from '../../../machines/pipelines/values/uri.ts';
+import type { Payload } from '../../../machines/pipelines/values/value.ts';
+import { hasCode, ignoring } from '../../shared/disk/basics.ts';
+import { CHUNK_BYTES, chunksOf, copy } from '../../shared/disk/content.ts';
+import { flush } from '../../shared/disk/flush.ts';
+import { isExecutable, type Opened, removeTree, within } from '../../shared/disk/tree.ts';
+import { usedBytes } from '../../shared/disk/usage.ts';
+import { folderName, partsOf } from '../../shared/payload-rules.ts';
+import { Turns } from '../../shared/turns.ts';
+import { appendHeld, type HeldExtent, readHeld } from './held.ts';
+import { inlinePayload, locate } from './inline.ts';
+import type { StoreLayout } from './layout.ts';
+import type { PayloadKey, Payloads } from './payloads.ts';
+import { attempt, emptyOutputs, QUICK_FILES, readOutput, type Staged, swapInputs } from './small-files.ts';
+
+type Staging = Parameters<Workspace['stage']>[0];
+
+export class Workspaces {
+  readonly #layout: StoreLayout;
+  readonly #payloads: Payloads;
+  readonly #turns = new Turns();
+  readonly #heldExtents = new Map<string, HeldExtent>();
+  /**
+   * Those staged for a container, with what was put among their inputs. A host process, in contrast, can change its
+   * inputs, and may leave a child behind that still has an output open.
+   */
+  readonly #confined = new Map<string, Staged>();
+
+  /** What was last put among the inputs of each, unless it has held outputs since. */
+  readonly #restageable = new Map<string, Staged>();
+  readonly #inlineBytes: number;
+
+  constructor(layout: StoreLayout, payloads: Payloads, inlineBytes: number) {
+    this.#inlineBytes = inlineBytes;
+    this.#layout = layout;
+    this.#payloads = payloads;
+  }
+
+  pathsOf(name: string): Record<'root' | 'inputs' | 'outputs' | 'held' | 'abandoned', string> {
+    const root = join(this.#layout.work, folderName(name));
+    return {
+      root,
+      inputs: `${root}/inputs`,
+      outputs: `${root}/outputs`,
+      held: `${root}/held.jsonl`,
+      abandoned: `${root}/abandoned`,
+    };
+  }
+
+  async names(): Promise<string[]> {
+    return (await readdir(this.#layout.work)).sort();
+  }
+
+  stage(name: string, staging: Staging, signal?: AbortSignal): Promise<void> {
+    const paths = this.pathsOf(name);
+    return this.#turns.take(name, async () => {
+      signal?.throwIfAborted();
+      if (attempt(() => this.#restage(name, staging))) return;
+      await this.#startAfresh(name);
+      const staged = await this.#stageInputs(paths.inputs, staging, signal).catch(async (error: unknown) => {
+        await this.#empty(paths.inputs).catch(() => {});
+        throw error;
+      });
+      for (const output of staging.outputs) {
+        await this.#layout.maker.folder(join(paths.outputs, folderName(output)), 0o777);
+      }
+      this.#note(name, staging, staged);
+    });
+  }
+
+  #note(name: string, { copy: isOnHost }: Staging, staged: Staged): void {
+    this.#restageable.set(name, staged);
+    if (isOnHost) this.#confined.delete(name);
+    else this.#confined.set(name, staged);
+  }
+
+  /** Stages a few small files over those of the last run. */
+  #restage(name: string, staging: Staging): true | undefined {
+    const before = this.#restageable.get(name);
+    if (before === undefined || staging.inputs.length > QUICK_FILES) return undefined;
+    const { inputs, outputs } = this.pathsOf(name);
+    const folders = new Set([inputs]);
+    const files = new Map<string, Uint8Array>();
+    for (const input of staging.inputs) {
+      const payload = locate(parseUri(input.uri));
+      const bytes = 'digest' in payload ? this.#payloads.readQuickly(payload) : payload;
+      if (bytes === undefined) return undefined;
+      let path = inputs;
+      for (const part of partsOf(input.path)) {
+        folders.add(path);
+        path = `${path}/${part}`;
+      }
+      files.set(path, bytes);
+    }
+    // A host process may have added to its inputs, or changed them.
+    if (
+      !this.#confined.has(name) &&
+      readdirSync(inputs, { recursive: true }).length !== before.files.length + before.folders.size - 1
+    ) {
+      return undefined;
+    }
+    if (!emptyOutputs(outputs, staging.outputs.map(folderName))) return undefined;
+    this.#note(name, staging, swapInputs(before, folders, files));
+    return true;
+  }
+
+  store(
+    name: string,
+    output: string,
+    localPath: string,
+    settled: boolean,
+    signal?: AbortSignal,
+  ): Promise<Payload> {
+    const parts = [folderName(output), ...partsOf(localPath)];
+    const [folder, file = '', deeper] = parts;
+    const small =
+      this.#inlineBytes > 0 && deeper === undefined && !signal?.aborted
+        ? attempt(() => readOutput(`${this.pathsOf(name).outputs}/${folder}`, file, this.#inlineBytes))
+        : undefined;
+    if (small) return Promise.resolve(inlinePayload(small, () => safeLocalPath(localPath)));
+    return within(this.pathsOf(name).outputs, parts, async (source) => {
+      signal?.throwIfAborted();
+      const { size, ...key } = await this.#take(
+        source,
+        parts.join('/'),
+        settled && this.#confined.has(name),
+        signal,
+      );
+      return { uri: fileUri({ ...key, localPath: safeLocalPath(localPath) }), size };
+    });
+  }
+
+  hold(name: string, entries: readonly Held[]): Promise<number> {
+    const paths = this.pathsOf(name);
+    const { sync, work } = this.#layout;
+    return this.#turns.take(name, async () => {
+      this.#restageable.delete(name);
+      const known = this.#heldExtents.get(name);
+      this.#heldExtents.delete(name);
+      if (known === undefined) await mkdir(paths.root, 0o755).catch(ignoring('EEXIST'));
+      const extent = await appendHeld(paths.held, entries, known, sync);
+      if (known === undefined && sync) await Promise.all([paths.root, work].map(flush));
+      this.#heldExtents.set(name, extent);
+      return extent.count - entries.length;
+    });
+  }
+
+  held(name: string): AsyncIterable<Held> {
+    return readHeld(this.pathsOf(name).held);
+  }
+
+  abandon(name: string): Promise<void> {
+    return this.#turns.take(name, async () => {
+      this.#restageable.delete(name);
+      await writeFile(this.pathsOf(name).abandoned, '').catch(ignoring('ENOENT'));
+    });
+  }
+
+  async isAbandoned(name: string): Promise<boolean> {
+    return (await lstat(this.pathsOf(name).abandoned).catch(ignoring('ENOENT'))) !== undefined;
+  }
+
+  async writtenBytes(name: string): Promise<number> {
+    const stored = new Map<string, number>();
+    for await (const { uri, size } of this.held(name)) {
+      const payload = locate(parseUri(uri));
+      if ('digest' in payload) stored.set(payload.digest, size);
+    }
+    return [...stored.values()].reduce(
+      (sum, size) => sum + size,
+      await usedBytes(this.pathsOf(name).outputs),
+    );
+  }
+
+  remove(name: string): Promise<void> {
+    const { root, outputs } = this.pathsOf(name);
+    return this.#turns.take(name, async () => {
+      const staged = this.#confined.get(name);
+      this.#forget(name);
+      if (staged === undefined) return this.#layout.discard(root);
+      // Naming what we made takes a third of the system calls of looking for it.
+      try {
+        for (const file of staged.files) await unlink(file);
+        for (const folder of [...staged.folders].reverse()) await rmdir(folder);
+        await removeTree(outputs);
+        await rmdir(root);
+      } catch {
+        await this.#layout.discard(root);
+      }
+    });
+  }
+
+  #forget(name: string): void {
+    this.#heldExtents.delete(name);
+    this.#confined.delete(name);
+    this.#restageable.delete(name);
+  }
+
+  /** Empties the two folders rather than replacing them, since a warm worker has them mounted. */
+  async #startAfresh(name: string): Promise<void> {
+    const paths = this.pathsOf(name);
+    this.#forget(name);
+    if (!(await this.#made(paths.root))) {
+      await rm(paths.held, { force: true });
+      await rm(paths.abandoned, { force: true });
+      if (this.#layout.sync) await flush(paths.root);
+    }
+    for (const folder of [paths.inputs, paths.outputs]) {
+      if (!(await this.#made(folder))) await this.#empty(folder);
+    }
+  }
+
+  /** False if the folder was there already. */
+  async #made(folder: string): Promise<boolean> {
+    try {
+      await this.#layout.maker.folder(folder, 0o755);
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'EEXIST')) return false;
+      throw error;
+    }
+  }
+
+  async #empty(folder: string): Promise<void> {
+    for (const name of await readdir(folder)) await this.#layout.discard(join(folder, name));
+  }
+
+  async #stageInputs(root: string, staging: Staging, signal?: AbortSignal): Promise<Staged> {
+    const { maker } = this.#layout;
+    const folders = new Set([root]);
+    const files: string[] = [];
+    for (const input of staging.inputs) {
+      const payload = locate(parseUri(input.uri));
+      let path = root;
+      for (const part of partsOf(input.path)) {
+        if (!folders.has(path)) await maker.folder(path, 0o755);
+        folders.add(path);
+        path = `${path}/${part}`;
+      }
+      files.push(path);
+      if (!('digest' in payload)) await maker.file(path, 0o444, false, (file) => file.writeFile(payload));
+      else
+        await this.#payloads.copyOut(payload, path, {
+          maker,
+          flush: false,
+          mayLink: () => !staging.copy,
+          signal,
+        });
+    }
+    return { folders, files };
+  }
+
+  async #take(
+    source: Opened,
+    label: string,
+    untouchable: boolean,
+    signal?: AbortSignal,
+  ): Promise<PayloadKey & { size: number }> {
+    const isDir = source.stats.isDirectory();
+    const executable = !isDir && isExecutable(source) ? true : undefined;
+    if (!isDir && source.stats.size <= CHUNK_BYTES) {
+      const chunks: Buffer[] = [];
+      for await (const chunk of chunksOf(source, false)) chunks.push(chunk);
+      const bytes = Buffer.concat(chunks);
+      return {
+        digest: await this.#payloads.addBytes(bytes, executable),
+        isDir,
+        executable,
+        size: bytes.length,
+      };
+    }
+    const { maker, sync, root } = this.#layout;
+    const disk = await statfs(root);
+    const admit = ({ stats }: Opened): void => {
+      // Copying it would fill the disk, which counts as an outage and is tried again for ever.
+      if (disk.blocks > 0 && stats.size > disk.blocks * disk.bsize) {
+        throw new Refused(
+          `${JSON.stringify(label)} is or holds a sparse file that is larger than the whole disk`,
+        );
+      }
+    };
+    // Whoever owns a file, or has another name for it, could change it later.
+    const mayLink = ({ stats }: Opened): boolean =>
+      untouchable && stats.nlink === 1 && stats.uid === process.geteuid?.();
+    return this.#layout.withTemporary(async (temporary) => {
+      const { digest, size } = await copy(source, label, temporary, {
+        maker,
+        flush: sync,
+        admit,
+        mayLink,
+        signal,
+      });
+      const key: PayloadKey = { digest, isDir, executable };
+      await this.#payloads.add(temporary, key);
+      return { ...key, size };
+    });
+  }
+}

@@ -1,0 +1,164 @@
+import type { BigIntStats } from 'node:fs';
+import { link, lstat, mkdir, realpath, rename, utimes } from 'node:fs/promises';
+import { dirname, extname, join, resolve } from 'node:path';
+import type { StepContext, TaskType } from '../../../actors/ports/task-types.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
+import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
+import { asOutage, hasCode, ignoring } from '../../shared/disk/basics.ts';
+import { hashOf, sha256 } from '../../shared/disk/content.ts';
+import { flush, flushTree } from '../../shared/disk/flush.ts';
+import { removeTree, within } from '../../shared/disk/tree.ts';
+import { Turns } from '../../shared/turns.ts';
+import { requiredOption } from '../context.ts';
+import { isTornCopy } from './torn-copy.ts';
+
+/** Leaves room for an id within the 255 bytes of a file name. */
+const LONGEST_STEM_BYTES = 160;
+const LONGEST_EXTENSION = 16;
+const DRAFT = 'draft';
+
+const claims = new Turns();
+
+/** With `sync`, all that it writes is on the disk before it succeeds. */
+export function folderSink(sync: boolean): TaskType {
+  /** The folders whose own names are known to be on the disk. An earlier agent may have died before it flushed them. */
+  const anchored = new Set<string>();
+  return {
+    kind: 'step',
+    async run(context) {
+      const path = resolve(requiredOption(context.task, 'path'));
+      try {
+        if ((await mkdir(path, { recursive: true })) !== undefined) anchored.delete(path);
+        // We follow no link from here on.
+        const folder = await realpath(path);
+        await deliverAll(folder, sync, context);
+        if (!sync) return;
+        await flush(folder);
+        if (!anchored.has(path)) await flushParents(folder);
+        anchored.add(path);
+      } catch (error) {
+        throw asOutage(error, path);
+      }
+    },
+  };
+}
+
+async function flushParents(folder: string): Promise<void> {
+  const parent = dirname(folder);
+  if (parent === folder) return;
+  // One that we may not open, or that is read-only, holds nothing of ours.
+  await flush(parent).catch(ignoring('EACCES', 'EPERM', 'EROFS'));
+  await flushParents(parent);
+}
+
+async function deliverAll(folder: string, sync: boolean, context: StepContext): Promise<void> {
+  const { pipeline, task, snapshotId, inputs, files, signal } = context;
+  // Named after the snapshot, so that a repeat clears away what a crash left.
+  const drafts = join(folder, `.troupe-${fingerprint(`${pipeline}/${task.name}/${snapshotId}`)}`);
+  const draft = join(drafts, DRAFT);
+  try {
+    for (const value of Object.values(inputs).flat()) {
+      await removeTree(drafts);
+      await mkdir(drafts);
+      await files.copyTo(value.uri, draft, signal);
+      await utimes(draft, timeOf(value), timeOf(value)).catch(ignoring('EPERM', 'ENOTSUP'));
+      // The store has flushed the content. A repeat knows the file by its time, so that must last too.
+      if (sync) await flush(draft);
+      await deliver(value, drafts, folder, sync, signal);
+    }
+  } finally {
+    await removeTree(drafts).catch(() => {});
+  }
+}
+
+/** Gives the draft its final name, unless an earlier attempt has delivered it. */
+async function deliver(
+  value: ValueRef,
+  drafts: string,
+  folder: string,
+  sync: boolean,
+  signal: AbortSignal,
+): Promise<void> {
+  const draft = join(drafts, DRAFT);
+  const { plain, unique } = namesOf(value);
+
+  /** Whether the value is at this name in the end. With `mayMend`, it takes the place of a torn copy. */
+  async function isDeliveredAs(name: string, mayMend: boolean): Promise<boolean> {
+    const path = join(folder, name);
+    if ((await contentAt(folder, name, signal)) === (await contentAt(drafts, DRAFT, signal))) {
+      if (sync) await flushTree(path);
+      return true;
+    }
+    if (!mayMend || !(await isTornCopy(path, draft, signal))) return false;
+    // A folder cannot be renamed over another.
+    if ((await lstat(draft)).isDirectory()) await rename(path, join(drafts, 'torn'));
+    await rename(draft, path);
+    return true;
+  }
+
+  await claims.take(join(folder, plain), async () => {
+    signal.throwIfAborted();
+    if (plain !== unique && !(await statsAt(join(folder, unique)))) {
+      if (await claim(draft, join(folder, plain))) return;
+      // Both times have been rounded by the same file system. Without its microseconds, one could be another value's.
+      const time = microsecondsOf(await lstat(draft, { bigint: true }));
+      const found = await statsAt(join(folder, plain));
+      if (found && microsecondsOf(found) === time && (await isDeliveredAs(plain, time % 10_000n !== 0n)))
+        return;
+    }
+    if ((await claim(draft, join(folder, unique))) || (await isDeliveredAs(unique, true))) return;
+    throw new Refused(`${join(folder, unique)} exists with other content; move it away, then retry`);
+  });
+}
+
+/** When the value was made, with microseconds from its id: that tells our own copy from an equal value's. */
+function timeOf({ id, createdAt }: ValueRef): number {
+  const microseconds = Number.parseInt(fingerprint(id).slice(0, 8), 16) % 499;
+  return Date.parse(createdAt) / 1000 + (microseconds + 0.5) / 1e6;
+}
+
+/** Gives the draft this name, unless something has it. */
+async function claim(draft: string, path: string): Promise<boolean> {
+  try {
+    await link(draft, path);
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'EEXIST')) return false;
+  }
+  // Folders have no hard links, nor have some file systems.
+  if (await statsAt(path)) return false;
+  return (await rename(draft, path).then(() => true, ignoring('ENOTEMPTY', 'EEXIST', 'ENOTDIR'))) ?? false;
+}
+
+function statsAt(path: string): Promise<BigIntStats | undefined> {
+  return lstat(path, { bigint: true }).catch(ignoring('ENOENT'));
+}
+
+/** Node 20 sets a time to the microsecond, and Node 24 to the nanosecond. */
+function microsecondsOf({ mtimeNs }: BigIntStats): bigint {
+  return mtimeNs / 1000n;
+}
+
+function contentAt(folder: string, name: string, signal: AbortSignal): Promise<string | undefined> {
+  return within(folder, [name], async (opened) => (await hashOf(opened, name, signal)).digest).catch(
+    (error: unknown) => {
+      if (error instanceof Refused) return undefined;
+      throw error;
+    },
+  );
+}
+
+/** The remembered name as one visible file name that cannot pass for a flag; and that with the id. */
+function namesOf({ id, name = '' }: ValueRef): { plain: string; unique: string } {
+  const safe = (name.split(/[/\\]/).at(-1) ?? '').replace(/[^\p{L}\p{M}\p{N} _.,+=@%()-]|^[ .-]| $/gu, '_');
+  if (safe === '') return { plain: id, unique: id };
+  const extension = Buffer.byteLength(extname(safe)) <= LONGEST_EXTENSION ? extname(safe) : '';
+  const stem = Buffer.from(safe.slice(0, safe.length - extension.length))
+    .toString('utf8', 0, LONGEST_STEM_BYTES)
+    .replace(/\uFFFD$/, '');
+  return { plain: stem + extension, unique: `${stem}-${id}${extension}` };
+}
+
+function fingerprint(text: string): string {
+  return sha256(Buffer.from(text)).slice(0, 16);
+}

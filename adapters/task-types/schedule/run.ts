@@ -1,0 +1,62 @@
+import { Cron } from 'croner';
+import type { TaskType } from '../../../actors/ports/task-types.ts';
+import { messageOf, Refused } from '../../../machines/kit/errors.ts';
+import { Alarm } from '../alarm.ts';
+import { requiredOption, stamped, unstamped, warn } from '../context.ts';
+import { afterLook, keyOf, type Progress, type Timekeeping } from './ticks.ts';
+
+const LAST_TICK = 'last-tick';
+/** Timers do not notice a clock that is set or a machine that sleeps, so look at the clock this often. */
+const LONGEST_SLEEP_MS = 10_000;
+
+export const schedule: TaskType = {
+  kind: 'source',
+  async run(context) {
+    const { task, files, notes, environment, room, publish, signal } = context;
+    const tickAfter = ticksOf(requiredOption(task, 'cron'), task.options.timezone || undefined);
+    const alarm = new Alarm(signal);
+    const { at = 0, era = 0 } = unstamped<Progress>(await notes.get(LAST_TICK, signal));
+    let time: Timekeeping = { progress: { at, era }, seen: at };
+    while (!signal.aborted) {
+      const { progress, seen, due, jump } = afterLook(time, environment.now());
+      if (jump !== undefined) {
+        await notes.put(LAST_TICK, stamped(progress), signal);
+        warn(context, 'source.clock', jump);
+      }
+      // Ticks that were missed are not made up.
+      const tick = due ?? tickAfter(Math.max(progress.at, seen));
+      if (seen < tick) {
+        time = { progress, seen, due: tick };
+        await alarm.sleep(Math.min(LONGEST_SLEEP_MS, tick - seen));
+        continue;
+      }
+      await room();
+      const payload = await files.putSmall(Buffer.from(new Date(tick).toISOString()), 'text/plain');
+      await publish(payload, keyOf(progress, tick));
+      time = { progress: { ...progress, at: tick }, seen };
+      await notes.put(LAST_TICK, stamped(time.progress), signal);
+    }
+  },
+};
+
+function ticksOf(pattern: string, timezone: string | undefined): (after: number) => number {
+  try {
+    new Intl.DateTimeFormat('en', { timeZone: timezone }).format();
+  } catch {
+    throw new Refused(`the option "timezone" must name a zone such as Europe/Oslo, not "${timezone}"`);
+  }
+  let cron: Cron;
+  try {
+    cron = new Cron(pattern, { timezone });
+  } catch (error) {
+    throw new Refused(`the option "cron" is not a cron pattern: ${messageOf(error)}`);
+  }
+  return (after) => {
+    // In the hour that repeats when summer time ends, the next tick by the wall clock can lie in the past.
+    for (let from = after; ; from += 60_000) {
+      const tick = cron.nextRun(new Date(from))?.getTime();
+      if (tick === undefined) throw new Refused(`the option "cron" names no time in the future: ${pattern}`);
+      if (tick > after) return tick;
+    }
+  };
+}

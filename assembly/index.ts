@@ -1,0 +1,174 @@
+// Starts an agent on the parts that were chosen for it, and ends it.
+
+import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { type AgentTree, createAgent } from '../actors/agent/index.ts';
+import { Desired, fleetControl } from '../actors/fleet/index.ts';
+import type { NatsOptions, RunningAgent } from '../actors/ports/agent.ts';
+import type { FleetControl } from '../actors/ports/fleet.ts';
+import type { Address } from '../actors/ports/runtime.ts';
+import { closeServer, controlServer, listenHttp } from '../adapters/http/index.ts';
+import { createMetrics } from '../adapters/metrics/index.ts';
+import { namedServer, natsLinks } from '../adapters/nats/index.ts';
+import { type KubernetesSettings, resourceSource } from '../adapters/runtimes/kubernetes/index.ts';
+import { openStateFolder, serveControlSocket, stateFolderPath } from '../adapters/storage/state/index.ts';
+import { overridden } from '../machines/agent/settings.ts';
+import { messageOf, NotFound, Refused } from '../machines/kit/errors.ts';
+import type { AgentEvent, Notice } from '../machines/kit/events.ts';
+import { type Closer, chooseParts, digest } from './parts.ts';
+import { loadRuntimes, RUNTIMES } from './runtimes.ts';
+import { type AssemblyOptions, defaultSettings, type Settings } from './settings.ts';
+import { manifestReader } from './task-types.ts';
+
+/** How long a start waits for watched paths to be read before it goes on without them. */
+const LOADING_MS = 20_000;
+
+/** Runs an agent in this process. Resolves once it listens and has declared what is stored. */
+export async function assembleAgent(options: AssemblyOptions): Promise<RunningAgent> {
+  const { maxUploadBytes, backlogLimit, maxRuns, name } = options;
+  const ofRuntimes = [...(await loadRuntimes())].map(([kind, { defaults }]) => [kind, defaults] as const);
+  const defaults: Settings = { ...Object.fromEntries(ofRuntimes), ...defaultSettings };
+  const settings = overridden(overridden(defaults, options.settings), {
+    pipelines: { maxUploadBytes, backlogLimit, maxRuns },
+    links: { replicas: options.replicas },
+  });
+  if (name !== undefined && !/^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i.test(name))
+    throw new Refused('an agent\'s name is up to 63 letters and digits, with "-", "_" or "." between them');
+
+  if (typeof options.runtime === 'string' && !Object.hasOwn(RUNTIMES, options.runtime))
+    throw new Refused(
+      `the runtime is ${Object.keys(RUNTIMES).join(', ')} or an object, and not "${options.runtime}"`,
+    );
+  const onCluster = options.runtime === 'kubernetes';
+  if (!onCluster && (options.namespace ?? options.node ?? options.stateClaim) !== undefined)
+    throw new Refused('--namespace, --node and --state-claim need --runtime kubernetes');
+
+  if (options.fleet !== undefined && !options.nats) throw new Refused('--fleet needs --nats');
+  if (options.fleet === undefined && (options.tasks === false || options.onlyTask))
+    throw new Refused('--no-tasks needs --fleet');
+
+  const folder = await openStateFolder(stateFolderPath(options.stateDir), name);
+  const closers: Closer[] = [() => folder.close()];
+  const closeAll = async (): Promise<void> => {
+    for (const close of closers.splice(0).reverse()) {
+      await close().catch((error: unknown) => {
+        const message = `a part did not close cleanly: ${messageOf(error)}`;
+        options.log?.({ time: new Date().toISOString(), type: 'agent.closing', level: 'warn', message });
+      });
+    }
+  };
+
+  const metrics = createMetrics();
+  const log = (event: AgentEvent): void => {
+    metrics.hear(event);
+    options.log?.(event);
+  };
+
+  try {
+    const cluster = { ...(settings.kubernetes as KubernetesSettings), namespace: options.namespace };
+    const resources = onCluster && options.resources !== false ? resourceSource(cluster) : undefined;
+    if (resources) closers.push(() => resources.close());
+    const { inspector, links, ...parts } = await chooseParts(
+      folder,
+      { ...options, log },
+      settings,
+      closers,
+      resources ? [resources] : [],
+    );
+    const report = (notice: Notice): void => parts.environment.report(notice);
+    const tree: AgentTree = createAgent({ ...parts, inspectorUrl: () => http?.siteUrl }, settings.agent);
+    // Each call under way listens to it. Node would warn of a leak at the eleventh, in the middle of the log.
+    setMaxListeners(0, tree.stopped);
+    const site = inspector.attach({ control: tree.control, drop: tree.ingress.drop, links });
+
+    const limit = settings.pipelines.maxUploadBytes;
+    // The socket comes before HTTP and its calls wait for the start, so whoever hears one can use the other.
+    const control = controlServer(tree.control, limit);
+    closers.push(() => closeServer(control));
+    closers.push(await serveControlSocket(control, folder.path));
+    const access = { token: folder.token, allowedHosts: options.allowedHosts ?? [], maxUploadBytes: limit };
+    const health = {
+      metrics: async () => metrics.scrape(await tree.control.status({})),
+      unreachable: () => metrics.unreachable(),
+    };
+    const http =
+      options.listen && (await listenHttp(tree.ingress, { ...options.listen, ...access, ...health, site }));
+    if (http) closers.push(() => http.close());
+
+    // This ends the pages' streams, for which the listener would wait.
+    closers.push(() => inspector.close());
+    closers.push(() => tree.stop(false));
+    if (folder.formerName !== undefined) {
+      const message = `this agent was called ${folder.formerName}`;
+      report({ type: 'agent.renamed', level: 'info', message });
+    }
+    const patience = AbortSignal.timeout(LOADING_MS);
+    await tree.start(patience).catch((error: unknown) => {
+      if (!patience.aborted) throw error;
+    });
+
+    resources?.publishStatus(() => tree.control.status({}), report);
+
+    const message = `${folder.agentName} is running in ${folder.path}${http ? `, listening on ${http.url}` : ''}`;
+    const started: Notice & { url?: string } = {
+      type: 'agent.started',
+      level: 'info',
+      message,
+      url: http?.url,
+    };
+    report(started);
+
+    let closing: Promise<void> | undefined;
+    let removing = false;
+    return {
+      name: folder.agentName,
+      stateDir: folder.path,
+      url: http?.url,
+      control: tree.control,
+      stopped: tree.stopped,
+      async stop({ removeWorkloads = false } = {}) {
+        if (!tree.stopped.aborted && !removing) {
+          removing = removeWorkloads;
+          report({
+            type: 'agent.stopping',
+            level: 'info',
+            message: removing ? 'removing every workload' : 'workloads keep running',
+          });
+        }
+        const { leftBehind } = await tree.stop(removeWorkloads).finally(() => (closing ??= closeAll()));
+        if (leftBehind) throw new Refused(`some workloads may be left: ${leftBehind}`);
+      },
+    };
+  } catch (error) {
+    await closeAll();
+    throw error;
+  }
+}
+
+/** Serves the inspector for a recording, given as a file or a state folder. The address holds a new token. */
+export async function serveRecording(
+  path: string,
+  listen: Address,
+): Promise<{ readonly url: string; close(): Promise<void> }> {
+  const site = await (await import('../inspector/server/replay.ts')).replaySite(path);
+  const absent = (): Promise<never> => Promise.reject(new NotFound('this is a recording, and no agent'));
+  const access = { token: randomBytes(32).toString('base64url'), allowedHosts: [], maxUploadBytes: 0 };
+  const http = await listenHttp(
+    { drop: absent, route: absent, faults: () => [] },
+    { ...listen, ...access, site },
+  );
+  return { url: http.siteUrl, close: () => http.close() };
+}
+
+/** Reaches a fleet through NATS alone, to change or read its desired state. The caller closes it. */
+export function connectFleet(fleet: string, options: NatsOptions): FleetControl & { close(): Promise<void> } {
+  const server = namedServer(options);
+  if (server === undefined) throw new Refused('--fleet needs --nats');
+  const links = natsLinks({ server, report: () => {}, replicas: options.replicas });
+  const environment = { now: Date.now, random: Math.random, sha256: digest('sha256') };
+  const desired = new Desired(links.fleet(fleet));
+  return {
+    ...fleetControl({ desired, links, reader: manifestReader, environment }),
+    close: () => links.close(),
+  };
+}

@@ -1,0 +1,223 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { type AgentParts } from '../actors/agent/index.ts';
+import { noContainers } from '../actors/agent/no-containers.ts';
+import { checkRenaming } from '../actors/agent/renaming.ts';
+import { createApplications } from '../actors/applications/index.ts';
+import {
+  type Catalog,
+  createSecrets,
+  createSources,
+  type Source,
+  type StoredSecret,
+} from '../actors/desired/index.ts';
+import { createFleet } from '../actors/fleet/index.ts';
+import { createPipelines } from '../actors/pipelines/index.ts';
+import type { Environment } from '../actors/ports/environment.ts';
+import type { Links } from '../actors/ports/links.ts';
+import type { Runtime } from '../actors/ports/runtime.ts';
+import { grpcExecutorServices } from '../adapters/grpc/index.ts';
+import { deviceVariables, revisingReader } from '../adapters/manifests/index.ts';
+import { namedServer, natsLinks, privateServer, type Reservation } from '../adapters/nats/index.ts';
+import { bootId } from '../adapters/shared/boot.ts';
+import { httpSource, pathSource } from '../adapters/sources/index.ts';
+import { fileStore } from '../adapters/storage/files/index.ts';
+import { withPlainPaths } from '../adapters/storage/files/plain-paths.ts';
+import { countPowerCuts, openEventLog, type StateFolder } from '../adapters/storage/state/index.ts';
+import { withOwnTypes } from '../adapters/task-types/own.ts';
+import { type Inspector, learningFromStore, learningFromUse, openInspector } from '../inspector/index.ts';
+import type { Notice } from '../machines/kit/events.ts';
+import { certain } from '../machines/kit/invariant.ts';
+import { loadRuntimes } from './runtimes.ts';
+import { type AssemblyOptions, type Settings } from './settings.ts';
+import { builtInTaskTypes, manifestReader, TASK_TYPES } from './task-types.ts';
+
+export const digest =
+  (algorithm: string) =>
+  (text: string): string =>
+    createHash(algorithm).update(text).digest('hex');
+
+/** How long the runtimes may take to say what runs under an agent's former name. */
+const RENAMING_MS = 30_000;
+
+export type Closer = () => Promise<unknown>;
+
+/** Chooses the adapters, and builds the three branches on them. Nothing is started yet. */
+export async function chooseParts(
+  folder: StateFolder,
+  options: AssemblyOptions,
+  settings: Settings,
+  closers: Closer[],
+  otherSources: readonly Source[],
+): Promise<AgentParts & { readonly inspector: Inspector; readonly links: Links }> {
+  const { agentName, versionKey } = folder;
+  const { sync = true, inspect } = options;
+  const inside = (name: string): string => join(folder.path, name);
+
+  const events = await openEventLog(folder.path, settings.events);
+  function report(notice: Notice): void {
+    const event = { time: new Date().toISOString(), ...notice };
+    if (event.level !== 'debug') {
+      events.add(event);
+      inspector.note(event);
+      links.announce(`troupe.events.${event.type}`, event);
+    }
+    try {
+      options.log?.(event);
+    } catch {
+      // The listener's fault must not become that of the actor which reported.
+    }
+  }
+  const { record, stately, statelyUrl } = options;
+  const recording = {
+    agentName,
+    stateDir: folder.path,
+    settings: settings.inspector,
+    record,
+    stately,
+    statelyUrl,
+  };
+  const inspector = await openInspector({ ...recording, report });
+  closers.push(() => inspector.close());
+  inspector.redactor.learn(folder.token);
+  const environment: Environment = {
+    agentName,
+    bootId: bootId(),
+    now: Date.now,
+    random: Math.random,
+    sha256: digest('sha256'),
+    report,
+  };
+
+  const { namespace, node, stateClaim, runtime: chosen = 'docker' } = options;
+  const { stopGraceMs } = settings.pipelines;
+  const place = {
+    agentName,
+    stateFolder: folder.path,
+    stopGraceMs,
+    report,
+    cluster: { namespace, node, stateClaim },
+  };
+  const definitions = await loadRuntimes();
+  const create = (name: string): Runtime =>
+    certain(definitions.get(name)).create(place, certain(settings[name]));
+  // Applications' execs run on the host under every runtime.
+  const host = create('process');
+  const runtime = typeof chosen === 'object' ? chosen : chosen === 'process' ? host : create(chosen);
+  const containers = runtime === host ? noContainers() : runtime;
+  closers.push(
+    () => host.close(),
+    () => containers.close(),
+  );
+  if (folder.formerName !== undefined) {
+    const deadline = AbortSignal.timeout(RENAMING_MS);
+    await checkRenaming(folder.formerName, [host, containers], folder.records('catalog'), deadline);
+    await folder.rename();
+  }
+
+  const cuts = await countPowerCuts(folder.records('power'), environment.bootId, sync);
+  const server =
+    namedServer(options) ??
+    privateServer({ folder: inside('nats'), report, sync, runtime, agentName, ...settings.natsServer });
+  const reservations = folder.records<Reservation>('reservations');
+  const links = natsLinks({ server, report, history: { sync, cuts, reservations }, ...settings.links });
+  closers.push(() => links.close().then(() => cuts.flushed()));
+  if (cuts.notice) report(cuts.notice);
+
+  // A cache is cleared freely, so it must not hold what the agent stored before it joined a fleet.
+  const files = fileStore({
+    folder: inside(options.fleet === undefined ? 'files' : 'cache'),
+    sync,
+    ...settings.files,
+  });
+  const deps = {
+    runtime,
+    links,
+    files: runtime.isolated ? files : withPlainPaths(files, folder.path),
+    services: grpcExecutorServices(),
+    taskTypes: withOwnTypes(builtInTaskTypes({ sync }), [...TASK_TYPES.keys()], options.taskTypes),
+    environment,
+    sha1: digest('sha1'),
+    owners: folder.records<{ pipeline: string }>('payload-owners'),
+  };
+  const { onlyTask } = options;
+  const registry =
+    onlyTask && (onlyTask.registryAddress ?? onlyTask.statisticsAddress)
+      ? (await import('../adapters/grpc/registry.ts')).koaljaRegistry(onlyTask)
+      : undefined;
+  if (registry) closers.push(async () => registry.close());
+  const fleet =
+    options.fleet === undefined
+      ? undefined
+      : createFleet(
+          {
+            ...deps,
+            files: { ...files, ...deps.files },
+            registry,
+            store: links.fleet(options.fleet),
+            reader: manifestReader,
+            labels: options.labels ?? {},
+            id: environment.sha256(`lease ${agentName} ${versionKey}`).slice(0, 16),
+            tasks: onlyTask ?? (options.tasks === false ? 'none' : 'all'),
+          },
+          settings.pipelines,
+          settings.fleet,
+        );
+  const pipelines = fleet?.pipelines ?? createPipelines(deps, settings.pipelines);
+
+  const stores = {
+    catalog: folder.records<Catalog>('catalog'),
+    secrets: await learningFromStore(inspector.redactor, folder.records<StoredSecret>('secrets')),
+  };
+  const applications = createApplications(
+    {
+      containers,
+      host,
+      environment,
+      versionKey,
+      records: folder.records('applications'),
+      logs: folder.records('logs'),
+      secrets: learningFromUse(inspector.redactor, createSecrets(stores)),
+      labels: options.labels ?? {},
+    },
+    settings.applications,
+  );
+
+  const sources = [...(options.paths ?? []).map((path) => pathSource(path)), ...otherSources];
+  if (fleet) sources.push(fleet.source);
+  if (options.source) sources.push(await httpSource(options.source, process.env));
+  const variables = deviceVariables(agentName, options.variables);
+
+  return {
+    environment,
+    events,
+    applications,
+    pipelines,
+    fleet,
+    inspector,
+    links,
+    inspect(event) {
+      inspector.observe(event);
+      if (typeof inspect === 'function') inspect(event);
+      else inspect?.next?.(event);
+    },
+    sources: (losses) =>
+      createSources({
+        ...stores,
+        environment,
+        reader: options.revisePipeline
+          ? revisingReader(manifestReader, options.revisePipeline)
+          : manifestReader,
+        variables,
+        sources,
+        losses,
+        fleet: fleet?.name,
+        taskTypes: Object.keys(options.taskTypes ?? {}),
+        settings: settings.sources,
+      }),
+    async natsAccess(signal) {
+      const { urls, user, password, token } = await server.address(signal);
+      return { url: urls.join(','), user, password, token };
+    },
+  };
+}

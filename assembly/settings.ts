@@ -1,0 +1,35 @@
+import { type AgentParts, defaultAgentSettings } from '../actors/agent/index.ts';
+import { defaultApplicationSettings } from '../actors/applications/index.ts';
+import { defaultFleetSettings } from '../actors/fleet/index.ts';
+import { defaultPipelineSettings } from '../actors/pipelines/index.ts';
+import type { AgentOptions } from '../actors/ports/agent.ts';
+import type { StartOptions } from '../adapters/cli/toolbox.ts';
+import { defaultLinkSettings, defaultServerTimes } from '../adapters/nats/index.ts';
+import { defaultFileSettings } from '../adapters/storage/files/index.ts';
+import { defaultEventLogLimits } from '../adapters/storage/state/index.ts';
+import { defaultInspectorSettings } from '../inspector/index.ts';
+import { type Overrides } from '../machines/agent/settings.ts';
+import { defaultSourcesSettings } from '../machines/desired/settings.ts';
+
+/** Every deadline, interval and limit, by the part that it belongs to. Each runtime brings its own. */
+export const defaultSettings = {
+  agent: defaultAgentSettings,
+  sources: defaultSourcesSettings,
+  applications: defaultApplicationSettings,
+  pipelines: defaultPipelineSettings,
+  fleet: defaultFleetSettings,
+  files: defaultFileSettings,
+  links: defaultLinkSettings,
+  natsServer: defaultServerTimes,
+  events: defaultEventLogLimits,
+  inspector: defaultInspectorSettings,
+};
+
+export type Settings = typeof defaultSettings & Readonly<Record<string, object>>;
+
+/** With what is ours to change between versions. */
+export interface AssemblyOptions extends AgentOptions, Pick<StartOptions, 'revisePipeline'> {
+  readonly settings?: Overrides<typeof defaultSettings> & Readonly<Record<string, object>>;
+  /** An XState inspector, which sees every actor of the tree. */
+  readonly inspect?: AgentParts['inspect'];
+}

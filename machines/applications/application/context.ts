@@ -1,0 +1,123 @@
+import type { Outage } from '../../kit/outage.ts';
+import type { Ending, RestartHistory } from '../container/restart.ts';
+import type { Device, Observation, Place } from '../placement.ts';
+import type { ApplicationSettings } from '../settings.ts';
+import type { ApplicationSpec } from '../spec.ts';
+import { type ApplicationRecord, blankRecord, type Release } from '../version/record.ts';
+import type { Identity } from '../version/version.ts';
+
+/** One container or exec of the current version, through all its runs. */
+export interface Member extends RestartHistory {
+  readonly name: string;
+  /** `waiting` for its backoff, then `due` to be replaced; `ended` when its restart policy says stay. */
+  readonly phase: 'absent' | 'started' | 'waiting' | 'due' | 'ended';
+  /** The workload of this run. */
+  readonly id?: string;
+  /** When this run was first seen. */
+  readonly since?: number;
+  readonly healthy?: boolean;
+  /** A fault that no listing shows. */
+  readonly complaint?: { readonly kind: 'unhealthy' | 'refused'; readonly reason: string };
+  readonly last?: Ending;
+  readonly waitMs?: number;
+}
+
+/** The members that are being brought up together. */
+export interface StartBatch {
+  readonly version: string;
+  readonly toCreate: readonly string[];
+  readonly toStart: readonly { readonly member: string; readonly place: Place; readonly id: string }[];
+}
+
+export interface ApplicationInput {
+  readonly name: string;
+  /** None for a leftover, which is only removed. */
+  readonly spec?: ApplicationSpec;
+  readonly device: Device;
+  readonly settings: ApplicationSettings;
+}
+
+export interface ApplicationContext extends ApplicationInput {
+  readonly record: ApplicationRecord;
+  readonly loaded: boolean;
+  readonly unsaved: boolean;
+  readonly storeOutage?: Outage;
+
+  /** The declared spec's version. It may be out of date until `identified`. */
+  readonly wanted?: Identity;
+  readonly identified: boolean;
+  readonly secretOutage?: Outage;
+
+  /** The version whose images are being fetched. */
+  readonly fetching?: string;
+  readonly progress?: string;
+  readonly fetchOutage?: Outage;
+  /** A version that has its images, and becomes current once that is stored. */
+  readonly proposal?: Release;
+  /** Someone removed an image that the current version pins. */
+  readonly imageLost: boolean;
+
+  /** The latest listing. */
+  readonly seen: readonly Observation[];
+  readonly seenAt?: number;
+  readonly stale: boolean;
+  /** The watcher saw a container of ours, whatever the record says. */
+  readonly engineObserved: boolean;
+  readonly engineWatched: boolean;
+  readonly listingOutage?: Outage;
+
+  /** An effect on workloads is under way, so a listing would be out of date before it came. */
+  readonly acting: boolean;
+  readonly outage?: Outage;
+  readonly members: readonly Member[];
+  readonly batch?: StartBatch;
+  /** Whether the current version has been seen or set running since the agent started. */
+  readonly launched: boolean;
+  /** The members that have a backoff timer, and the workloads that have a health check. */
+  readonly timers: readonly string[];
+  readonly checks: readonly { readonly member: string; readonly id: string }[];
+}
+
+export type ApplicationEvent =
+  | { readonly type: 'declared'; readonly spec: ApplicationSpec }
+  | { readonly type: 'withdrawn' }
+  | { readonly type: 'secret.changed' }
+  | { readonly type: 'stop' }
+  | { readonly type: 'start' }
+  | { readonly type: 'restart' }
+  | { readonly type: 'runtime.changed'; readonly place: Place }
+  | { readonly type: 'runtime.listed'; readonly place: Place; readonly fingerprint: string }
+  | { readonly type: 'health.passed'; readonly id: string }
+  | { readonly type: 'health.failed'; readonly id: string; readonly reason: string }
+  | { readonly type: 'fetch.progress'; readonly progress: string }
+  | { readonly type: 'backoff.over'; readonly member: string }
+  /** Raised when a listing is in, and nothing of ours has changed a workload since it was asked for. */
+  | { readonly type: 'review' };
+
+/** What an application tells its supervisor. */
+export interface ApplicationNews {
+  readonly type: 'application.gone' | 'engine.needed' | 'images.released';
+  readonly name: string;
+}
+
+export type Update = Partial<ApplicationContext>;
+
+export function initialContext(input: ApplicationInput): ApplicationContext {
+  return {
+    ...input,
+    record: blankRecord,
+    loaded: false,
+    unsaved: false,
+    identified: false,
+    imageLost: false,
+    seen: [],
+    stale: true,
+    engineObserved: false,
+    engineWatched: false,
+    acting: false,
+    members: [],
+    launched: false,
+    timers: [],
+    checks: [],
+  };
+}

@@ -1,0 +1,76 @@
+/** What an application tells its users. Each gives nothing when there is nothing new to say. */
+
+import type { Notice } from '../../kit/events.ts';
+import type { Outage } from '../../kit/outage.ts';
+import { interrupted } from '../container/interruptions.ts';
+import { endingOf } from '../container/members.ts';
+import type { Findings } from '../effects.ts';
+import { casualty, hopeless, observationOf, unaccounted } from './conditions.ts';
+import type { ApplicationContext as Context } from './context.ts';
+
+function notice({ name }: Context, type: string, level: Notice['level'], message: string): Notice {
+  return { type: `application.${type}`, level, message, application: name };
+}
+
+export function started(context: Context): Notice {
+  const container = context.batch?.toStart[0]?.member;
+  const message = `started ${container}, version ${context.batch?.version}`;
+  return { ...notice(context, 'started', 'info', message), container };
+}
+
+export function ended(context: Context, findings?: Findings): Notice | undefined {
+  const ending = endingOf(context, findings);
+  if (!ending) return undefined;
+  const { kind, reason, exitCode, logTail } = ending;
+  const type = kind === 'refused' ? 'start-failed' : kind;
+  const container = casualty(context)?.member.name;
+  return {
+    ...notice(context, type, kind === 'exited' ? 'info' : 'warn', reason),
+    container,
+    exitCode,
+    logTail,
+  };
+}
+
+export function resuming(context: Context): Notice | undefined {
+  const names = interrupted(context).map(({ name }) => name);
+  const message = `${names.join(', ')} went down with the machine or its engine; starting again`;
+  return names.length > 0 ? notice(context, 'interrupted', 'info', message) : undefined;
+}
+
+export function strayed(context: Context): Notice {
+  const strays = unaccounted(context).map((member) =>
+    observationOf(context, member)?.state === 'created'
+      ? `${member.name} was created and never started`
+      : `${member.name} is neither running nor ended`,
+  );
+  return notice(context, 'unknown', 'warn', `${strays.join(', ')}; replacing it`);
+}
+
+export function updated(context: Context): Notice | undefined {
+  const from = context.record.current?.version;
+  const to = context.proposal?.version;
+  return from && from !== to
+    ? notice(context, 'updated', 'info', `updated from version ${from} to ${to}`)
+    : undefined;
+}
+
+export function rolledBack(context: Context): Notice {
+  const { current, fallback } = context.record;
+  const ending = hopeless(context);
+  const message = `rolled back from version ${current?.version} to ${fallback?.version}: ${ending?.reason}`;
+  return { ...notice(context, 'rolled-back', 'error', message), logTail: ending?.logTail };
+}
+
+export function deleted(context: Context): Notice {
+  return notice(context, 'deleted', 'info', 'deleted');
+}
+
+export function operated(context: Context, verb: 'stopped' | 'resumed' | 'restarted'): Notice {
+  return notice(context, verb, 'info', `${verb} by the user`);
+}
+
+/** Said once, however often it is tried again. */
+export function held(context: Context, type: string, outage: Outage | undefined): Notice | undefined {
+  return outage?.isNew ? notice(context, type, 'warn', outage.reason) : undefined;
+}

@@ -1,0 +1,68 @@
+import type { ApplicationSpec } from '../spec.ts';
+
+export type Sha256 = (text: string) => string;
+
+export interface Identity {
+  readonly version: string;
+  /** A keyed digest of the values of the secrets that the workloads are given; empty if there are none. */
+  readonly secrets: string;
+}
+
+export interface SecretUse {
+  readonly name: string;
+  readonly as: 'Environment' | 'File';
+}
+
+/** The secrets that the workloads are given. */
+export function workloadSecrets({ containers, execs }: ApplicationSpec): SecretUse[] {
+  const variables = [...containers, ...execs].flatMap(({ env }) =>
+    env.flatMap((variable) => ('fromSecret' in variable ? [variable.fromSecret] : [])),
+  );
+  return [
+    ...variables.map((name) => ({ name, as: 'Environment' as const })),
+    ...containers.flatMap(({ secrets }) => secrets.map(({ name }) => ({ name, as: 'File' as const }))),
+  ];
+}
+
+/** Registry passwords. The sources turn one that stands in a manifest into a secret too. */
+export function loginSecrets({ containers }: ApplicationSpec): SecretUse[] {
+  return containers.flatMap(({ auth }) =>
+    auth?.fromSecret ? { name: auth.fromSecret, as: 'Environment' } : [],
+  );
+}
+
+export function secretUses(spec: ApplicationSpec): SecretUse[] {
+  return [...workloadSecrets(spec), ...loginSecrets(spec)];
+}
+
+/** Tells nothing of the values to anyone without the key. */
+export function keyedDigest(values: ReadonlyMap<string, string>, key: string, sha256: Sha256): string {
+  if (values.size === 0) return '';
+  return sha256(key + sha256(key + canonical([...values].sort(byKey)))).slice(0, 16);
+}
+
+/**
+ * Covers what shapes the workloads, and so not the description, the scheduling or `rollback`. With no
+ * secrets it needs no key, so an agent that lost its state folder still recognises the version.
+ */
+export function versionOf(spec: ApplicationSpec, secretsDigest: string, sha256: Sha256): string {
+  const { containers, execs, configVersion } = spec;
+  const byName = <T extends { name: string }>(items: readonly T[]): T[] =>
+    items.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  const settled = [containers, execs].map((members) =>
+    members.map((member) => ({ ...member, env: byName(member.env) })),
+  );
+  return sha256(canonical([settled, configVersion, secretsDigest])).slice(0, 12);
+}
+
+function byKey([a]: readonly [string, unknown], [b]: readonly [string, unknown]): number {
+  return a < b ? -1 : 1;
+}
+
+function canonical(value: unknown): string {
+  return JSON.stringify(value, (_, part: unknown) =>
+    typeof part === 'object' && part !== null && !Array.isArray(part)
+      ? Object.fromEntries(Object.entries(part).sort(byKey))
+      : part,
+  );
+}

@@ -1,0 +1,136 @@
+/**
+ * The runner of a task that runs a command for each snapshot: from the cache, in a warm worker, or in a container
+ * of its own. Nothing runs without one of the agent's run slots. Parent: the snapshot. Child: a run.
+ */
+import { and, assign, setup } from 'xstate';
+import { asOutage, call } from '../../kit/call.ts';
+import { activity, effect } from '../../kit/effect.ts';
+import { eased } from '../../kit/outage.ts';
+import { relayTo } from '../../kit/tree.ts';
+import type { TaskPlan } from '../plan.ts';
+import { type Calling, callDelays } from '../settings.ts';
+import type { Recalled } from '../snapshot/cache.ts';
+import type { Result } from '../task/ledger.ts';
+import { type Attempt, type AttemptOutcome, PAUSED, type RunnerInput } from './attempt.ts';
+import type { PoolRequest } from './pool.machine.ts';
+import { runMachine } from './run.machine.ts';
+import type { WorkerReport } from './worker.machine.ts';
+
+export interface ContainerContext extends RunnerInput, Calling {
+  readonly outcome: AttemptOutcome;
+  /** The image that the cache was asked about. */
+  readonly imageId?: string;
+  /** The task was stopped: what runs may finish, and nothing may begin. */
+  readonly pauseAsked: boolean;
+}
+
+export const containerMachine = setup({
+  types: {
+    input: {} as RunnerInput,
+    context: {} as ContainerContext,
+    events: {} as WorkerReport | { type: 'slot.granted' | 'pause' | 'pool.restarted' },
+    output: {} as AttemptOutcome,
+  },
+  actors: {
+    run: runMachine,
+    runSlot: activity<TaskPlan>(),
+    recall: effect<Attempt, Recalled>(),
+    remember: effect<{ attempt: Attempt; result: Result }>(),
+  },
+  guards: {
+    mayReuse: ({ context }) => context.mayReuse && context.order.plan.spec.cache,
+    isWarm: ({ context }) => context.order.plan.spec.warm,
+    pauseWasAsked: ({ context }) => context.pauseAsked,
+    isOurJob: ({ context, event }) => event.type === 'job.done' && event.job.attempt === context.order.tag,
+    mustRunCold: ({ event }) => event.type === 'job.done' && event.outcome.kind === 'cold',
+    isWorthRemembering: ({ context }) =>
+      context.order.plan.spec.cache && context.outcome.kind === 'succeeded',
+  },
+  actions: {
+    askPool: (_, _request: PoolRequest) => {},
+    notePause: assign({ pauseAsked: true }),
+  },
+  delays: callDelays,
+}).createMachine({
+  id: 'container',
+  description: 'One attempt at a snapshot: from the cache, in a warm worker, or in a container of its own.',
+  context: ({ input }) => ({ ...input, outcome: PAUSED, pauseAsked: false }),
+  on: { pause: { actions: 'notePause' } },
+  initial: 'starting',
+  states: {
+    starting: { always: [{ guard: 'mayReuse', target: 'recalling' }, { target: 'running' }] },
+    recalling: call({
+      description: 'The cache is only a short cut: whatever goes wrong here leads to a run.',
+      src: 'recall',
+      input: ({ context }) => context.order,
+      onDone: [
+        {
+          guard: ({ event }) => event.output.result !== undefined,
+          target: 'done',
+          actions: assign({ outcome: ({ event }) => event.output.result as Result }),
+        },
+        {
+          target: 'running',
+          actions: assign({
+            imageId: ({ event: { output } }) => ('imageId' in output ? output.imageId : undefined),
+          }),
+        },
+      ],
+      otherwise: 'running',
+    }),
+    running: {
+      invoke: { id: 'runSlot', src: 'runSlot', input: ({ context }) => context.order.plan },
+      initial: 'awaitingSlot',
+      states: {
+        awaitingSlot: {
+          always: { guard: 'pauseWasAsked', target: '#container.done' },
+          on: { 'slot.granted': [{ guard: 'isWarm', target: 'warm' }, { target: 'cold' }] },
+        },
+        warm: {
+          entry: {
+            type: 'askPool',
+            params: ({ context: { order, imageId } }) => ({
+              type: 'job',
+              job: { attempt: order.tag, snapshot: order.snapshot, imageId },
+            }),
+          },
+          on: {
+            'job.done': [
+              { guard: and(['isOurJob', 'mustRunCold', 'pauseWasAsked']), target: '#container.done' },
+              { guard: and(['isOurJob', 'mustRunCold']), target: 'cold' },
+              {
+                guard: 'isOurJob',
+                target: '#container.ended',
+                actions: assign({ outcome: ({ event }) => event.outcome as AttemptOutcome }),
+              },
+            ],
+            'pool.restarted': [
+              { guard: 'pauseWasAsked', target: '#container.done' },
+              { target: 'warm', reenter: true },
+            ],
+            pause: { actions: ['notePause', { type: 'askPool', params: { type: 'job.pause' } }] },
+          },
+        },
+        cold: call({
+          entry: assign(eased),
+          src: 'run',
+          input: ({ context: { order, settings } }) => ({ order, settings }),
+          deadline: false,
+          onDone: { target: '#container.ended', actions: assign({ outcome: ({ event }) => event.output }) },
+          onRefused: asOutage,
+          whileBackingOff: { always: { guard: 'pauseWasAsked', target: '#container.done' } },
+          on: { pause: { actions: ['notePause', relayTo('run')] } },
+        }),
+      },
+    },
+    ended: { always: [{ guard: 'isWorthRemembering', target: 'remembering' }, { target: 'done' }] },
+    remembering: call({
+      src: 'remember',
+      input: ({ context }) => ({ attempt: context.order, result: context.outcome as Result }),
+      onDone: 'done',
+      otherwise: 'done',
+    }),
+    done: { type: 'final' },
+  },
+  output: ({ context }) => context.outcome,
+});

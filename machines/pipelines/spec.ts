@@ -1,0 +1,124 @@
+import type { ContainerOptions, Labels } from '../workloads/workload.ts';
+
+/** A `Pipeline` resource after validating and normalising. It survives JSON. */
+export interface PipelineSpec {
+  readonly kind: 'Pipeline';
+  readonly name: string;
+  readonly namespace: string;
+  readonly tasks: readonly TaskSpec[];
+  readonly links: readonly LinkSpec[];
+  readonly retention: RetentionSpec;
+  readonly fleet?: FleetStamp;
+}
+
+/** Says which version of a fleet's desired state a spec comes from. */
+export interface FleetStamp {
+  readonly name: string;
+  readonly revision: number;
+}
+
+/** What a rule leaves out is not limited. */
+export interface RetentionRule {
+  readonly maxAgeMs?: number;
+  readonly maxBytes?: number;
+}
+
+export interface RetentionSpec {
+  /** Values of outputs that feed a link, once every link has used them. Seven days unless set. */
+  readonly intermediates: RetentionRule;
+  /** Values of outputs that feed no link. */
+  readonly results: RetentionRule;
+}
+
+export type LaunchPolicy = 'Auto' | 'Restart' | 'Custom';
+
+export interface TaskSpec {
+  readonly name: string;
+  /** A built-in type or a `TaskExecutor`'s. When `executor` is set too, the executor is what runs. */
+  readonly type?: string;
+  readonly executor?: ExecutorSpec;
+  readonly inputs: readonly InputSpec[];
+  readonly outputs: readonly OutputSpec[];
+  /** The name of one of the `POLICIES`. */
+  readonly snapshotPolicy: string;
+  readonly launchPolicy: LaunchPolicy;
+  readonly servicePorts: readonly ServicePort[];
+  /** From the `TaskExecutor` of this task's type. */
+  readonly routes: readonly Route[];
+  /** Settings of a built-in type that has no output to carry them; otherwise its first output's. */
+  readonly options: Labels;
+  readonly concurrency: number;
+  readonly retries: number;
+  readonly timeoutMs?: number;
+  readonly warm: boolean;
+  readonly cache: boolean;
+  /** What templates see as `.task`: the task as written, with capitalised keys and no defaults. */
+  readonly written: Readonly<Record<string, unknown>>;
+}
+
+export interface InputSpec {
+  readonly name: string;
+  readonly typeRef: string;
+  readonly min: number;
+  readonly max: number;
+  readonly slide: number;
+  readonly mergeInto?: string;
+}
+
+export interface OutputSpec {
+  readonly name: string;
+  readonly typeRef: string;
+  readonly ready: 'Succeeded' | 'Auto';
+  readonly options: Labels;
+}
+
+export interface LinkSpec {
+  readonly name: string;
+  readonly from: { readonly task: string; readonly output: string };
+  readonly to: { readonly task: string; readonly input: string };
+}
+
+export interface ServicePort {
+  readonly name: string;
+  readonly port: number;
+  /** Where the executor listens; `port` unless written otherwise. */
+  readonly localPort: number;
+}
+
+export interface Route {
+  readonly name: string;
+  readonly port: number;
+  readonly enableWebsockets: boolean;
+  readonly prefixRewrite?: string;
+}
+
+export interface ExecutorSpec {
+  readonly image: string;
+  readonly pullPolicy: 'Always' | 'IfNotPresent' | 'Never';
+  /** Templates. `command` replaces the image's entrypoint. */
+  readonly command?: readonly string[];
+  readonly args?: readonly string[];
+  readonly env: Labels;
+  /** Resources, working folder, user and security context in the runtime's terms. */
+  readonly options: ContainerOptions;
+  /** Paths of the written fields that only Kubernetes can honour, such as `env[0].valueFrom`. */
+  readonly kubernetesOnly: readonly string[];
+  /** The Kubernetes container as written. */
+  readonly container: Readonly<Record<string, unknown>>;
+}
+
+export interface TaskExecutorSpec {
+  readonly kind: 'TaskExecutor';
+  readonly name: string;
+  readonly namespace: string;
+  readonly type: string;
+  readonly executor: ExecutorSpec;
+  readonly routes: readonly Route[];
+}
+
+/** The one built-in type that runs nothing, since uploads feed it. */
+export const FILE_DROP = 'FileDrop';
+
+export function isFileDrop({ type, executor }: TaskSpec): boolean {
+  return type === FILE_DROP && executor === undefined;
+}

@@ -1,0 +1,105 @@
+/** A task's children: their ids, and how each is started from the ledger. */
+import type { AnyEventObject } from 'xstate';
+import { without } from '../../kit/own.ts';
+import { isDown } from '../../kit/supervise.ts';
+import { runnerOf } from '../runners/index.ts';
+import { workerPrefix } from '../runners/pool.machine.ts';
+import type { SnapshotCommand } from '../snapshot/snapshot.machine.ts';
+import type { TaskContext } from './context.ts';
+import type { Ledger, OpenSnapshot } from './ledger.ts';
+
+/** As much of XState's `enqueue` as these need. */
+export interface Enqueue {
+  assign(change: Partial<TaskContext> | ((scope: { context: TaskContext }) => Partial<TaskContext>)): void;
+  sendTo(id: string, event: AnyEventObject): void;
+  spawnChild(src: never, options: never): void;
+}
+
+export const INTAKE = 'intake';
+export const COLLECTOR = 'collector';
+export const POOL = 'pool';
+
+export function inputId(link: string): string {
+  return `input:${link}`;
+}
+
+/** The ids that no snapshot has, lowest first. */
+export function* freeSnapshotIds(taken: Iterable<string | undefined>): Generator<string, never> {
+  const used = new Set(taken);
+  for (let index = 0; ; index += 1) if (!used.has(`snapshot:${index}`)) yield `snapshot:${index}`;
+}
+
+/** A child that is down misses nothing, since it starts again from the ledger. */
+export function send(
+  enqueue: Enqueue,
+  context: TaskContext,
+  id: string | undefined,
+  event: AnyEventObject,
+): void {
+  if (id !== undefined && !isDown(context, id)) enqueue.sendTo(id, event);
+}
+
+export function tell(enqueue: Enqueue, context: TaskContext, number: number, command: SnapshotCommand): void {
+  send(enqueue, context, context.actors[number], command);
+}
+
+function spawn(enqueue: Enqueue, { settings }: TaskContext, src: string, id: string, input: object): void {
+  enqueue.spawnChild(src as never, { id, input: { ...input, settings } } as never);
+}
+
+export function spawnSnapshot(
+  enqueue: Enqueue,
+  context: TaskContext,
+  id: string,
+  recovered?: OpenSnapshot,
+): void {
+  spawn(enqueue, context, 'snapshot', id, { plan: context.plan, recovered });
+}
+
+/** Takes a ledger that may have gained a snapshot which nobody collected, and gives that one its actor. */
+export function adoptLedger(enqueue: Enqueue, context: TaskContext, ledger: Ledger): void {
+  enqueue.assign({ ledger });
+  if (ledger.lastSnapshot === context.ledger.lastSnapshot) return;
+  const id = freeSnapshotIds([...Object.values(context.actors), context.collecting]).next().value;
+  enqueue.assign({ actors: { ...context.actors, [ledger.lastSnapshot]: id } });
+  spawnSnapshot(enqueue, context, id, ledger.open.at(-1));
+}
+
+/** The ids of the children that a task spawns, as opposed to those that its states invoke. */
+export function spawnedIds({ plan, actors, collecting }: TaskContext): string[] {
+  return [
+    INTAKE,
+    COLLECTOR,
+    ...(runnerOf(plan).attempt === 'container' && plan.spec.warm ? [POOL] : []),
+    ...plan.incoming.map(({ key }) => inputId(key)),
+    ...Object.values(actors),
+    ...(collecting === undefined ? [] : [collecting]),
+  ];
+}
+
+/** Starts a child from what the ledger says, and forgets whatever an earlier one had under way. */
+export function spawnFromLedger(enqueue: Enqueue, context: TaskContext, id: string): void {
+  const { plan, ledger } = context;
+  const link = plan.incoming.find(({ key }) => inputId(key) === id);
+  if (id === COLLECTOR) {
+    spawn(enqueue, context, 'collector', id, { plan });
+  } else if (id === POOL) {
+    spawn(enqueue, context, 'pool', id, { plan, prefix: workerPrefix(context.writer) });
+    for (const number of context.started) tell(enqueue, context, number, { type: 'pool.restarted' });
+  } else if (id === INTAKE) {
+    const address = { pipeline: plan.pipeline, task: plan.task };
+    enqueue.assign({ rerun: undefined });
+    spawn(enqueue, context, 'intake', id, { address, after: ledger.inboxCursor });
+  } else if (link !== undefined) {
+    const source = { pipeline: plan.pipeline, ...link.from };
+    enqueue.assign(({ context: { feeds } }) => ({ feeds: without(feeds, link.key) }));
+    spawn(enqueue, context, 'input', id, { link: link.key, source, after: ledger.cursors[link.key] ?? 0 });
+  } else {
+    const open = ledger.open.find(({ number }) => context.actors[number] === id);
+    enqueue.assign(({ context: { started } }) => ({
+      started: started.filter((number) => number !== open?.number),
+      replacedBelow: 0,
+    }));
+    spawnSnapshot(enqueue, context, id, open);
+  }
+}

@@ -1,0 +1,207 @@
+/** What a task decides, as tables. Nothing here changes anything: the chart acts on the answers. */
+import type { Table } from '../../kit/decide.ts';
+import { counted } from '../changes.ts';
+import { policyOf } from '../policies/index.ts';
+import { runnerOf } from '../runners/index.ts';
+import { type Collecting, canCut, concurrencyOf, hasRoom, nextArrival } from './collect.ts';
+import type { Rerun } from './intake.machine.ts';
+import { type FinishedSnapshot, isUnfinished, type Ledger, type OpenSnapshot } from './ledger.ts';
+
+export interface TaskFacts extends Collecting {
+  /** What the journal holds. Nothing is started, published or removed on the strength of `ledger` alone. */
+  readonly saved: Ledger;
+  /** What the user wants, which the ledger follows. */
+  readonly stopped: boolean;
+  readonly rerun?: Rerun;
+  /** The unfinished snapshots that were told to start. */
+  readonly started: readonly number[];
+  /** Every snapshot below this number was told to give way. */
+  readonly replacedBelow: number;
+  /** The task is about to move to another agent, so no further run starts here. */
+  readonly draining?: boolean;
+}
+
+const STOCKED_LINGERS = 6;
+
+/** The oldest snapshot that is neither finished nor started. */
+export function nextInTurn({ ledger, started }: TaskFacts): OpenSnapshot | undefined {
+  return ledger.open.find((open) => isUnfinished(open) && !started.includes(open.number));
+}
+
+/** The unfinished snapshots that a newer one, safely in the journal, makes obsolete. */
+export function obsolete({ plan, ledger, saved, replacedBelow }: TaskFacts): OpenSnapshot[] {
+  if (!runnerOf(plan).runsUntilReplaced) return [];
+  return ledger.open.filter(
+    (open) => isUnfinished(open) && open.number >= replacedBelow && open.number < saved.lastSnapshot,
+  );
+}
+
+function isJournalled({ saved }: TaskFacts, next: OpenSnapshot | undefined): boolean {
+  return saved.open.some(({ number, failures }) => number === next?.number && failures === next.failures);
+}
+
+export function runsOf({ plan, started }: TaskFacts): string {
+  return `${runnerOf(plan).asksForSnapshots ? 'offers' : 'runs'} snapshot ${started.join(', ')}`;
+}
+
+function lacking({ plan, ledger }: TaskFacts): string {
+  const short = policyOf(plan.spec)
+    .lacking(ledger.slots, plan.spec)
+    .map(({ input, count }) => {
+      const feeders = plan.incoming
+        .filter(({ to }) => to.input === input)
+        .map(({ from }) => `${from.task}/${from.output}`);
+      return `${counted(count, 'more value')} on its input ${input} (from ${feeders.join(', ')})`;
+    });
+  return short.length > 0 ? short.join(' and ') : 'a new value on any input';
+}
+
+export const collecting: Table<TaskFacts, 'wait' | 'collect'> = {
+  name: 'collecting',
+  question: 'Does it take values from its links, and cut snapshots?',
+  rows: [
+    { when: 'The task is stopped', holds: ({ ledger }) => ledger.stopped, action: 'wait', reason: 'stopped' },
+    {
+      // Waiting until half the lookahead is used up makes for few, large steps.
+      when: 'Over half its lookahead of snapshots wait for their turn',
+      holds: ({ plan, settings, ledger }) =>
+        ledger.open.filter(isUnfinished).length > concurrencyOf(plan) + settings.lookahead / 2,
+      action: 'wait',
+      reason: 'has enough snapshots waiting for their turn',
+    },
+    {
+      when: 'Its policy allows no cut, and no link has a value that a slot takes',
+      holds: (facts) => !canCut(facts) && nextArrival(facts) === undefined,
+      action: 'wait',
+      reason: 'waits for {values}',
+    },
+    {
+      when: 'Its ledger is full of snapshots that are not published yet',
+      holds: (facts) => !hasRoom(facts),
+      action: 'wait',
+      reason: 'waits until earlier snapshots are published',
+    },
+  ],
+  otherwise: { action: 'collect', reason: 'collects values' },
+  blanks: { values: lacking },
+};
+
+export const starting: Table<TaskFacts, 'wait' | 'start' | 'replace'> = {
+  name: 'starting',
+  question: 'Does it start a run?',
+  rows: [
+    {
+      when: 'Under `Restart`, a newer snapshot than one that is unfinished is in the journal',
+      holds: (facts) => obsolete(facts).length > 0,
+      action: 'replace',
+      reason: 'ends its run, to make way for a newer snapshot',
+    },
+    { when: 'The task is stopped', holds: ({ ledger }) => ledger.stopped, action: 'wait', reason: 'stopped' },
+    {
+      when: 'The task is about to move to another agent',
+      holds: ({ draining }) => draining === true,
+      action: 'wait',
+      reason: 'moves to another agent',
+    },
+    {
+      when: 'As many snapshots are started as its `concurrency` allows',
+      holds: ({ plan, started }) => started.length >= concurrencyOf(plan),
+      action: 'wait',
+      reason: '{runs}',
+    },
+    {
+      when: 'No snapshot is cut and waiting. The table `collecting` says why',
+      holds: (facts) => nextInTurn(facts) === undefined,
+      action: 'wait',
+      reason: 'has no snapshot to start',
+    },
+    {
+      when: 'The oldest waiting snapshot is being replaced',
+      holds: (facts) => (nextInTurn(facts)?.number ?? 0) < facts.replacedBelow,
+      action: 'wait',
+      reason: 'waits until the run of snapshot {next} is gone',
+    },
+    {
+      when: 'Its cut, or its last failure, is not in the journal yet',
+      holds: (facts) => !isJournalled(facts, nextInTurn(facts)),
+      action: 'wait',
+      reason: 'waits until snapshot {next} is in its journal',
+    },
+  ],
+  otherwise: { action: 'start', reason: 'starts snapshot {next}' },
+  blanks: { runs: runsOf, next: (facts) => nextInTurn(facts)?.number },
+};
+
+export const publishing: Table<TaskFacts, 'wait' | 'publish'> = {
+  name: 'publishing',
+  question: 'Does it publish a result?',
+  rows: [
+    {
+      when: 'Its oldest snapshot is not finished, or there is none. Later results wait, to keep the order',
+      holds: ({ ledger }) => ledger.open[0]?.outcome === undefined,
+      action: 'wait',
+      reason: 'has no result whose turn has come',
+    },
+    {
+      when: "That snapshot's outcome is not in the journal yet",
+      holds: ({ ledger, saved }) =>
+        !saved.open.some((open) => open.number === ledger.open[0]?.number && !isUnfinished(open)),
+      action: 'wait',
+      reason: 'waits until the outcome of snapshot {oldest} is in its journal',
+    },
+  ],
+  otherwise: { action: 'publish', reason: 'publishes snapshot {oldest}' },
+  blanks: { oldest: ({ ledger }) => ledger.open[0]?.number },
+};
+
+export const launching: Table<TaskFacts, 'wait' | 'launch' | 'end'> = {
+  name: 'launching',
+  question: 'Does its long-lived executor run?',
+  rows: [
+    {
+      when: 'It is neither a `Custom` task nor a built-in source',
+      holds: ({ plan }) => runnerOf(plan).executor === undefined,
+      action: 'wait',
+      reason: 'waits for values from outside',
+    },
+    {
+      when: 'The task is stopped, and no snapshot is on offer',
+      holds: ({ stopped, started }) => stopped && started.length === 0,
+      action: 'end',
+      reason: 'stopped',
+    },
+    { when: 'The task is stopped', holds: ({ stopped }) => stopped, action: 'wait', reason: 'stopped' },
+    {
+      when: 'The end of the last launch is not in the journal yet',
+      holds: ({ saved, ledger }) => saved.launch !== ledger.launch,
+      action: 'wait',
+      reason: 'waits until the end of its last launch is in its journal',
+    },
+    {
+      when: 'It is a source, and its ledger is full of results that are not published yet',
+      holds: (facts) => facts.plan.incoming.length === 0 && !hasRoom(facts),
+      action: 'wait',
+      reason: 'waits until earlier results are published',
+    },
+  ],
+  otherwise: { action: 'launch', reason: 'is a source, and runs' },
+};
+
+/** While enough journalled snapshots wait for their turn, no run waits for the journal, so it can rest for longer. */
+export function journalRest({ settings, ledger, saved, started }: TaskFacts): number {
+  const journalled = ledger.open.filter((open) => isUnfinished(open) && open.number <= saved.lastSnapshot);
+  const isStocked = journalled.length - started.length >= settings.lookahead / 2;
+  return isStocked ? settings.lingerMs * STOCKED_LINGERS : settings.lingerMs;
+}
+
+/** The committed snapshots that no unfinished one precedes. */
+export function publishable({ ledger, saved }: TaskFacts): FinishedSnapshot[] {
+  const first = ledger.open[0]?.number ?? Infinity;
+  const ready: FinishedSnapshot[] = [];
+  for (const { outcome, ...snapshot } of saved.open) {
+    if (snapshot.number < first) continue;
+    if (outcome === undefined) break;
+    ready.push({ ...snapshot, outcome });
+  }
+  return ready;
+}

@@ -1,0 +1,517 @@
+/**
+ * Owns one task's ledger. The tables in `decide.ts` change `ledger` at once, the `journal` region saves it in
+ * groups, and whatever cannot be undone (starting, publishing, removing) waits until it shows in `saved`.
+ * Parent: the pipeline, or a lease. Children: a snapshot for each that is open, an input for each link, the
+ * intake, the collector, the publisher, and a pool or an executor if its runner has one.
+ */
+import { assertEvent, assign, enqueueActions, setup } from 'xstate';
+import { asOutage, call } from '../../kit/call.ts';
+import { decides } from '../../kit/decide.ts';
+import { effect, outputIn } from '../../kit/effect.ts';
+import { Corrupt, Fenced } from '../../kit/errors.ts';
+import { type Notice, reporting } from '../../kit/events.ts';
+import { certain } from '../../kit/invariant.ts';
+import { without } from '../../kit/own.ts';
+import { dismissed, supervise } from '../../kit/supervise.ts';
+import type { TaskPlan } from '../plan.ts';
+import { executorMachine } from '../runners/executor.machine.ts';
+import { poolMachine, workerPrefix } from '../runners/pool.machine.ts';
+import { callDelays, restartTiming } from '../settings.ts';
+import { timeoutDelay } from '../snapshot/failures.ts';
+import { snapshotMachine } from '../snapshot/snapshot.machine.ts';
+import { caughtUp, lostWork } from './catching-up.ts';
+import {
+  adoptLedger,
+  COLLECTOR,
+  freeSnapshotIds,
+  INTAKE,
+  inputId,
+  send,
+  spawnedIds,
+  spawnFromLedger,
+  spawnSnapshot,
+  tell,
+} from './children.ts';
+import { collect, deadlineOf, hasRoom } from './collect.ts';
+import { collectorMachine, disposalsBetween, disposalsOf } from './collector.machine.ts';
+import type { Append, Recovered, TaskContext, TaskEvent, TaskInput } from './context.ts';
+import {
+  collecting,
+  journalRest,
+  launching,
+  nextInTurn,
+  obsolete,
+  publishable,
+  publishing,
+  starting,
+} from './decide.ts';
+import { inputMachine } from './input.machine.ts';
+import { intakeMachine } from './intake.machine.ts';
+import {
+  emptyLedger,
+  launchTag,
+  type Outcome,
+  withFailedAttempt,
+  withLaunchEnded,
+  withOutcome,
+  withReleased,
+  withSnapshot,
+} from './ledger.ts';
+import { failureNotice, successNotice, taskNotice } from './notices.ts';
+import { publisherMachine } from './publisher.machine.ts';
+import { resume } from './resume.ts';
+import { refitted } from './rewiring.ts';
+
+function appendOf({ plan: { pipeline, task }, writer, revision, saving }: TaskContext): Append {
+  return { address: { pipeline, task }, writer, revision, ledger: saving };
+}
+
+const mayCollect = decides(collecting, 'collect');
+
+export const taskMachine = setup({
+  types: { input: {} as TaskInput, context: {} as TaskContext, events: {} as TaskEvent },
+  actors: {
+    readJournal: effect<TaskPlan, Recovered>(),
+    appendToJournal: effect<Append, number>(),
+    exposeService: effect<TaskPlan>(),
+    abandonRuns: effect<TaskPlan>(),
+    input: inputMachine,
+    intake: intakeMachine,
+    snapshot: snapshotMachine,
+    executor: executorMachine,
+    publisher: publisherMachine,
+    collector: collectorMachine,
+    pool: poolMachine,
+  },
+  guards: {
+    isFenced: ({ event }) => 'error' in event && event.error instanceof Fenced,
+    journalLostEntries: ({ event }) => 'error' in event && event.error instanceof Corrupt,
+    // Waiting for what can still be admitted and cut puts all of it into one append.
+    readyToSave: ({ context }) => context.ledger !== context.saved && !mayCollect({ context }),
+    stopChanged: ({ context }) => context.stopped !== context.ledger.stopped,
+    rerunFits: ({ context }) => context.rerun !== undefined && hasRoom(context),
+    policyHasDeadline: ({ context }) => deadlineOf(context) !== undefined,
+    deadlineMoved: ({ context }) => deadlineOf(context) !== context.wakeAt,
+    hasService: ({ context: { plan } }) =>
+      plan.spec.servicePorts.length > 0 && plan.spec.executor !== undefined,
+  },
+  actions: {
+    report: (_: unknown, _notice: Notice): void => {},
+    /** Assigns `now`. */
+    readClock: (): void => {},
+
+    reportLosses: enqueueActions(({ context: { plan, losses }, enqueue }) => {
+      for (const message of losses)
+        enqueue(reporting(taskNotice(plan, { type: 'task.lostWork', level: 'error', message })));
+      enqueue.assign({ losses: [] });
+    }),
+
+    spawnChildren: enqueueActions(({ context, enqueue }) => {
+      const actors = Object.fromEntries(
+        context.ledger.open.map(({ number }, index) => [number, `snapshot:${index}`]),
+      );
+      const collecting =
+        context.plan.incoming.length > 0 ? freeSnapshotIds(Object.values(actors)).next().value : undefined;
+      enqueue.assign({ actors, collecting });
+      const cast = { ...context, actors, collecting };
+      for (const id of spawnedIds(cast)) spawnFromLedger(enqueue, cast, id);
+    }),
+
+    stopChildren: enqueueActions(({ context, enqueue }) => {
+      for (const id of spawnedIds(context)) enqueue.stopChild(id);
+      enqueue.assign({ actors: {}, collecting: undefined, started: [], crashes: {} });
+    }),
+
+    restartChild: enqueueActions(({ context, event, enqueue }) => {
+      assertEvent(event, 'child.due');
+      const { id } = event;
+      if (id === 'publisher' || id === 'executor') enqueue.raise({ type: `${id}.restart` });
+      else spawnFromLedger(enqueue, context, id);
+    }),
+
+    followStop: enqueueActions(({ context, enqueue }) => {
+      enqueue.assign({ ledger: { ...context.ledger, stopped: context.stopped }, shortLaunches: 0 });
+      if (context.stopped)
+        for (const number of context.started) tell(enqueue, context, number, { type: 'pause' });
+    }),
+
+    collect: enqueueActions(({ context, enqueue }) => {
+      const { ledger, feeds } = collect(context);
+      const actors = { ...context.actors };
+      const freeIds = freeSnapshotIds([...Object.values(actors), context.collecting]);
+      const [first, ...others] = ledger.open.slice(context.ledger.open.length);
+      let collecting = certain(context.collecting);
+      if (first !== undefined) {
+        actors[first.number] = collecting;
+        send(enqueue, context, collecting, { type: 'cut', snapshot: first });
+        collecting = freeIds.next().value;
+        spawnSnapshot(enqueue, context, collecting);
+      }
+      for (const snapshot of others) {
+        const id = freeIds.next().value;
+        actors[snapshot.number] = id;
+        spawnSnapshot(enqueue, context, id, snapshot);
+      }
+      enqueue.assign({ ledger, feeds, actors, collecting });
+      const filled = Object.entries(ledger.slots).map(([name, held]) => [name, held.length] as const);
+      if (filled.some(([, count]) => count > 0))
+        send(enqueue, context, collecting, { type: 'filled', filled: Object.fromEntries(filled) });
+      for (const [link, feed] of Object.entries(feeds)) {
+        if (feed.arrivals.length === 0 && feed !== context.feeds[link])
+          send(enqueue, context, inputId(link), { type: 'more' });
+      }
+    }),
+
+    cutRerun: enqueueActions(({ context, enqueue }) => {
+      const { position, inputs } = certain(context.rerun);
+      const snapshot = { inputs: refitted(context.plan, inputs), fresh: 1, rerun: true } as const;
+      adoptLedger(enqueue, context, withSnapshot({ ...context.ledger, inboxCursor: position }, snapshot));
+      enqueue.assign({ rerun: undefined });
+      send(enqueue, context, INTAKE, { type: 'more' });
+    }),
+
+    replaceObsolete: enqueueActions(({ context, enqueue }) => {
+      for (const { number } of obsolete(context)) tell(enqueue, context, number, { type: 'replace' });
+      enqueue.assign({ replacedBelow: context.saved.lastSnapshot });
+    }),
+
+    startNext: enqueueActions(({ context, enqueue }) => {
+      const { number } = certain(nextInTurn(context));
+      enqueue.assign({ started: [...context.started, number] });
+      tell(enqueue, context, number, { type: 'start' });
+    }),
+
+    noteArrivals: assign(({ context, event }) => {
+      assertEvent(event, 'input.read');
+      const { link, arrivals } = event;
+      return { feeds: { ...context.feeds, [link]: { arrivals, caughtUp: arrivals.length === 0 } } };
+    }),
+
+    moveInboxCursor: assign(({ context, event }) => {
+      assertEvent(event, 'intake.moved');
+      return { ledger: { ...context.ledger, inboxCursor: event.through } };
+    }),
+
+    noteRerun: assign(({ event }) => {
+      assertEvent(event, 'intake.rerun');
+      return { rerun: event.rerun };
+    }),
+
+    notePause: assign(({ context, event }) => {
+      assertEvent(event, 'snapshot.paused');
+      return { started: context.started.filter((number) => number !== event.number) };
+    }),
+
+    countFailure: enqueueActions(({ context, event, enqueue }) => {
+      assertEvent(event, 'snapshot.attemptFailed');
+      enqueue.assign({ ledger: withFailedAttempt(context.ledger, event.number, event.failure) });
+      const what = `snapshot ${event.number} will be tried again`;
+      enqueue(reporting(failureNotice(context.plan, 'snapshot.retrying', what, event.failure)));
+    }),
+
+    commitOutcome: enqueueActions(({ context, event, enqueue }) => {
+      assertEvent(event, 'snapshot.finished');
+      const { number, outcome } = event;
+      enqueue.assign({
+        ledger: withOutcome(context.ledger, number, outcome),
+        started: context.started.filter((other) => other !== number),
+        ...(outcome.kind === 'succeeded' && { shortLaunches: -1, launchFailure: undefined }),
+      });
+      if (outcome.kind === 'succeeded') enqueue(reporting(successNotice(context.plan, number, outcome.run)));
+      if (outcome.kind !== 'failed') return;
+      enqueue(
+        reporting(failureNotice(context.plan, 'snapshot.failed', `snapshot ${number} is set aside`, outcome)),
+      );
+    }),
+
+    markSaved: enqueueActions(({ context, event, enqueue }) => {
+      const revision = outputIn<number>(event);
+      const { saved: before, saving: saved } = context;
+      enqueue.assign({ saved, revision });
+      for (const { number, failures } of saved.open) {
+        if (failures > 0 && before.open.some((open) => open.number === number && open.failures < failures))
+          tell(enqueue, context, number, { type: 'failure.saved' });
+      }
+      const disposals = context.plan.spec.executor === undefined ? [] : disposalsBetween(before, saved);
+      if (disposals.length > 0) send(enqueue, context, COLLECTOR, { type: 'dispose', disposals });
+    }),
+
+    disposeOfLeftovers: enqueueActions(({ context, event, enqueue }) => {
+      assertEvent(event, 'collector.found');
+      const others = event.tags.filter((tag) => !tag.startsWith(workerPrefix(context.writer)));
+      send(enqueue, context, COLLECTOR, { type: 'dispose', disposals: disposalsOf(others, context.saved) });
+    }),
+
+    release: enqueueActions(({ context, event, enqueue }) => {
+      const { through } = outputIn<{ through: number }>(event);
+      const released = Object.entries(context.actors).filter(([number]) => Number(number) <= through);
+      // Each ends by itself, and a later snapshot takes its id. Stopping one would copy the whole list of children.
+      for (const [, id] of released) send(enqueue, context, id, { type: 'released' });
+      enqueue.assign({
+        ledger: withReleased(context.ledger, through),
+        actors: without(context.actors, ...released.map(([number]) => number)),
+        crashes: dismissed(context, ...released.map(([, id]) => id)),
+      });
+    }),
+
+    askExecutorToEnd: enqueueActions(({ context, enqueue }) =>
+      send(enqueue, context, 'executor', { type: 'end' }),
+    ),
+    noteStableLaunch: assign({ shortLaunches: -1, launchFailure: undefined }),
+
+    endLaunch: enqueueActions(({ context, event, enqueue }) => {
+      const outcome = outputIn<Outcome>(event);
+      adoptLedger(enqueue, context, withLaunchEnded(context.ledger, outcome));
+      enqueue.assign({ shortLaunches: context.shortLaunches + 1 });
+      if (outcome.kind !== 'failed') return;
+      enqueue.assign({ launchFailure: outcome.reason });
+      if (outcome.reason === context.launchFailure) return;
+      enqueue(reporting(failureNotice(context.plan, 'executor.failed', 'the executor failed', outcome)));
+    }),
+  },
+  delays: {
+    ...callDelays,
+    linger: ({ context }) => journalRest(context),
+    policyDeadline: ({ context }) => timeoutDelay(Math.max(0, certain(context.wakeAt) - context.now)),
+    serviceBackoff: ({ context }) => context.settings.outageLongestMs,
+  },
+}).createMachine({
+  id: 'task',
+  description:
+    'Owns a ledger. It decides at once, and does nothing irreversible until the journal holds the cause.',
+  context: ({ input }) => ({
+    ...input,
+    writer: '',
+    revision: 0,
+    ledger: emptyLedger,
+    saving: emptyLedger,
+    saved: emptyLedger,
+    losses: [],
+    feeds: {},
+    now: 0,
+    started: [],
+    replacedBelow: 0,
+    actors: {},
+    shortLaunches: 0,
+    crashes: {},
+  }),
+  on: {
+    stop: { actions: assign({ stopped: true }) },
+    start: { actions: assign({ stopped: false }) },
+    drain: { actions: assign({ draining: true }) },
+  },
+  initial: 'recovering',
+  states: {
+    recovering: {
+      initial: 'reading',
+      states: {
+        reading: call({
+          src: 'readJournal',
+          input: ({ context }) => context.plan,
+          onDone: {
+            target: 'claiming',
+            actions: assign(({ context: { plan, stopped }, event: { output } }) => ({
+              writer: output.writer,
+              revision: output.revision,
+              saving: resume(plan, caughtUp(output.ledger, output.traces), output.ends, stopped),
+              losses: lostWork(output.ledger, output.traces),
+            })),
+          },
+          onRefused: asOutage,
+        }),
+        claiming: call({
+          description: 'This append fences whoever owned the task before.',
+          id: 'claim',
+          src: 'appendToJournal',
+          input: ({ context }) => appendOf(context),
+          onDone: {
+            target: '#task.active',
+            actions: [
+              assign(({ context: { saving }, event }) => ({
+                outage: undefined,
+                revision: event.output,
+                ledger: saving,
+                saved: saving,
+              })),
+              'reportLosses',
+            ],
+          },
+          onRefused: asOutage,
+          retryFrom: '#task.recovering.reading',
+        }),
+      },
+    },
+
+    active: {
+      type: 'parallel',
+      entry: ['readClock', 'spawnChildren'],
+      exit: 'stopChildren',
+      on: supervise({
+        timing: (context: TaskContext) => restartTiming(context),
+        notice: ({ plan }, id, reason) =>
+          taskNotice(plan, {
+            type: 'task.error',
+            level: 'error',
+            message: `its ${id} actor failed, and will be started again: ${reason}`,
+          }),
+        onDue: { actions: 'restartChild' },
+      }),
+      states: {
+        scheduling: {
+          description: 'After each event, does the first of these that applies, until none does.',
+          always: [
+            { guard: 'stopChanged', actions: 'followStop' },
+            { guard: decides(starting, 'replace'), actions: 'replaceObsolete' },
+            { guard: decides(starting, 'start'), actions: 'startNext' },
+            { guard: 'rerunFits', actions: 'cutRerun' },
+            { guard: mayCollect, actions: 'collect' },
+          ],
+          on: {
+            'input.read': { actions: ['readClock', 'noteArrivals'] },
+            'intake.moved': { actions: 'moveInboxCursor' },
+            'intake.rerun': { actions: 'noteRerun' },
+            'snapshot.attemptFailed': { actions: 'countFailure' },
+            'snapshot.finished': { actions: 'commitOutcome' },
+            'snapshot.paused': { actions: 'notePause' },
+            'collector.found': { actions: 'disposeOfLeftovers' },
+          },
+        },
+
+        timer: {
+          initial: 'off',
+          states: {
+            off: { always: { guard: 'policyHasDeadline', target: 'set' } },
+            set: {
+              entry: [assign({ wakeAt: ({ context }) => deadlineOf(context) }), 'readClock'],
+              always: { guard: 'deadlineMoved', target: 'off' },
+              after: { policyDeadline: { target: 'off', actions: 'readClock' } },
+            },
+          },
+        },
+
+        journal: {
+          initial: 'saved',
+          states: {
+            saved: {
+              always: {
+                guard: 'readyToSave',
+                target: 'appending',
+                actions: assign({ saving: ({ context }) => context.ledger }),
+              },
+            },
+            appending: call({
+              description: 'A refusal, as of a full store, holds the task up until its cause is mended.',
+              src: 'appendToJournal',
+              input: ({ context }) => appendOf(context),
+              onDone: {
+                target: 'resting',
+                actions: 'markSaved',
+              },
+              onError: [
+                { guard: 'isFenced', target: '#task.superseded' },
+                { guard: 'journalLostEntries', target: '#task.recovering' },
+              ],
+              onRefused: asOutage,
+            }),
+            resting: { after: { linger: 'saved' } },
+          },
+        },
+
+        publishing: {
+          initial: 'idle',
+          states: {
+            idle: { always: { guard: decides(publishing, 'publish'), target: 'busy' } },
+            busy: {
+              invoke: {
+                id: 'publisher',
+                src: 'publisher',
+                input: ({ context }) => ({
+                  address: { pipeline: context.plan.pipeline, task: context.plan.task },
+                  snapshots: publishable(context),
+                  settings: context.settings,
+                }),
+                onDone: {
+                  target: 'idle',
+                  actions: 'release',
+                },
+              },
+              on: { 'publisher.restart': 'idle' },
+            },
+          },
+        },
+
+        executor: {
+          initial: 'off',
+          states: {
+            off: { always: { guard: decides(launching, 'launch'), target: 'launched' } },
+            launched: {
+              invoke: {
+                id: 'executor',
+                src: 'executor',
+                input: ({ context: { plan, settings, saved, shortLaunches } }) => ({
+                  plan,
+                  settings,
+                  shortLaunches,
+                  tag: launchTag(saved),
+                }),
+                onDone: {
+                  target: 'off',
+                  actions: 'endLaunch',
+                },
+              },
+              on: { 'executor.restart': 'off' },
+              initial: 'wanted',
+              states: {
+                wanted: {
+                  always: { guard: decides(launching, 'end'), target: 'ending' },
+                  on: { 'executor.hung': 'ending', 'executor.stable': { actions: 'noteStableLaunch' } },
+                },
+                ending: { entry: 'askExecutorToEnd' },
+              },
+            },
+          },
+        },
+
+        service: {
+          initial: 'none',
+          states: {
+            none: { always: { guard: 'hasService', target: 'exposed' } },
+            exposed: call({
+              entry: assign({ serviceOutage: undefined }),
+              src: 'exposeService',
+              input: ({ context }) => context.plan,
+              deadline: false,
+              outage: 'serviceOutage',
+              backoff: 'serviceBackoff',
+              onRefused: asOutage,
+            }),
+          },
+        },
+      },
+    },
+
+    superseded: {
+      description:
+        'Another agent owns the task. The fence keeps the results of our runs out; we only remove them.',
+      entry: {
+        type: 'report',
+        params: ({ context }) =>
+          taskNotice(context.plan, {
+            type: 'task.superseded',
+            level: 'warn',
+            message: 'another agent has taken it over',
+          }),
+      },
+      initial: 'abandoning',
+      states: {
+        abandoning: call({
+          src: 'abandonRuns',
+          input: ({ context }) => context.plan,
+          onDone: 'idle',
+          onRefused: asOutage,
+        }),
+        idle: {},
+      },
+    },
+  },
+});

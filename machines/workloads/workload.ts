@@ -1,0 +1,156 @@
+/** What applications and executors have in common: one container, Pod or host process. */
+
+import { Unavailable } from '../kit/errors.ts';
+
+export type Labels = Readonly<Record<string, string>>;
+
+export const LABEL = {
+  agent: 'troupe.agent',
+  application: 'troupe.application',
+  version: 'troupe.version',
+  pipeline: 'troupe.pipeline',
+  task: 'troupe.task',
+} as const;
+
+export interface PublishedPort {
+  readonly hostIp?: string;
+  readonly hostPort: number;
+  readonly containerPort: number;
+  readonly protocol: 'tcp' | 'udp';
+}
+
+export interface Mount {
+  readonly type: 'volume' | 'bind' | 'tmpfs';
+  readonly source?: string;
+  readonly target: string;
+  readonly readOnly: boolean;
+  readonly bindOptions?: { readonly propagation?: string };
+  readonly tmpfsOptions?: { readonly sizeBytes?: number; readonly mode?: number };
+  readonly volumeOptions?: {
+    readonly noCopy?: boolean;
+    readonly labels?: Labels;
+    readonly driverConfig?: { readonly name: string; readonly options?: Labels };
+  };
+}
+
+/** Settings that go from a manifest to the runtime as they are. */
+export interface ContainerOptions {
+  readonly ports?: readonly PublishedPort[];
+  /** `source:target` or `source:target:mode`. A missing host folder is made. */
+  readonly volumes?: readonly string[];
+  readonly volumeDriver?: string;
+  readonly mounts?: readonly Mount[];
+  readonly hostname?: string;
+  readonly privileged?: boolean;
+  readonly readOnlyRoot?: boolean;
+  readonly capAdd?: readonly string[];
+  readonly capDrop?: readonly string[];
+  readonly securityOpt?: readonly string[];
+  readonly sysctls?: Labels;
+  readonly ulimits?: readonly { readonly name: string; readonly soft: number; readonly hard: number }[];
+  readonly devices?: readonly { readonly hostPath: string; readonly containerPath: string }[];
+  readonly gpus?: 'all' | number;
+  readonly user?: string;
+  readonly workDir?: string;
+  readonly memoryBytes?: number;
+  readonly cpus?: number;
+  readonly shmBytes?: number;
+  readonly logging?: { readonly driver?: string; readonly config?: Labels };
+}
+
+export type Network =
+  | { readonly kind: 'default' }
+  | { readonly kind: 'host' }
+  /** Made when first needed, under these labels. Its members find each other by their aliases. */
+  | {
+      readonly kind: 'named';
+      readonly name: string;
+      readonly labels: Labels;
+      readonly aliases: readonly string[];
+      /** It exists to keep its one member apart from other workloads. */
+      readonly isolated?: boolean;
+    };
+
+export interface WorkloadSpec extends ContainerOptions {
+  /** Unique on the runtime: lower-case letters, digits and hyphens, at most 63. */
+  readonly name: string;
+  readonly labels: Labels;
+  /** An id that `ensureImage` gave. Host processes have none. */
+  readonly image?: string;
+  /** For a runtime that may have to pull the image again, on another machine. Holds a secret. */
+  readonly imageAuth?: { readonly username?: string; readonly password?: string };
+  /** Replaces the image's entrypoint. A host process runs `entrypoint` followed by `args`. */
+  readonly entrypoint?: readonly string[];
+  readonly args?: readonly string[];
+  /** May hold secrets. */
+  readonly env: Labels;
+  /** Read-only files that the runtime writes, and removes with the workload. May hold secrets. */
+  readonly files?: readonly { readonly path: string; readonly contents: Uint8Array }[];
+  readonly network?: Network;
+  /** Its input stays open for one `attach`, and closes when that ends. */
+  readonly interactive?: boolean;
+  /** Names of the services that this workload must be able to dial by their host names. */
+  readonly reaches?: readonly string[];
+  /** An executor's Kubernetes container as written, for a runtime that takes it whole. */
+  readonly container?: Readonly<Record<string, unknown>>;
+}
+
+/** `unknown` is anything that is neither new, running nor ended: paused, restarting, dead, being removed. */
+export type WorkloadState = 'created' | 'running' | 'exited' | 'unknown';
+
+export interface Workload {
+  readonly id: string;
+  readonly name: string;
+  readonly labels: Labels;
+  readonly state: WorkloadState;
+  readonly imageId?: string;
+  readonly exitCode?: number;
+  readonly outOfMemory?: boolean;
+  /** It went down with its machine. */
+  readonly interrupted?: boolean;
+  /** It was told to end, as far as the runtime has seen. A listing says so too. */
+  readonly stoppedFromOutside?: boolean;
+  /** The runtime's own words for an unusual state or end. */
+  readonly reason?: string;
+  /** ISO 8601. A listing may leave these and `outOfMemory` out; `inspect` and `wait` never do. */
+  readonly startedAt?: string;
+  readonly finishedAt?: string;
+}
+
+export type Probe =
+  | { readonly kind: 'command'; readonly command: readonly string[] }
+  | { readonly kind: 'http'; readonly port: number; readonly path: string }
+  | { readonly kind: 'tcp'; readonly port: number };
+
+export interface HealthCheck {
+  readonly probe: Probe;
+  readonly intervalMs: number;
+  readonly retries: number;
+  readonly startPeriodMs: number;
+  /** For one probe, in place of the agent's setting. */
+  readonly timeoutMs?: number;
+}
+
+/** The runtime answers, and cannot start the workload yet. The message says what it waits for. */
+export class HeldUp extends Unavailable {}
+
+export function carries(labels: Labels, wanted: Labels): boolean {
+  return Object.entries(wanted).every(([key, value]) => Object.hasOwn(labels, key) && labels[key] === value);
+}
+
+export function isWorkloadName(name: string): boolean {
+  return /^[a-z0-9][a-z0-9-]{0,62}$/.test(name);
+}
+
+/** Why no runtime can take this spec, if none can. It never quotes a variable's value. */
+export function flawOf({ name, env, entrypoint = [], args = [] }: WorkloadSpec): string | undefined {
+  if (!isWorkloadName(name)) {
+    return `the name ${JSON.stringify(name)} is not 1 to 63 lower-case letters, digits and hyphens`;
+  }
+  for (const [key, value] of Object.entries(env)) {
+    if (!/^[^=]+$/.test(key) || key.includes('\0')) return 'env: a name is empty, or holds "=" or a NUL byte';
+    if (value.includes('\0')) return `env: the value of ${key} holds a NUL byte`;
+  }
+  if ([...entrypoint, ...args].some((word) => word.includes('\0'))) return 'args: a word holds a NUL byte';
+  return undefined;
+}
