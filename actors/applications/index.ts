@@ -1,5 +1,6 @@
 import { assign, fromPromise } from 'xstate';
 import { applicationMachine } from '../../machines/applications/application/application.machine.ts';
+import { containerMachine } from '../../machines/applications/container/container.machine.ts';
 import { healthMachine } from '../../machines/applications/container/health.machine.ts';
 import { janitorMachine } from '../../machines/applications/janitor.machine.ts';
 import {
@@ -32,7 +33,7 @@ export function createApplications(
   const vault = createVault(deps);
   const previous = createPreviousLogs(deps, settings, vault);
   const holds: Holds = new Map();
-  const { probe, watch, list, ...workloads } = workloadEffects(deps, settings, vault, previous);
+  const { probe, examine, watch, list, ...workloads } = workloadEffects(deps, settings, vault, previous);
   const { sweep, ...images } = imageEffects(deps, vault, holds);
   const { recall, ...records } = recordEffects(deps, vault, previous);
   const report = (_: unknown, notice: Notice | undefined): void => {
@@ -46,7 +47,10 @@ export function createApplications(
       ...records,
       identify: fromPromise(({ input }) => vault.identify(input.spec)),
       fetch: fetchMachine.provide({ actions: { report }, actors: images }),
-      health: healthMachine.provide({ actors: { probe } }),
+      container: containerMachine.provide({
+        actions: { report },
+        actors: { examine, health: healthMachine.provide({ actors: { probe } }) },
+      }),
     },
   });
 

@@ -1,6 +1,7 @@
 import { fromCallback, fromPromise } from 'xstate';
 import {
   type applicationEffects,
+  type containerEffects,
   type healthEffects,
   ImageLost,
   type WatchEvent,
@@ -19,10 +20,8 @@ import type { PreviousLogs } from './previous-logs.ts';
 import { discreetly, type Vault } from './vault.ts';
 import { workloadSpecOf } from './workload-spec.ts';
 
-type Effects = Pick<
-  typeof applicationEffects,
-  'survey' | 'create' | 'start' | 'examine' | 'remove' | 'tidy'
-> &
+type Effects = Pick<typeof applicationEffects, 'survey' | 'create' | 'start' | 'remove' | 'tidy'> &
+  typeof containerEffects &
   typeof healthEffects &
   typeof watcherEffects;
 

@@ -2,6 +2,7 @@ import type { ActorRefFrom, AnyActorRef, Observer, Subscription } from 'xstate';
 import type { applicationMachine } from '../../machines/applications/application/application.machine.ts';
 import {
   type ApplicationSnapshot,
+  doingOf,
   ENGINE_ADVICE,
   outcomeOf,
   type Remark,
@@ -20,6 +21,7 @@ import {
 } from '../../machines/applications/supervisor.machine.ts';
 import type { watcherMachine } from '../../machines/applications/watcher.machine.ts';
 import { NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { certain } from '../../machines/kit/invariant.ts';
 import { clockOf } from '../../machines/kit/tree.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import type { ApplicationsDeps } from '../applications/deps.ts';
@@ -182,8 +184,9 @@ export function applicationControl(
       const { status, remarks } = describe(name);
       const { state, version } = status;
       if (remarks.length > 0) return remarks.map((remark) => ({ name, state, ...remark }));
-      if (state !== 'running') return [{ name, state, reason: 'waiting for the runtime' }];
-      const earlier = (snapshotOf(name)?.context.members ?? []).flatMap(({ last }) =>
+      const snapshot = certain(snapshotOf(name));
+      if (state !== 'running') return [{ name, state, reason: doingOf(snapshot) }];
+      const earlier = snapshot.context.members.flatMap(({ last }) =>
         last
           ? [{ name, state, reason: `before its last restart, ${last.reason}`, logTail: last.logTail }]
           : [],

@@ -13,7 +13,7 @@ import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts'
 import type { TaskPlan } from '../../machines/pipelines/plan.ts';
 import { retentionMachine } from '../../machines/pipelines/retention/retention.machine.ts';
 import type { Attempt } from '../../machines/pipelines/runners/attempt.ts';
-import { containerMachine } from '../../machines/pipelines/runners/container.machine.ts';
+import { commandMachine } from '../../machines/pipelines/runners/command.machine.ts';
 import { executorMachine } from '../../machines/pipelines/runners/executor.machine.ts';
 import { imageMachine } from '../../machines/pipelines/runners/image.machine.ts';
 import { offerMachine } from '../../machines/pipelines/runners/offer.machine.ts';
@@ -125,7 +125,7 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
     taskStoreOf(stage, address).inbox.watch(() => tell({ type: 'log.grew' })),
   );
 
-  const container = containerMachine.provide({
+  const command = commandMachine.provide({
     actions: { askPool: ({ self }, request) => poolOf(self)?.send(request) },
     actors: { run, runSlot, recall: effect(recall), remember: effect(remember) },
   });
@@ -145,7 +145,7 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       snapshot: snapshotMachine.provide({
         actions,
         actors: {
-          container,
+          command,
           run,
           offer: offerMachine.provide({ actors: { answerCalls } }),
           step: effect(runStep),

@@ -83,9 +83,12 @@ export const applicationEffects = {
   survey: effect<ApplicationName & { readonly engine: boolean }, Survey>(),
   create: effect<{ readonly release: Release; readonly member: string }, { id: string; place: Place }>(),
   start: effect<ApplicationName & { readonly id: string; readonly place: Place }>(),
-  examine: effect<ApplicationName & { readonly workload?: Observation }, Findings>(),
   remove: effect<ApplicationName & { readonly workloads: readonly Observation[] }>(),
   tidy: effect<ApplicationName & { readonly engine: boolean }>(),
+};
+
+export const containerEffects = {
+  examine: effect<ApplicationName & { readonly workload?: Observation }, Findings>(),
 };
 
 export const fetchEffects = {

@@ -263,8 +263,8 @@ function adjust(move: Move<World>, world: World, scene: Scene<World>): Move<Worl
 }
 
 /** The workloads, the coming version, and where the two meet: their sum is searched and not their product. */
-function facets({ snapshot: { value, context }, world }: Scene<World>) {
-  const { life, sight, version, images, trial, store } = value as any;
+function facets({ snapshot: { value, context }, world, calls }: Scene<World>) {
+  const { life, observation, version, images, trial, store } = value as any;
   const { record, members, stale, unsaved, identified, wanted, proposal, launched } = context;
   const phases = members.map(({ phase, failures, healthy, complaint }) => [
     phase,
@@ -278,6 +278,7 @@ function facets({ snapshot: { value, context }, world }: Scene<World>) {
     exitCode,
     secrets,
   ]);
+  const asked = calls.flatMap(({ input }) => input.engine ?? input.promotes?.version ?? []);
   const standing = [
     record.current?.version,
     record.stopped,
@@ -287,7 +288,7 @@ function facets({ snapshot: { value, context }, world }: Scene<World>) {
     world.withdrawn,
   ];
   return [
-    roughly([life, sight, trial, standing, phases, containers, stale, world.hint]),
+    roughly([life, observation, trial, standing, phases, containers, stale, world.hint]),
     roughly([
       version,
       images,
@@ -301,12 +302,13 @@ function facets({ snapshot: { value, context }, world }: Scene<World>) {
       record.current?.version,
       record.proven,
     ]),
-    roughly([life, version, images, launched]),
+    roughly([life, version, images, store, launched, record.current?.version, asked, proposal?.version]),
   ];
 }
 
 export const applicationModel: Omit<Model<World>, 'starts'> = {
   machine: applicationMachine,
+  inner: ['container'],
   effects,
   events,
   adjust,

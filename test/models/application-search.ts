@@ -41,12 +41,13 @@ function interner(): (value: unknown) => string {
 }
 
 /** A batch that is spent is never read again. */
-function essence({ snapshot: { value, context }, world, calls, timers }: Scene<World>): unknown[] {
+function essence({ snapshot: { value, context }, inner, world, calls, timers }: Scene<World>): unknown[] {
   const { listingOutage, fetchOutage, secretOutage, batch } = context;
   const troubles = [listingOutage, fetchOutage, secretOutage].map(Boolean).join();
   const inBatch = /"(creating|yielding|starting)"/.test(JSON.stringify(value));
   const pending = Object.fromEntries([...calls, ...timers].map((each: any) => [each.id, each.input ?? true]));
-  return [value, context, troubles, inBatch && batch, world, world.ran.at(-1), pending];
+  const containers = Object.values(inner).flatMap((each) => [each.value, each.context]);
+  return [value, context, ...containers, troubles, inBatch && batch, world, world.ran.at(-1), pending];
 }
 
 /** Whatever can follow a state can also follow the same state with more left to spend, which thus stands for it. */

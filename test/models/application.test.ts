@@ -22,7 +22,7 @@ test('every transition of the application chart keeps the rules', () =>
       startOf('a health check', [web({ healthCheck: check() })], {}),
       startOf('a trial', [risky, risky], { update: 1, crash: 2 }),
       startOf('secrets', [secretive], { secret: 2, crash: 1, refusal: 1 }),
-      startOf('two containers', [pair], { crash: 1, command: 1 }),
+      startOf('two containers', [pair], { crash: 1, mishap: 1, command: 1 }),
       startOf('scheduled elsewhere', [elsewhere], { rumour: 1 }),
     ],
   }));

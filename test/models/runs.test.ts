@@ -1,4 +1,4 @@
-import { containerMachine } from '../../machines/pipelines/runners/container.machine.ts';
+import { commandMachine } from '../../machines/pipelines/runners/command.machine.ts';
 import { executorMachine } from '../../machines/pipelines/runners/executor.machine.ts';
 import { imageMachine } from '../../machines/pipelines/runners/image.machine.ts';
 import { offerMachine } from '../../machines/pipelines/runners/offer.machine.ts';
@@ -150,7 +150,7 @@ test('every transition of the container chart keeps the rules', () => {
   const mayBegin = (_: unknown, { paused, job }: World, step) =>
     !paused && !job && isCalling(step, 'runSlot');
   cover<World>({
-    machine: containerMachine,
+    machine: commandMachine,
     starts: [startOf('cold', {}), startOf('warm, with a cache', { warm: true, cache: true })],
     effects: {
       runSlot: () => [sends('slot.granted')],

@@ -45,7 +45,7 @@ const endings = (world: Partial<World> = {}) => [
 
 const mayAttempt = (_: unknown, { started, unsaved, replaced, reported }: World) =>
   started && !unsaved && !replaced && reported === undefined;
-const RUNNERS = ['container', 'run', 'offer', 'step'];
+const RUNNERS = ['command', 'run', 'offer', 'step'];
 const atEachAttempt = <Rule>(rule: Rule) => Object.fromEntries(RUNNERS.map((src) => [`call ${src}`, rule]));
 const pauses = ({ pauseAsked }: World) =>
   pauseAsked ? [answers<World>('never begins', { kind: 'paused' })] : [];
@@ -58,7 +58,7 @@ const runs = (_: unknown, world: World) => [
 export const snapshotModel: Omit<Model<World>, 'starts'> = {
   machine: snapshotMachine,
   effects: {
-    container: runs,
+    command: runs,
     run: runs,
     offer: (_, world) => [...runs(_, world), sends('executor.hung')],
     step: () => [endings()[0] as any],
@@ -80,7 +80,7 @@ export const snapshotModel: Omit<Model<World>, 'starts'> = {
   },
   notes: {
     'call run': () => ({ live: true, ended: undefined }),
-    'call container': () => ({ live: true, ended: undefined }),
+    'call command': () => ({ live: true, ended: undefined }),
     'send snapshot.attemptFailed': (_, { failures }) => ({
       failures: failures + 1,
       unsaved: true,
@@ -101,7 +101,7 @@ export const snapshotModel: Omit<Model<World>, 'starts'> = {
       rest: (_, __, { calls }) => calls.filter(({ src }) => RUNNERS.includes(src)).length <= 1,
     },
     'only a first attempt may come from the cache': {
-      'call container': ({ mayReuse }, { failures }) => mayReuse === (failures === 0),
+      'call command': ({ mayReuse }, { failures }) => mayReuse === (failures === 0),
     },
     'there is one outcome, and a success only if an attempt succeeded': {
       'send snapshot.finished': ({ outcome }, { reported, ended }) =>

@@ -19,8 +19,8 @@ const bug = (name: string, file: string, from: string, to: string, aim?: Bug['ai
 export const BUGS: readonly Bug[] = [
   bug(
     'skip the "still latest" guard',
-    'machines/applications/application/setup.ts',
-    '=> !facts.stillLatest(context),',
+    'machines/applications/application/vocabulary.ts',
+    '=> !is.stillLatest(context),',
     '=> !context.record.current,',
   ),
   bug(

@@ -1,7 +1,7 @@
 /**
  * Owns one application's name through all its versions. It acts only on a listing that none of its own calls
  * overlapped, and creates nothing while one shows a workload of another version. Parent: the supervisor. Children:
- * the fetch of the next version, and health checks.
+ * the containers of the current version, and the fetch of the next.
  */
 import { initialContext } from './context.ts';
 import { life } from './life.ts';
@@ -14,7 +14,7 @@ import { store } from './store.ts';
 export const applicationMachine = application.createMachine({
   id: 'application',
   description:
-    'One application through all its versions. `life` is what users see. The other regions list its workloads, prepare its next version while this one runs, judge an update, and store its record.',
+    'One application through all its versions. `life` is what users see, and each [container](#container) is an actor of its own. The other regions list its workloads, prepare its next version while this one runs, judge an update, and store its record.',
   context: ({ input }) => initialContext(input),
   type: 'parallel',
   states: {
@@ -40,15 +40,8 @@ export const applicationMachine = application.createMachine({
             { type: 'report', params: ({ context }) => notices.operated(context, 'restarted') },
           ],
         },
-        'backoff.over': {
-          actions: [
-            { type: 'endBackoff', params: ({ event }) => event.member },
-            'attendMembers',
-            'lookAgain',
-          ],
-        },
-        'health.passed': { actions: { type: 'noteHealth', params: ({ event }) => event } },
-        'health.failed': { actions: { type: 'noteHealth', params: ({ event }) => event } },
+        'container.changed': { actions: { type: 'noteContainer', params: ({ event }) => event.member } },
+        'container.restarted': { actions: 'countRestart' },
       },
     },
     observation,

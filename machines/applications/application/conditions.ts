@@ -1,11 +1,10 @@
 /** Questions about an application's context, which its guards and its status ask. */
-import type { HealthCheck } from '../../workloads/workload.ts';
+import type { Member } from '../container/context.ts';
 import type { Ending } from '../container/restart.ts';
 import { membersOf, type Observation, whyNotHere } from '../placement.ts';
-import type { ExecSpec } from '../spec.ts';
 import type { Release } from '../version/record.ts';
 import { declaredAs, earlierRelease } from '../version/releases.ts';
-import type { ApplicationContext as Context, Member } from './context.ts';
+import type { ApplicationContext as Context } from './context.ts';
 
 export function belongsHere({ spec, device }: Context): boolean {
   return spec !== undefined && whyNotHere(spec, device) === undefined;
@@ -20,21 +19,6 @@ export function asksEngine(context: Context): boolean {
   // With no record, containers of an earlier life may be there to adopt.
   const mayAdopt = !record.current && belongsHere(context) && spec?.containers.length !== 0;
   return record.usesEngine || engineObserved || mayAdopt;
-}
-
-export function specOf({ record }: Context, name: string): ExecSpec | undefined {
-  return record.current && membersOf(record.current.spec).find((member) => member.name === name);
-}
-
-/** The image's own check, where that is the one that counts. */
-export function imageCheckOf({ record: { current } }: Context, name: string): HealthCheck | undefined {
-  const container = current?.spec.containers.find((each) => each.name === name);
-  if (!container || container.healthCheck || container.ignoresImageCheck) return undefined;
-  return current?.pins.find((pin) => pin.container === name)?.check;
-}
-
-export function checkOf(context: Context, name: string): HealthCheck | undefined {
-  return specOf(context, name)?.healthCheck ?? imageCheckOf(context, name);
 }
 
 export function observationOf({ seen, record }: Context, { name }: Member): Observation | undefined {
@@ -56,32 +40,13 @@ export function holdsOtherSecrets({ identified, wanted, record, seen }: Context)
   return seen.some(({ secrets }) => secrets !== wanted.secrets);
 }
 
-/** The first member whose run has ended and has not been judged. */
-export function casualty(context: Context): { member: Member; kind: Ending['kind'] } | undefined {
-  for (const member of context.members) {
-    if (member.phase !== 'started') continue;
-    const observed = observationOf(context, member);
-    if (member.complaint?.kind === 'refused') return { member, kind: 'refused' };
-    if (!observed) return { member, kind: 'vanished' };
-    if (observed.state === 'exited') return { member, kind: observed.exitCode === 0 ? 'exited' : 'crashed' };
-    if (member.complaint) return { member, kind: 'unhealthy' };
-  }
-  return undefined;
+export function inPhase({ members }: Context, ...phases: Member['phase'][]): Member[] {
+  return members.filter(({ phase }) => phases.includes(phase));
 }
 
-/** Members whose workload was created and never started, or is paused or dead. */
-export function unaccounted(context: Context): Member[] {
-  return context.members.filter((member) => {
-    const state = observationOf(context, member)?.state;
-    return ['absent', 'started'].includes(member.phase) && (state === 'created' || state === 'unknown');
-  });
-}
-
-/** Workloads whose member is to be restarted now. */
+/** Workloads whose container is to be restarted now. */
 export function spent(context: Context): Observation[] {
-  return context.members.flatMap(
-    (member) => (member.phase === 'due' && observationOf(context, member)) || [],
-  );
+  return inPhase(context, 'deleting').flatMap((member) => observationOf(context, member) ?? []);
 }
 
 export function toRemove(context: Context): readonly Observation[] {
@@ -89,34 +54,33 @@ export function toRemove(context: Context): readonly Observation[] {
   return others.length > 0 ? others : spent(context);
 }
 
-export function absent({ members }: Context): Member[] {
-  return members.filter(({ phase }) => phase === 'absent');
+export function down(context: Context): Member[] {
+  return inPhase(context, 'examining', 'backingOff', 'staying');
 }
 
-export function down({ members }: Context): Member[] {
-  return members.filter(({ phase }) => phase === 'waiting' || phase === 'ended');
+export function endedWell({ endedAs, last }: Member): boolean {
+  return (endedAs ?? last?.kind) === 'exited';
 }
 
 export function unchecked(context: Context): Member[] {
-  return context.members.filter(
-    ({ name, phase, healthy }) => phase === 'started' && checkOf(context, name) && !healthy,
-  );
+  return inPhase(context, 'running').filter(({ healthy }) => healthy === false);
 }
 
 /** Every member runs and passes its check, or has done its work. */
 export function allWell(context: Context): boolean {
   const well = (member: Member): boolean =>
-    member.phase === 'ended'
-      ? member.last?.kind === 'exited'
-      : member.phase === 'started' &&
+    member.phase === 'staying'
+      ? endedWell(member)
+      : member.phase === 'running' &&
+        member.healthy !== false &&
         !member.complaint &&
         observationOf(context, member)?.state === 'running';
-  return (
-    context.record.current !== undefined &&
-    shouldRun(context) &&
-    context.members.every(well) &&
-    unchecked(context).length === 0
-  );
+  return context.record.current !== undefined && shouldRun(context) && context.members.every(well);
+}
+
+/** An image's check may pass at once and say little, so only the manifest's spares a probation. */
+export function allDeclareChecks({ record: { current } }: Context): boolean {
+  return current !== undefined && membersOf(current.spec).every(({ healthCheck }) => healthCheck);
 }
 
 export function onTrial({ record }: Context): boolean {
@@ -126,9 +90,9 @@ export function onTrial({ record }: Context): boolean {
 /** How the current version is failing, if that is more than a passing crash. */
 export function hopeless({ members, settings }: Context): Ending | undefined {
   return members.find(({ phase, last, failures }) =>
-    phase === 'ended'
+    phase === 'staying'
       ? last?.kind !== 'exited'
-      : (phase === 'waiting' || phase === 'due') &&
+      : (phase === 'backingOff' || phase === 'deleting') &&
         (failures >= settings.trialFailures || last?.kind === 'unhealthy'),
   )?.last;
 }

@@ -1,26 +1,10 @@
 import type { Outage } from '../../kit/outage.ts';
-import type { Ending, RestartHistory } from '../container/restart.ts';
+import type { ContainerNews, Member } from '../container/context.ts';
 import type { Device, Observation, Place } from '../placement.ts';
 import type { ApplicationSettings } from '../settings.ts';
 import type { ApplicationSpec } from '../spec.ts';
 import { type ApplicationRecord, blankRecord, type Release } from '../version/record.ts';
 import type { Identity } from '../version/version.ts';
-
-/** One container or exec of the current version, through all its runs. */
-export interface Member extends RestartHistory {
-  readonly name: string;
-  /** `waiting` for its backoff, then `due` to be replaced; `ended` when its restart policy says stay. */
-  readonly phase: 'absent' | 'started' | 'waiting' | 'due' | 'ended';
-  /** The workload of this run. */
-  readonly id?: string;
-  /** When this run was first seen. */
-  readonly since?: number;
-  readonly healthy?: boolean;
-  /** A fault that no listing shows. */
-  readonly complaint?: { readonly kind: 'unhealthy' | 'refused'; readonly reason: string };
-  readonly last?: Ending;
-  readonly waitMs?: number;
-}
 
 /** The members that are being brought up together. */
 export interface StartBatch {
@@ -61,6 +45,8 @@ export interface ApplicationContext extends ApplicationInput {
   readonly seen: readonly Observation[];
   readonly seenAt?: number;
   readonly stale: boolean;
+  /** `passed` while the containers judge it, and `current` from then until a call of ours or a new listing begins. */
+  readonly listing: 'outdated' | 'passed' | 'current';
   /** The watcher saw a container of ours, whatever the record says. */
   readonly engineObserved: boolean;
   readonly engineWatched: boolean;
@@ -69,13 +55,11 @@ export interface ApplicationContext extends ApplicationInput {
   /** An effect on workloads is under way, so a listing would be out of date before it came. */
   readonly acting: boolean;
   readonly outage?: Outage;
+  /** Each has an actor. */
   readonly members: readonly Member[];
   readonly batch?: StartBatch;
   /** Whether the current version has been seen or set running since the agent started. */
   readonly launched: boolean;
-  /** The members that have a backoff timer, and the workloads that have a health check. */
-  readonly timers: readonly string[];
-  readonly checks: readonly { readonly member: string; readonly id: string }[];
 }
 
 export type ApplicationEvent =
@@ -87,12 +71,13 @@ export type ApplicationEvent =
   | { readonly type: 'restart' }
   | { readonly type: 'runtime.changed'; readonly place: Place }
   | { readonly type: 'runtime.listed'; readonly place: Place; readonly fingerprint: string }
-  | { readonly type: 'health.passed'; readonly id: string }
-  | { readonly type: 'health.failed'; readonly id: string; readonly reason: string }
+  | ContainerNews
   | { readonly type: 'fetch.progress'; readonly progress: string }
-  | { readonly type: 'backoff.over'; readonly member: string }
   /** Raised when a listing is in, and nothing of ours has changed a workload since it was asked for. */
-  | { readonly type: 'review' };
+  | { readonly type: 'review' }
+  /** The gate is open, and every container has judged its workload. */
+  | { readonly type: 'answered' }
+  | { readonly type: 'advance' };
 
 /** What an application tells its supervisor. */
 export interface ApplicationNews {
@@ -112,12 +97,11 @@ export function initialContext(input: ApplicationInput): ApplicationContext {
     imageLost: false,
     seen: [],
     stale: true,
+    listing: 'outdated',
     engineObserved: false,
     engineWatched: false,
     acting: false,
     members: [],
     launched: false,
-    timers: [],
-    checks: [],
   };
 }

@@ -1,29 +1,15 @@
-/** What an application does about a listing of its workloads. */
+/** What an application does about a listing: first about its version, and then about that version's containers. */
 import type { Table } from '../../kit/decide.ts';
+import type { Member } from '../container/context.ts';
 import * as is from './conditions.ts';
 import type { ApplicationContext } from './context.ts';
 
-type Action =
-  | 'remove'
-  | 'tidy'
-  | 'forget'
-  | 'stay stopped'
-  | 'await a version'
-  | 'replace all'
-  | 'examine an exit'
-  | 'examine a failure'
-  | 'roll back'
-  | 'replace strays'
-  | 'create'
-  | 'stay failed'
-  | 'stay exited'
-  | 'await health'
-  | 'run';
+type GateAction = 'remove' | 'tidy' | 'forget' | 'stay stopped' | 'await a version' | 'replace all' | 'open';
 
 /** The order is the safety rule: nothing is created while a listing shows a workload that must go. */
-export const reviewing: Table<ApplicationContext, Action> = {
-  name: 'reviewing',
-  question: 'What does it do about a listing that none of its own calls overlapped?',
+export const gate: Table<ApplicationContext, GateAction> = {
+  name: 'gate',
+  question: 'May the current version run, by a listing that none of its own calls overlapped?',
   rows: [
     {
       when: 'A workload is of another version, or the application is withdrawn, stopped or restarted',
@@ -61,53 +47,47 @@ export const reviewing: Table<ApplicationContext, Action> = {
       action: 'replace all',
       reason: 'replaces workloads that hold an outdated secret',
     },
+  ],
+  otherwise: { action: 'open', reason: 'each container judges its own workload, and then `advance` follows' },
+};
+
+type Step = 'roll back' | 'create' | 'restart' | 'stay failed' | 'stay exited' | 'await health' | 'run';
+
+const names = (members: readonly Member[]): string => members.map(({ name }) => name).join(', ');
+
+export const advancing: Table<ApplicationContext, Step> = {
+  name: 'advancing',
+  question: 'What do its containers need?',
+  rows: [
     {
-      when: 'A container has ended with code 0',
-      holds: (context) => is.casualty(context)?.kind === 'exited',
-      action: 'examine an exit',
-      reason: 'applies the restart policy of {casualty}',
-    },
-    {
-      when: 'A container has crashed, vanished, failed its check or could not start. The others run on',
-      holds: (context) => is.casualty(context) !== undefined,
-      action: 'examine a failure',
-      reason: 'applies the restart policy of {casualty}',
-    },
-    {
-      when: 'An update is on trial, and a container has failed 3 times in a row, failed its check, or may not restart',
+      when: 'An update is on trial (`rollback: true`), and a container has failed 3 times in a row, failed its check, or may not restart',
       holds: (context) => is.onTrial(context) && is.hopeless(context) !== undefined,
       action: 'roll back',
       reason: 'removes all its containers, and returns to the version before',
     },
     {
-      when: 'A container was created and never started, or is paused or dead',
-      holds: (context) => is.unaccounted(context).length > 0,
-      action: 'replace strays',
-      reason: 'replaces a container that neither runs nor has ended',
-    },
-    {
-      when: 'A container of the current version does not exist',
-      holds: (context) => is.absent(context).length > 0,
+      when: 'A container is `pending`',
+      holds: (context) => is.inPhase(context, 'pending').length > 0,
       action: 'create',
-      reason: 'creates {absent}',
+      reason: 'creates and starts {pending}',
     },
     {
-      when: "A container's backoff is over",
+      when: 'A container is `deleting`. The others run on',
       holds: (context) => is.spent(context).length > 0,
-      action: 'remove',
-      reason: 'removes an ended container, to make it anew',
+      action: 'restart',
+      reason: 'removes {deleting}, to make it anew',
     },
     {
-      when: 'A container that failed waits out its backoff, or may not restart',
-      holds: (context) => is.down(context).some(({ last }) => last?.kind !== 'exited'),
+      when: 'A container is `failed`. The others run on',
+      holds: (context) => is.down(context).some((member) => !is.endedWell(member)),
       action: 'stay failed',
-      reason: 'has a container that is down',
+      reason: 'applies the restart policy of {down}',
     },
     {
-      when: 'The same for one that ended with code 0',
+      when: 'A container is `exited`',
       holds: (context) => is.down(context).length > 0,
       action: 'stay exited',
-      reason: 'has a container that has ended',
+      reason: 'applies the restart policy of {down}',
     },
     {
       when: 'A health check has not passed yet',
@@ -118,11 +98,8 @@ export const reviewing: Table<ApplicationContext, Action> = {
   ],
   otherwise: { action: 'run', reason: 'runs' },
   blanks: {
-    casualty: (context) => is.casualty(context)?.member.name,
-    absent: (context) =>
-      is
-        .absent(context)
-        .map(({ name }) => name)
-        .join(', '),
+    pending: (context) => names(is.inPhase(context, 'pending')),
+    deleting: (context) => names(is.inPhase(context, 'deleting')),
+    down: (context) => names(is.down(context)),
   },
 };

@@ -1,9 +1,9 @@
 import { asOutage, call } from '../../kit/call.ts';
 import { decides } from '../../kit/decide.ts';
 import { certain } from '../../kit/invariant.ts';
-import { asksEngine, casualty, observationOf, toRemove } from './conditions.ts';
+import { asksEngine, toRemove } from './conditions.ts';
 import type { ApplicationContext } from './context.ts';
-import { reviewing } from './decide.ts';
+import { advancing, gate } from './decide.ts';
 import * as notices from './notices.ts';
 import { application } from './setup.ts';
 
@@ -12,6 +12,9 @@ const acting = { entry: 'beginActing', exit: 'endActing' } as const;
 
 /** Waits for a listing that shows what came of the last effect. */
 const confirming = { entry: 'lookAgain' } as const;
+
+/** The state passes the decision on, so that each has only the arrows that are its own. */
+const onTo = (target: string) => ({ target, actions: 'advance' }) as const;
 
 /** After an outage an effect's outcome is not known. Nothing is assumed: after the backoff, the runtime is asked. */
 const actingIn = (state: 'pending' | 'created' | 'deleting') =>
@@ -31,8 +34,14 @@ const pending = application.createStateConfig({
   id: 'pending',
   description: 'Has no version with all its images yet, or is creating its workloads.',
   initial: 'waiting',
+  on: {
+    advance: [
+      { guard: decides(advancing, 'create'), target: '.choosing', actions: 'openBatch' },
+      onTo('created.waiting'),
+    ],
+  },
   states: {
-    waiting: { entry: 'endOutage' },
+    waiting: {},
     choosing: {
       always: [
         { guard: 'noLongerLatest', target: '#deleting.confirming' },
@@ -60,6 +69,14 @@ const created = application.createStateConfig({
   id: 'created',
   description: 'The workloads exist. They start only while their version is the latest.',
   initial: 'choosing',
+  on: {
+    advance: [
+      { guard: decides(advancing, 'await health'), target: '.waiting', actions: 'endOutage' },
+      { guard: decides(advancing, 'run'), ...onTo('running') },
+      { guard: decides(advancing, 'stay exited'), ...onTo('exited') },
+      onTo('failed'),
+    ],
+  },
   states: {
     yielding: {
       ...acting,
@@ -82,48 +99,15 @@ const created = application.createStateConfig({
       input: ({ context }) => ({ name: context.name, ...certain(context.batch?.toStart[0]) }),
       onDone: {
         target: 'choosing',
-        actions: [{ type: 'report', params: ({ context }) => notices.started(context) }, 'noteStarted'],
-      },
-      onRefused: { target: 'choosing', actions: { type: 'noteStartRefused', params: ({ event }) => event } },
-    }),
-    confirming,
-    awaitingHealth: { entry: 'endOutage' },
-  },
-});
-
-/** `failed` and `exited` differ only in how the run ended. */
-const ended = application.createStateConfig({
-  initial: 'examining',
-  states: {
-    examining: call({
-      ...acting,
-      src: 'examine',
-      input: ({ context }) => {
-        const member = casualty(context)?.member;
-        return { name: context.name, workload: member && observationOf(context, member) };
-      },
-      deadline: 'examineDeadline',
-      onDone: {
-        target: 'judged',
         actions: [
-          { type: 'report', params: ({ context, event }) => notices.ended(context, event.output) },
-          { type: 'applyRestartPolicy', params: ({ event }) => event.output },
+          { type: 'report', params: ({ context }) => notices.started(context) },
+          { type: 'noteStart', params: undefined },
         ],
       },
-      otherwise: 'unexamined',
+      onRefused: { target: 'choosing', actions: { type: 'noteStart', params: ({ event }) => event } },
     }),
-    unexamined: {
-      entry: [
-        { type: 'report', params: ({ context }) => notices.ended(context) },
-        { type: 'applyRestartPolicy', params: undefined },
-      ],
-      always: 'judged',
-    },
-    judged: { entry: ['attendMembers', 'reviewOrLook'] },
-    down: {
-      description: 'Waits out a backoff, or stays because the restart policy says so.',
-      entry: 'endOutage',
-    },
+    confirming,
+    waiting: {},
   },
 });
 
@@ -131,6 +115,7 @@ const deleting = application.createStateConfig({
   id: 'deleting',
   description: 'Stops and removes workloads, and sees them gone.',
   initial: 'removing',
+  on: { advance: onTo('pending') },
   states: {
     removing: call({
       ...actingIn('deleting'),
@@ -168,50 +153,67 @@ export const life = application.createStateConfig({
   initial: 'pending',
   on: {
     review: [
-      { guard: decides(reviewing, 'remove'), target: '.deleting.removing' },
-      { guard: decides(reviewing, 'tidy'), target: '.deleting.tidying' },
-      { guard: decides(reviewing, 'forget'), target: '.deleting.forgetting' },
-      { guard: decides(reviewing, 'stay stopped'), target: '.stopped' },
-      { guard: decides(reviewing, 'await a version'), target: '.pending.waiting' },
+      { guard: decides(gate, 'remove'), target: '.deleting.removing' },
+      { guard: decides(gate, 'tidy'), target: '.deleting.tidying' },
+      { guard: decides(gate, 'forget'), target: '.deleting.forgetting' },
+      { guard: decides(gate, 'stay stopped'), target: '.stopped', actions: 'endOutage' },
+      { guard: decides(gate, 'await a version'), target: '.pending.waiting', actions: 'endOutage' },
       {
-        guard: decides(reviewing, 'replace all'),
+        guard: decides(gate, 'replace all'),
         target: '.deleting.confirming',
         actions: ['restart', 'doubtVersion'],
       },
-      { guard: decides(reviewing, 'examine an exit'), target: '.exited.examining' },
-      { guard: decides(reviewing, 'examine a failure'), target: '.failed.examining' },
-      {
-        guard: decides(reviewing, 'roll back'),
-        target: '.deleting.confirming',
-        actions: [{ type: 'report', params: ({ context }) => notices.rolledBack(context) }, 'rollBack'],
-      },
-      { guard: decides(reviewing, 'replace strays'), target: '.unknown' },
-      { guard: decides(reviewing, 'create'), target: '.pending.choosing', actions: 'openBatch' },
-      { guard: decides(reviewing, 'stay failed'), target: '.failed.down' },
-      { guard: decides(reviewing, 'stay exited'), target: '.exited.down' },
-      { guard: decides(reviewing, 'await health'), target: '.created.awaitingHealth' },
-      { guard: decides(reviewing, 'run'), target: '.running' },
+      { guard: decides(gate, 'open'), actions: 'passListing' },
     ],
+    answered: { actions: ['noteAnswered', 'advance'] },
   },
   states: {
     pending,
     created,
-    running: { description: 'All started, and healthy where a check is declared.', entry: 'endOutage' },
-    failed: { ...ended, description: 'A workload crashed, failed its check or could not start' },
-    exited: { ...ended, description: 'A workload ended with code 0' },
-    unknown: {
-      description: 'A workload was created and never started, or is paused or dead.',
-      entry: [{ type: 'report', params: ({ context }) => notices.strayed(context) }, 'condemnUnaccounted'],
-      always: 'deleting.removing',
+    running: {
+      description: 'All started, and healthy where a check is declared.',
+      on: {
+        advance: [
+          { guard: decides(advancing, 'run'), actions: 'endOutage' },
+          { guard: decides(advancing, 'stay exited'), ...onTo('exited') },
+          onTo('failed'),
+        ],
+      },
+    },
+    failed: {
+      description: 'A container crashed, failed its check or could not start.',
+      on: {
+        advance: [
+          { guard: decides(advancing, 'stay failed'), actions: 'endOutage' },
+          { guard: decides(advancing, 'restart'), target: 'deleting.removing' },
+          {
+            guard: decides(advancing, 'roll back'),
+            target: 'deleting.confirming',
+            actions: [{ type: 'report', params: ({ context }) => notices.rolledBack(context) }, 'rollBack'],
+          },
+          onTo('pending'),
+        ],
+      },
+    },
+    exited: {
+      description: 'A container ended with code 0.',
+      on: {
+        advance: [
+          { guard: decides(advancing, 'stay exited'), actions: 'endOutage' },
+          { guard: decides(advancing, 'restart'), target: 'deleting.removing' },
+          onTo('pending'),
+        ],
+      },
     },
     deleting,
     stopped: {
       description: 'Stopped by the user, or not scheduled on this device.',
-      entry: 'endOutage',
+      on: { advance: onTo('pending') },
     },
     gone: {
       id: 'gone',
       description: 'Nothing is left. The supervisor ends this actor, unless the name was declared again.',
+      on: { advance: onTo('pending') },
       entry: [
         { type: 'report', params: ({ context }) => notices.deleted(context) },
         { type: 'tell', params: 'application.gone' },

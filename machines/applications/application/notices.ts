@@ -2,10 +2,7 @@
 
 import type { Notice } from '../../kit/events.ts';
 import type { Outage } from '../../kit/outage.ts';
-import { interrupted } from '../container/interruptions.ts';
-import { endingOf } from '../container/members.ts';
-import type { Findings } from '../effects.ts';
-import { casualty, hopeless, observationOf, unaccounted } from './conditions.ts';
+import { hopeless } from './conditions.ts';
 import type { ApplicationContext as Context } from './context.ts';
 
 function notice({ name }: Context, type: string, level: Notice['level'], message: string): Notice {
@@ -16,35 +13,6 @@ export function started(context: Context): Notice {
   const container = context.batch?.toStart[0]?.member;
   const message = `started ${container}, version ${context.batch?.version}`;
   return { ...notice(context, 'started', 'info', message), container };
-}
-
-export function ended(context: Context, findings?: Findings): Notice | undefined {
-  const ending = endingOf(context, findings);
-  if (!ending) return undefined;
-  const { kind, reason, exitCode, logTail } = ending;
-  const type = kind === 'refused' ? 'start-failed' : kind;
-  const container = casualty(context)?.member.name;
-  return {
-    ...notice(context, type, kind === 'exited' ? 'info' : 'warn', reason),
-    container,
-    exitCode,
-    logTail,
-  };
-}
-
-export function resuming(context: Context): Notice | undefined {
-  const names = interrupted(context).map(({ name }) => name);
-  const message = `${names.join(', ')} went down with the machine or its engine; starting again`;
-  return names.length > 0 ? notice(context, 'interrupted', 'info', message) : undefined;
-}
-
-export function strayed(context: Context): Notice {
-  const strays = unaccounted(context).map((member) =>
-    observationOf(context, member)?.state === 'created'
-      ? `${member.name} was created and never started`
-      : `${member.name} is neither running nor ended`,
-  );
-  return notice(context, 'unknown', 'warn', `${strays.join(', ')}; replacing it`);
 }
 
 export function updated(context: Context): Notice | undefined {

@@ -1,6 +1,5 @@
 import { asOutage, call } from '../../kit/call.ts';
 import { asksEngine } from './conditions.ts';
-import * as notices from './notices.ts';
 import { application } from './setup.ts';
 
 /** Lists the application's workloads whenever they may have changed. No answer means no news. */
@@ -29,15 +28,7 @@ export const observation = application.createStateConfig({
         },
         {
           target: 'idle',
-          actions: [
-            {
-              type: 'report',
-              params: ({ context, event }) => notices.resuming({ ...context, seen: event.output.seen }),
-            },
-            { type: 'observe', params: ({ event }) => event.output },
-            'attendMembers',
-            'review',
-          ],
+          actions: [{ type: 'observe', params: ({ event }) => event.output }, 'review'],
         },
       ],
       outage: 'listingOutage',

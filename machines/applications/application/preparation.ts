@@ -120,7 +120,7 @@ export const trial = application.createStateConfig({
       initial: 'waiting',
       states: {
         waiting: { after: { probation: 'confirming' } },
-        confirming: { entry: 'lookAgain', on: { review: { actions: 'prove' } } },
+        confirming: { entry: 'lookAgain', on: { advance: { actions: 'prove' } } },
       },
     },
   },

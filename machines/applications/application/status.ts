@@ -1,12 +1,15 @@
 /** Puts an application's snapshot into words. */
 import type { SnapshotFrom } from 'xstate';
+import { decide } from '../../kit/decide.ts';
+import type { Member } from '../container/context.ts';
 import type { Ending } from '../container/restart.ts';
 import { whyNotHere } from '../placement.ts';
 import type { Caveat } from '../version/record.ts';
 import { declaredAs } from '../version/releases.ts';
 import type { applicationMachine } from './application.machine.ts';
-import { belongsHere, down, onTrial, shouldRun, successor, unchecked } from './conditions.ts';
-import type { ApplicationContext as Context, Member } from './context.ts';
+import { belongsHere, down, inPhase, onTrial, shouldRun, successor, unchecked } from './conditions.ts';
+import type { ApplicationContext as Context } from './context.ts';
+import { advancing, gate } from './decide.ts';
 
 export type ApplicationSnapshot = SnapshotFrom<typeof applicationMachine>;
 
@@ -16,16 +19,7 @@ export interface Remark {
   readonly logTail?: readonly string[];
 }
 
-const STATES = [
-  'pending',
-  'created',
-  'running',
-  'failed',
-  'exited',
-  'unknown',
-  'deleting',
-  'stopped',
-] as const;
+const STATES = ['pending', 'created', 'running', 'failed', 'exited', 'deleting', 'stopped'] as const;
 
 export function stateOf(snapshot: ApplicationSnapshot): (typeof STATES)[number] {
   return STATES.find((life) => snapshot.matches({ life })) ?? 'deleting';
@@ -69,7 +63,7 @@ function adviceFor(name: string, { kind, reason }: Ending): string {
 function ofMember({ name }: Context, { phase, last, waitMs = 0 }: Member): Remark[] {
   if (!last) return [];
   const { reason, logTail } = last;
-  if (phase === 'ended') {
+  if (phase === 'staying') {
     const advice = `\`troupe start ${name}\` runs it again.`;
     return [
       {
@@ -80,8 +74,8 @@ function ofMember({ name }: Context, { phase, last, waitMs = 0 }: Member): Remar
     ];
   }
   const next =
-    phase === 'waiting' ? `it restarts after a wait of ${Math.ceil(waitMs / 1000)} s` : 'restarting it';
-  return phase === 'started'
+    phase === 'backingOff' ? `it restarts after a wait of ${Math.ceil(waitMs / 1000)} s` : 'restarting it';
+  return ['created', 'running', 'examining'].includes(phase)
     ? []
     : [{ reason: `${reason}; ${next}`, advice: adviceFor(name, last), logTail }];
 }
@@ -147,14 +141,21 @@ export function remarksOf({ context }: ApplicationSnapshot): Remark[] {
   return remarks.filter((remark) => typeof remark === 'object');
 }
 
+/** What it decided on its last listing. */
+export function doingOf({ context }: ApplicationSnapshot): string {
+  if (context.seenAt === undefined) return 'waiting for the runtime';
+  const { action, reason } = decide(gate, context);
+  return action === 'open' ? decide(advancing, context).reason : reason;
+}
+
 /** How many tries a runtime gets before someone who waits is told that it is down. */
-const PATIENCE = 3;
+const TRIES_BEFORE_FAILURE = 3;
 
 /** Whether the declared version has come to run, or failed to; nothing while that is open. */
 export function outcomeOf(snapshot: ApplicationSnapshot): { readonly failure?: string } | undefined {
   const { context } = snapshot;
   const { listingOutage, outage } = context;
-  const stuck = [listingOutage, outage].find((trouble) => trouble && trouble.times >= PATIENCE);
+  const stuck = [listingOutage, outage].find((trouble) => trouble && trouble.times >= TRIES_BEFORE_FAILURE);
   if (stuck) return { failure: stuck.reason };
   const atRest = !context.stale && snapshot.matches({ observation: 'idle' });
   if (!shouldRun(context)) return atRest && stateOf(snapshot) === 'stopped' ? {} : undefined;
@@ -163,9 +164,8 @@ export function outcomeOf(snapshot: ApplicationSnapshot): { readonly failure?: s
   if (blocked) return { failure: blocked.reason };
   if (!atRest || successor(context) !== undefined || onTrial(context)) return undefined;
   if (stateOf(snapshot) === 'running') return {};
-  if (!snapshot.matches({ life: { failed: 'down' } }) && !snapshot.matches({ life: { exited: 'down' } })) {
-    return undefined;
-  }
-  const failing = down(context).find(({ phase, last }) => phase === 'waiting' || last?.kind !== 'exited');
+  const isDown = snapshot.matches({ life: 'failed' }) || snapshot.matches({ life: 'exited' });
+  if (!isDown || inPhase(context, 'examining', 'deleting').length > 0) return undefined;
+  const failing = down(context).find(({ phase, last }) => phase === 'backingOff' || last?.kind !== 'exited');
   return { failure: failing?.last?.reason };
 }

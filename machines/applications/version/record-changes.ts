@@ -1,8 +1,9 @@
-/** How an application's record changes with what is declared, fetched, stored and rolled back. */
+/** How an application's record changes with what is listed, declared, fetched, stored and rolled back. */
 
-import { belongsHere, hopeless } from '../application/conditions.ts';
+import { belongsHere, hopeless, unwanted } from '../application/conditions.ts';
 import type { ApplicationContext as Context, Update } from '../application/context.ts';
-import { freshMembers, reviveRefused, talliesOf } from '../container/members.ts';
+import { freshMembers, talliesOf } from '../application/members.ts';
+import type { Survey } from '../effects.ts';
 import type { ApplicationRecord, Release } from './record.ts';
 import { declaredAs, pastWithCurrent } from './releases.ts';
 import type { Identity } from './version.ts';
@@ -17,6 +18,27 @@ export function load(record: ApplicationRecord): Update {
     loaded: true,
     storeOutage: undefined,
     members: freshMembers(record.current, record.tallies),
+  };
+}
+
+/** Takes in a listing, and notes what has been seen to go. */
+export function observe(before: Context, { seen, at, engine }: Survey): Update {
+  const clearing = before.record.clearing && seen.length > 0;
+  const doomed = unwanted({ ...before, seen, record: { ...before.record, clearing } });
+  const untidy = doomed.length > 0 || (before.record.untidy && seen.length === 0);
+  const usesEngine =
+    seen.some(({ place }) => place === 'containers') ||
+    (before.record.usesEngine && (untidy || Boolean(before.record.current?.spec.containers.length)));
+  const changed =
+    clearing !== before.record.clearing ||
+    untidy !== before.record.untidy ||
+    usesEngine !== before.record.usesEngine;
+  return {
+    ...(changed && amend(before, { clearing, untidy, usesEngine })),
+    seen,
+    seenAt: at,
+    engineObserved: before.engineObserved && (before.stale || !engine),
+    listingOutage: undefined,
   };
 }
 
@@ -63,9 +85,8 @@ export function noteIdentity(context: Context, wanted: Identity): Update {
   const keepsFallback = spec?.rollback || declaredAs(record.current) !== wanted.version;
   const fallback = keepsFallback ? record.fallback : undefined;
   const changed = rejected !== record.rejected || fallback !== record.fallback;
-  const next = { ...context, ...known, ...(changed && amend(context, { rejected, fallback })) };
-  if (declaredAs(record.current) !== wanted.version) return next;
-  return { ...next, ...(context.secretOutage && reviveRefused(next)), stale: true };
+  const stale = context.stale || declaredAs(record.current) === wanted.version;
+  return { ...known, ...(changed && amend(context, { rejected, fallback })), stale };
 }
 
 /** The record with `release` as its current version. */
@@ -110,7 +131,7 @@ export function promote(context: Context, written: ApplicationRecord): Update {
       record.fallback?.version !== written.fallback?.version ||
       record.proven !== written.proven,
   };
-  if (proposal.version === context.record.current?.version) return { ...promoted, ...reviveRefused(context) };
+  if (proposal.version === context.record.current?.version) return promoted;
   return { ...promoted, members: freshMembers(proposal), launched: false };
 }
 

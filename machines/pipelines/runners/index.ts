@@ -3,7 +3,7 @@ import { isFileDrop, type TaskSpec } from '../spec.ts';
 /** One way for a task's work to get done. Other code asks for these traits, and never for the mode. */
 export interface Runner {
   /** The actor that makes one attempt at a snapshot. */
-  readonly attempt?: 'container' | 'run' | 'offer' | 'step';
+  readonly attempt?: 'command' | 'run' | 'offer' | 'step';
   /** The actor that lives beside the snapshots, for as long as the task is not stopped. */
   readonly executor?: 'run' | 'source';
   /** The kind of task type that it runs. */
@@ -21,7 +21,7 @@ export interface Runner {
 /** The names are part of each run's `troupe.spec` label. */
 const RUNNERS = {
   /** A container or a warm worker for each snapshot, run to its end. */
-  batch: { attempt: 'container', isConcurrent: true, commitsAtExit: true },
+  batch: { attempt: 'command', isConcurrent: true, commitsAtExit: true },
   /** A container for each snapshot, until the next replaces it. */
   server: { attempt: 'run', runsUntilReplaced: true },
   /** One long-lived container, which asks for snapshots if the task has inputs. */

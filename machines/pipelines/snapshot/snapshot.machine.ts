@@ -11,7 +11,7 @@ import { certain } from '../../kit/invariant.ts';
 import { relayTo } from '../../kit/tree.ts';
 import type { TaskPlan } from '../plan.ts';
 import type { Attempt, AttemptOutcome, RunnerInput, RunOrder } from '../runners/attempt.ts';
-import { containerMachine } from '../runners/container.machine.ts';
+import { commandMachine } from '../runners/command.machine.ts';
 import { runnerOf } from '../runners/index.ts';
 import { offerMachine } from '../runners/offer.machine.ts';
 import { runMachine } from '../runners/run.machine.ts';
@@ -66,7 +66,7 @@ function attemptOf({ plan, number, failures, inputs }: SnapshotContext): Attempt
 }
 
 function runnerFor(context: SnapshotContext): {
-  src: 'container' | 'run' | 'offer' | 'step';
+  src: 'command' | 'run' | 'offer' | 'step';
   input: RunnerInput;
 } {
   const { plan, settings, rerun, failures } = context;
@@ -90,7 +90,7 @@ export const snapshotMachine = setup({
     events: {} as SnapshotCommand | { type: 'executor.hung' },
   },
   actors: {
-    container: containerMachine,
+    command: commandMachine,
     run: runMachine,
     offer: offerMachine,
     step: effect<RunnerInput, Result>(),
@@ -139,7 +139,7 @@ export const snapshotMachine = setup({
 }).createMachine({
   id: 'snapshot',
   description:
-    "One snapshot, from its values to its published result. Each attempt is made by its task's runner: `container`, `run`, `offer` or a built-in step.",
+    "One snapshot, from its values to its published result. Each attempt is made by its task's runner: `command`, `run`, `offer` or a built-in step.",
   context: ({ input: { plan, settings, recovered } }) => ({
     plan,
     settings,

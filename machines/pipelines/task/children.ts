@@ -70,7 +70,7 @@ export function spawnedIds({ plan, actors, collecting }: TaskContext): string[] 
   return [
     INTAKE,
     COLLECTOR,
-    ...(runnerOf(plan).attempt === 'container' && plan.spec.warm ? [POOL] : []),
+    ...(runnerOf(plan).attempt === 'command' && plan.spec.warm ? [POOL] : []),
     ...plan.incoming.map(({ key }) => inputId(key)),
     ...Object.values(actors),
     ...(collecting === undefined ? [] : [collecting]),

@@ -5,7 +5,7 @@ import { createApplications } from '../../../actors/applications/index.ts';
 import { dockerRuntime } from '../../../adapters/runtimes/docker/index.ts';
 import { sightingOf } from '../../../machines/applications/placement.ts';
 import { applicationModel, settings, startOf, type World } from '../../models/application-model.ts';
-import { liveDriver } from '../../models/harness/drivers.ts';
+import { liveDriver } from '../../models/harness/live-driver.ts';
 import { endsCall, type Move, pathTo, type Scene, type Step, storyOf } from '../../models/harness/model.ts';
 import { search } from '../../models/harness/search.ts';
 import { mostTelling } from '../../models/harness/selection.ts';
@@ -51,7 +51,7 @@ const MISHAPS: Record<string, (id: string) => Promise<unknown>> = {
   'is paused': (id) => docker('pause', id),
   'is removed': (id) => docker('rm', '--force', id),
 };
-const whatOf = ({ name }: Move<World>) => name.slice(name.indexOf(' ') + 1);
+const whatOf = ({ name }: Move<World>) => name.slice(name.indexOf(' ') + 1).replace(/ for container:.*/, '');
 
 /** An engine cannot be made to answer late or from the past, and the disk and the registry stay well. */
 function isDrivable(move: Move<World>, { calls }: Scene<World>): boolean {
@@ -83,7 +83,8 @@ async function drive(context, end: Scene<World>, agentName: string): Promise<voi
     { ...deps, containers, environment: { ...deps.environment, agentName } },
     settings,
   );
-  const effects = (branch.logic as any).implementations.actors.application.implementations.actors;
+  const { actors } = (branch.logic as any).implementations.actors.application.implementations;
+  const effects = { ...actors, ...actors.container.implementations.actors };
   const listing = async () =>
     (await witness.list({ 'troupe.agent': agentName }, AbortSignal.timeout(60_000))).map(sightingOf);
 

@@ -1,7 +1,7 @@
 import * as assert from 'uvu/assert';
 import type { AnyTransitionDefinition } from 'xstate';
 import { remark } from '../../support/run-report.ts';
-import { liveDriver } from './drivers.ts';
+import { liveDriver } from './live-driver.ts';
 import { type Model, pathTo, type Scene, type Step, storyOf } from './model.ts';
 import { longest, search } from './search.ts';
 import { Stage } from './stage.ts';
@@ -12,9 +12,16 @@ the input that it needs. If its guard reads something that the model's "facets" 
 transition that nothing can reach is dead: remove it from the chart. See docs/model-tests.md.`;
 
 /** A live actor defers some of its deeds, so their order within a step is not compared. */
-function outline({ snapshot, deeds, calls, timers }: Step) {
+function outline({ snapshot, inner, deeds, calls, timers }: Step) {
   const sorted = (items: readonly unknown[]) => items.map((item) => JSON.stringify(item)).sort();
-  return { state: snapshot.value, deeds: sorted(deeds), calls: sorted(calls), timers: sorted(timers) };
+  const children = sorted(Object.entries(inner).map(([id, { value }]) => [id, value]));
+  return {
+    state: snapshot.value,
+    children,
+    deeds: sorted(deeds),
+    calls: sorted(calls),
+    timers: sorted(timers),
+  };
 }
 
 /** Takes a live actor along a path, and gives the transitions that it took. */

@@ -6,12 +6,15 @@ export interface Call {
   readonly id: string;
   readonly src: string;
   readonly input: any;
+  /** The id of the inner actor that made it, if it is not the machine's own. */
+  readonly owner?: string;
 }
 
 export interface Timer {
   readonly id: string;
   readonly delay: number;
   readonly event: AnyEventObject;
+  readonly owner?: string;
 }
 
 /** One thing that the outside does. With only a `world`, the machine does not notice it. */
@@ -43,6 +46,8 @@ export interface Deed {
 /** What one step of a machine leaves. */
 export interface Step {
   readonly snapshot: AnyMachineSnapshot;
+  /** By id: the children that run their own charts. What they and the machine tell each other is no deed. */
+  readonly inner: Readonly<Record<string, AnyMachineSnapshot>>;
   readonly calls: readonly Call[];
   readonly timers: readonly Timer[];
   readonly deeds: readonly Deed[];
@@ -67,6 +72,8 @@ type OnDeed<World, Result> = (detail: any, world: World, step: Step, deed: Deed)
 export interface Model<World = any> {
   /** The production machine. Its actors are replaced by stubs, and nothing else is. */
   readonly machine: AnyStateMachine;
+  /** By `src`: the children that keep their charts, with stubs for their own actors. */
+  readonly inner?: readonly string[];
   readonly starts: readonly Start<World>[];
   /** By `src`: what a call may answer or send. One that is not listed succeeds with no output. */
   readonly effects?: Record<string, (input: any, world: World, call: Call) => readonly Move<World>[]>;

@@ -1,6 +1,6 @@
 import type { AnyTransitionDefinition } from 'xstate';
 import { getAdjacencyMap } from 'xstate/graph';
-import { pureDriver } from './drivers.ts';
+import { pureDriver } from './pure-driver.ts';
 import { type Move, pathTo, type Scene, type Start, storyOf } from './model.ts';
 import type { Stage } from './stage.ts';
 

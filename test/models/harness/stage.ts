@@ -1,6 +1,6 @@
 import type { AnyStateMachine } from 'xstate';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
-import { type Driver, withStubs } from './drivers.ts';
+import { type Driver, withStubs } from './driver.ts';
 import {
   answers,
   type Call,
@@ -28,7 +28,7 @@ export class Stage<World> {
 
   constructor(model: Model<World>) {
     this.model = model;
-    this.machine = withStubs(model.machine);
+    this.machine = withStubs(model.machine, model.inner);
     for (const [sentence, checks] of Object.entries(model.rules)) {
       for (const [what, holds] of Object.entries(checks)) {
         const name = `${sentence} (at "${what}")`;
@@ -44,15 +44,16 @@ export class Stage<World> {
     const { events, adjust = (move) => move } = this.model;
     return [
       ...calls.flatMap((call) => this.#outcomes(call, scene)),
-      ...timers.map((timer) => ({ name: timerName(timer.id, timers), timer })),
+      ...timers.map((timer) => ({ name: owned(timer, timerName(timer.id, timers)), timer })),
       ...(events?.(world, scene) ?? []),
     ].flatMap((move) => (move && adjust(move, world, scene)) || []);
   }
 
   /** A call whose error the chart handles may also meet an outage or a refusal, unless the model lists errors. */
-  #outcomes(call: Call, { snapshot, world }: Scene<World>): Move<World>[] {
+  #outcomes(call: Call, { snapshot, inner, world }: Scene<World>): Move<World>[] {
+    const caller = inner[call.owner ?? ''] ?? snapshot;
     const handles = (kind: string) =>
-      snapshot._nodes.some(({ transitions }) => transitions.has(`xstate.${kind}.actor.${call.id}`));
+      caller._nodes.some(({ transitions }) => transitions.has(`xstate.${kind}.actor.${call.id}`));
     const listed =
       this.model.effects?.[call.src]?.(call.input, world, call) ??
       (handles('done') ? [answers<World>('succeeds')] : []);
@@ -60,7 +61,11 @@ export class Stage<World> {
     const failures = fails
       ? [throws<World>('meets an outage', OUTAGE), throws<World>('is refused', REFUSAL)]
       : [];
-    return [...listed, ...failures].map((move) => ({ ...move, call, name: `${call.id} ${move.name}` }));
+    return [...listed, ...failures].map((move) => ({
+      ...move,
+      call,
+      name: owned(call, `${call.id} ${move.name}`),
+    }));
   }
 
   open(driver: Driver, start: Start<World>): Scene<World> {
@@ -111,6 +116,10 @@ export class Stage<World> {
       )
       .map(({ id }) => id);
   }
+}
+
+function owned({ owner }: { owner?: string }, name: string): string {
+  return owner ? `${name} for ${owner}` : name;
 }
 
 /** Short, unless another pending timer would read the same. */

@@ -28,7 +28,7 @@ for (const name of ['always', 'unless-stopped', 'on-failure', 'no'] as const) {
       assert.equal([w.state(), w.engine.running().length, w.host.running().length], ['running', 1, 1]);
     }
     assert.equal([w.told('crashed'), w.told('exited'), w.status()?.restarts], [[], [], 0]);
-    assert.is(w.told('interrupted').length, 4);
+    assert.is(w.told('interrupted').length, 8, 'each of the two says so at each reboot');
   });
 }
 

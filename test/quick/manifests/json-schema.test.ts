@@ -62,7 +62,8 @@ test('agree with the reader on what is right, and on what deserves a word', asyn
 });
 
 test('offer no default that the reader would refuse', () => {
-  const defaults = JSON.stringify(SCHEMA_KINDS.map((kind) => jsonSchema(kind, []))).match(/"default":\d+/g) ?? [];
+  const defaults =
+    JSON.stringify(SCHEMA_KINDS.map((kind) => jsonSchema(kind, []))).match(/"default":\d+/g) ?? [];
   assert.ok(defaults.includes('"default":2'));
   assert.not.ok(defaults.includes('"default":10000'), 'a duration in milliseconds');
 });

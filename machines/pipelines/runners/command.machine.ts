@@ -16,7 +16,7 @@ import type { PoolRequest } from './pool.machine.ts';
 import { runMachine } from './run.machine.ts';
 import type { WorkerReport } from './worker.machine.ts';
 
-export interface ContainerContext extends RunnerInput, Calling {
+export interface CommandContext extends RunnerInput, Calling {
   readonly outcome: AttemptOutcome;
   /** The image that the cache was asked about. */
   readonly imageId?: string;
@@ -24,10 +24,10 @@ export interface ContainerContext extends RunnerInput, Calling {
   readonly pauseAsked: boolean;
 }
 
-export const containerMachine = setup({
+export const commandMachine = setup({
   types: {
     input: {} as RunnerInput,
-    context: {} as ContainerContext,
+    context: {} as CommandContext,
     events: {} as WorkerReport | { type: 'slot.granted' | 'pause' | 'pool.restarted' },
     output: {} as AttemptOutcome,
   },
@@ -52,7 +52,7 @@ export const containerMachine = setup({
   },
   delays: callDelays,
 }).createMachine({
-  id: 'container',
+  id: 'command',
   description: 'One attempt at a snapshot: from the cache, in a warm worker, or in a container of its own.',
   context: ({ input }) => ({ ...input, outcome: PAUSED, pauseAsked: false }),
   on: { pause: { actions: 'notePause' } },
@@ -83,7 +83,7 @@ export const containerMachine = setup({
       initial: 'awaitingSlot',
       states: {
         awaitingSlot: {
-          always: { guard: 'pauseWasAsked', target: '#container.done' },
+          always: { guard: 'pauseWasAsked', target: '#command.done' },
           on: { 'slot.granted': [{ guard: 'isWarm', target: 'warm' }, { target: 'cold' }] },
         },
         warm: {
@@ -96,16 +96,16 @@ export const containerMachine = setup({
           },
           on: {
             'job.done': [
-              { guard: and(['isOurJob', 'mustRunCold', 'pauseWasAsked']), target: '#container.done' },
+              { guard: and(['isOurJob', 'mustRunCold', 'pauseWasAsked']), target: '#command.done' },
               { guard: and(['isOurJob', 'mustRunCold']), target: 'cold' },
               {
                 guard: 'isOurJob',
-                target: '#container.ended',
+                target: '#command.ended',
                 actions: assign({ outcome: ({ event }) => event.outcome as AttemptOutcome }),
               },
             ],
             'pool.restarted': [
-              { guard: 'pauseWasAsked', target: '#container.done' },
+              { guard: 'pauseWasAsked', target: '#command.done' },
               { target: 'warm', reenter: true },
             ],
             pause: { actions: ['notePause', { type: 'askPool', params: { type: 'job.pause' } }] },
@@ -116,9 +116,9 @@ export const containerMachine = setup({
           src: 'run',
           input: ({ context: { order, settings } }) => ({ order, settings }),
           deadline: false,
-          onDone: { target: '#container.ended', actions: assign({ outcome: ({ event }) => event.output }) },
+          onDone: { target: '#command.ended', actions: assign({ outcome: ({ event }) => event.output }) },
           onRefused: asOutage,
-          whileBackingOff: { always: { guard: 'pauseWasAsked', target: '#container.done' } },
+          whileBackingOff: { always: { guard: 'pauseWasAsked', target: '#command.done' } },
           on: { pause: { actions: ['notePause', relayTo('run')] } },
         }),
       },
