@@ -3,8 +3,8 @@ import type { AgentOptions, RunningAgent } from './actors/ports/agent.ts';
 import { assembleAgent } from './assembly/index.ts';
 
 export type { AgentControl, AgentOptions, AgentStatus, RunningAgent } from './actors/ports/agent.ts';
-export type { OwnTaskType as TaskType, SourceRun, StepRun } from './actors/ports/own-task-types.ts';
 export type { Runtime } from './actors/ports/runtime.ts';
+export type { SourceRun, StepRun, TaskType } from './actors/ports/task-types.ts';
 export { NotFound, Refused, Unavailable } from './machines/kit/errors.ts';
 export type { AgentEvent } from './machines/kit/events.ts';
 export type { Value } from './machines/pipelines/values/value.ts';

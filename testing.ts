@@ -3,7 +3,7 @@ import { type AnyActorRef, createActor } from 'xstate';
 import { createPipelines } from './actors/pipelines/index.ts';
 import type { PipelineControl } from './actors/ports/control.ts';
 import { describeProblem } from './actors/ports/manifests.ts';
-import type { TaskType, TaskTypes } from './actors/ports/task-types.ts';
+import type { BuiltInType, TaskTypes } from './actors/ports/task-types.ts';
 import { SimulatedClock, settle } from './adapters/memory/clock.ts';
 import { FakeExecutorServices } from './adapters/memory/executor-services.ts';
 import { fakeFiles } from './adapters/memory/files.ts';
@@ -11,8 +11,8 @@ import { FakeNats, fakeLinks } from './adapters/memory/links.ts';
 import { fakeRecords } from './adapters/memory/records.ts';
 import { fakeRuntime } from './adapters/memory/runtime.ts';
 import { actAsExecutor, type Contents, mountedFolders, readAll } from './adapters/memory/stand-in.ts';
-import { Turns } from './adapters/shared/turns.ts';
-import { builtInTaskTypes, manifestReader } from './assembly/task-types.ts';
+import { Turns } from './machines/kit/turns.ts';
+import { manifestReader, TASK_TYPES, taskTypesFor } from './assembly/task-types.ts';
 import { messageOf, Refused } from './machines/kit/errors.ts';
 import { own } from './machines/kit/own.ts';
 import type { PipelineSpec, TaskSpec } from './machines/pipelines/spec.ts';
@@ -67,8 +67,6 @@ export interface TestOptions {
   readonly maxRuns?: number;
 }
 
-/** Every other built-in type would reach outside the process. */
-const PURE_TYPES = ['FileSplit', 'JSONQuery'];
 const LONGEST_MS = 24 * 60 * 60_000;
 const NEVER = new AbortController().signal;
 
@@ -148,7 +146,7 @@ function checkStandIns({ tasks }: PipelineSpec, standIns: Readonly<Record<string
     throw new Refused(`the stand-in "${stray}" fits no task; the tasks with inputs are: ${names}`);
   }
   for (const { name, executor, type = '', outputs } of consumers) {
-    const runsAsItIs = executor === undefined && (PURE_TYPES.includes(type) || outputs.length === 0);
+    const runsAsItIs = executor === undefined && (TASK_TYPES.get(type)?.isPure || outputs.length === 0);
     if (!runsAsItIs && own(standIns, name) === undefined)
       throw new Refused(`the task ${name} needs a stand-in`);
   }
@@ -279,15 +277,15 @@ class Bench {
 
   /** Sources stay idle, since a test pushes their values itself. */
   async #taskTypes(): Promise<TaskTypes> {
-    const types = new Map<string, () => Promise<TaskType>>();
+    const types = new Map<string, () => Promise<BuiltInType>>();
     for (const { type = '', executor, inputs } of this.#spec.tasks) {
       if (executor !== undefined) continue;
-      const real = PURE_TYPES.includes(type) ? await builtInTaskTypes().get(type)?.() : undefined;
-      const idle: TaskType = { kind: 'source', run: () => new Promise(() => {}) };
-      const step: TaskType = {
+      const real = TASK_TYPES.get(type)?.isPure ? await taskTypesFor().get(type)?.() : undefined;
+      const idle: BuiltInType = { kind: 'source', run: () => new Promise(() => {}) };
+      const step: BuiltInType = {
         kind: 'step',
         run: async (context) => {
-          const { task, files, emit } = context;
+          const { spec: task, files, emit } = context;
           if (real?.kind === 'step' && !own(this.#standIns, task.name))
             return this.#waitFor(() => real.run(context));
           const read = Object.entries(context.inputs).map(async ([name, values]) => {

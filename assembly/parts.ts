@@ -24,13 +24,12 @@ import { httpSource, pathSource } from '../adapters/sources/index.ts';
 import { fileStore } from '../adapters/storage/files/index.ts';
 import { withPlainPaths } from '../adapters/storage/files/plain-paths.ts';
 import { countPowerCuts, openEventLog, type StateFolder } from '../adapters/storage/state/index.ts';
-import { withOwnTypes } from '../adapters/task-types/own.ts';
 import { type Inspector, learningFromStore, learningFromUse, openInspector } from '../inspector/index.ts';
 import type { Notice } from '../machines/kit/events.ts';
 import { certain } from '../machines/kit/invariant.ts';
 import { loadRuntimes } from './runtimes.ts';
 import { type AssemblyOptions, type Settings } from './settings.ts';
-import { builtInTaskTypes, manifestReader, TASK_TYPES } from './task-types.ts';
+import { manifestReader, taskTypesFor } from './task-types.ts';
 
 export const digest =
   (algorithm: string) =>
@@ -42,7 +41,7 @@ const RENAMING_MS = 30_000;
 
 export type Closer = () => Promise<unknown>;
 
-/** Chooses the adapters, and builds the three branches on them. Nothing is started yet. */
+/** Chooses the adapters, and builds the branches on them. Nothing is started yet. */
 export async function chooseParts(
   folder: StateFolder,
   options: AssemblyOptions,
@@ -116,9 +115,11 @@ export async function chooseParts(
   }
 
   const cuts = await countPowerCuts(folder.records('power'), environment.bootId, sync);
-  const server =
-    namedServer(options) ??
-    privateServer({ folder: inside('nats'), report, sync, runtime, agentName, ...settings.natsServer });
+  const named = namedServer(options);
+  const nats = named
+    ? undefined
+    : privateServer({ folder: inside('nats'), report, sync, runtime, agentName, ...settings.natsServer });
+  const server = certain(named ?? nats);
   const reservations = folder.records<Reservation>('reservations');
   const links = natsLinks({ server, report, history: { sync, cuts, reservations }, ...settings.links });
   closers.push(() => links.close().then(() => cuts.flushed()));
@@ -135,7 +136,7 @@ export async function chooseParts(
     links,
     files: runtime.isolated ? files : withPlainPaths(files, folder.path),
     services: grpcExecutorServices(),
-    taskTypes: withOwnTypes(builtInTaskTypes({ sync }), [...TASK_TYPES.keys()], options.taskTypes),
+    taskTypes: taskTypesFor(options),
     environment,
     sha1: digest('sha1'),
     owners: folder.records<{ pipeline: string }>('payload-owners'),
@@ -194,6 +195,7 @@ export async function chooseParts(
     applications,
     pipelines,
     fleet,
+    nats,
     inspector,
     links,
     inspect(event) {

@@ -1,4 +1,5 @@
-import type { TaskType, TaskTypeDefinitions, TaskTypes } from '../actors/ports/task-types.ts';
+import type { AgentOptions } from '../actors/ports/agent.ts';
+import type { BuiltInType, TaskTypeDefinitions, TaskTypes } from '../actors/ports/task-types.ts';
 import { manifestReaderFor } from '../adapters/manifests/index.ts';
 import { fileDrop } from '../adapters/task-types/file-drop/index.ts';
 import { fileSplit } from '../adapters/task-types/file-split/index.ts';
@@ -8,6 +9,7 @@ import { jsonQuery } from '../adapters/task-types/json-query/index.ts';
 import { nats } from '../adapters/task-types/nats/index.ts';
 import { rest } from '../adapters/task-types/rest/index.ts';
 import { schedule } from '../adapters/task-types/schedule/index.ts';
+import { Refused } from '../machines/kit/errors.ts';
 
 /** By the name that a task gives as its `type`. */
 export const TASK_TYPES: TaskTypeDefinitions = new Map([
@@ -23,12 +25,21 @@ export const TASK_TYPES: TaskTypeDefinitions = new Map([
 
 export const manifestReader = manifestReaderFor(TASK_TYPES);
 
-/** The types that run something, for one agent. */
-export function builtInTaskTypes({ sync = true }: { readonly sync?: boolean } = {}): TaskTypes {
-  const types = new Map<string, () => Promise<TaskType>>();
+/** The types that run something, for one agent. Refuses an embedder's that has a built-in's name, or not a type's shape. */
+export function taskTypesFor({
+  sync = true,
+  taskTypes = {},
+}: Pick<AgentOptions, 'sync' | 'taskTypes'> = {}): TaskTypes {
+  const types = new Map<string, () => Promise<BuiltInType>>();
   for (const [name, { load }] of TASK_TYPES) {
-    let loaded: Promise<TaskType> | undefined;
+    let loaded: Promise<BuiltInType> | undefined;
     if (load) types.set(name, () => (loaded ??= load({ sync })));
+  }
+  for (const [name, type] of Object.entries(taskTypes)) {
+    if (TASK_TYPES.has(name)) throw new Refused(`the task type ${name} is built in; give yours another name`);
+    if (!['step', 'source'].includes(type?.kind) || typeof type.run !== 'function')
+      throw new Refused(`the task type ${name} needs a "kind" of "step" or "source", and a function "run"`);
+    types.set(name, async () => type);
   }
   return types;
 }

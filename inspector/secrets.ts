@@ -1,5 +1,4 @@
-import type { Records } from '../actors/ports/records.ts';
-import type { Secrets } from '../actors/ports/secrets.ts';
+import type { Records, Secrets } from '../actors/ports/state.ts';
 import type { Redactor } from './redaction.ts';
 
 /** The same store, but the redactor learns every value that it holds or is given. */

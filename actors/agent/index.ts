@@ -6,7 +6,7 @@ import {
   type BranchName,
 } from '../../machines/agent/agent.machine.ts';
 import { Unavailable } from '../../machines/kit/errors.ts';
-import type { Branch } from '../branch.ts';
+import type { Branch } from '../ports/branch.ts';
 import { agentControl } from '../control/agent.ts';
 import { fleetControl } from '../control/fleet.ts';
 import type { Fleet } from '../fleet/index.ts';
@@ -14,7 +14,7 @@ import type { AgentControl, AgentIngress, NatsAccess } from '../ports/agent.ts';
 import type { ApplicationControl, PipelineControl } from '../ports/control.ts';
 import type { DesiredControl } from '../ports/desired.ts';
 import type { Environment } from '../ports/environment.ts';
-import type { EventLog } from '../ports/event-log.ts';
+import type { EventLog } from '../ports/state.ts';
 import { createRoot } from '../root.ts';
 
 export { type AgentSettings, defaultAgentSettings } from '../../machines/agent/agent.machine.ts';
@@ -25,7 +25,8 @@ export interface AgentParts extends Pick<ActorOptions<AnyActorLogic>, 'inspect' 
   readonly applications: Branch<ApplicationControl>;
   readonly pipelines: Branch<PipelineControl>;
   /** Its source must be among the sources, and its pipelines be `pipelines`. */
-  readonly fleet?: Pick<Fleet, 'control' | 'join'> | undefined;
+  readonly fleet?: Pick<Fleet, 'control' | 'registrations'> | undefined;
+  readonly nats?: Branch<void> | undefined;
   readonly environment: Environment;
   readonly events: EventLog;
   readonly natsAccess: (signal: AbortSignal) => Promise<NatsAccess>;
@@ -47,11 +48,20 @@ export interface AgentTree {
 /** The whole supervision tree, not yet started. */
 export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTree {
   const sources = parts.sources((spec) => pipelines.losses(spec));
+  const stopping = new AbortController();
+  const stopped = stopping.signal;
+  const current = (name: BranchName) => (): AnyActorRef | undefined => actor.getSnapshot().children[name];
+  const desired = sources.control(current('sources'));
+  const applications = parts.applications.control(current('applications'));
+  const pipelines: PipelineControl = parts.pipelines.control(current('pipelines'));
+  const extras = { nats: parts.nats, ...parts.fleet?.registrations({ applications, desired }, stopped) };
+  for (const [name, branch] of Object.entries(extras)) branch?.control(current(name as BranchName));
+
+  const all = { ...extras, sources, applications: parts.applications, pipelines: parts.pipelines };
+  const branches = BRANCHES.flatMap((id) => (all[id] ? [{ id, ...all[id] }] : []));
   const machine = agentMachine.provide({
     actors: {
-      sources: sources.logic,
-      applications: parts.applications.logic,
-      pipelines: parts.pipelines.logic,
+      ...Object.fromEntries(branches.map(({ id, logic }) => [id, logic])),
       removeEverything: fromPromise(async ({ signal }): Promise<void> => {
         await control.down({ final: true }, signal);
       }),
@@ -60,30 +70,24 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
   });
   const actor = createRoot(machine, {
     id: 'agent',
-    input: settings,
+    input: { settings, branches: branches.map(({ id, input }) => ({ id, input })) },
     ...(parts.inspect && { inspect: parts.inspect }),
     ...(parts.clock && { clock: parts.clock }),
   });
 
-  const stopping = new AbortController();
   const ended = toPromise(actor).finally(() => stopping.abort(new Unavailable('the agent has stopped')));
   // Whoever calls `stop` hears of a failure.
   ended.catch(() => {});
 
-  const current = (name: BranchName) => (): AnyActorRef | undefined => actor.getSnapshot().children[name];
-  const desired = sources.control(current('sources'));
-  const applications = parts.applications.control(current('applications'));
-  const pipelines: PipelineControl = parts.pipelines.control(current('pipelines'));
-
   function faults(): string[] {
     const { crashes } = actor.getSnapshot().context;
-    return BRANCHES.filter((name) => !current(name)()).map(
-      (name) => `the ${name} branch is down, and will be started again: ${crashes[name]?.reason}`,
-    );
+    return branches
+      .map(({ id }) => id)
+      .filter((name) => !current(name)())
+      .map((name) => `the ${name} branch is down, and will be started again: ${crashes[name]?.reason}`);
   }
 
   const { events, natsAccess, inspectorUrl } = parts;
-  const stopped = stopping.signal;
   let isLoaded = false;
   let endStart = (): void => {};
   const started = new Promise<void>((resolve) => (endStart = resolve));
@@ -119,12 +123,6 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
         () => (isLoaded = true),
         () => {},
       );
-      const { inspect, clock } = parts;
-      const leave = parts.fleet?.join(
-        { applications, desired },
-        { ...(inspect && { inspect }), ...(clock && { clock }) },
-      );
-      if (leave) stopped.addEventListener('abort', leave);
       return desired.loaded(signal).finally(endStart);
     },
     stop(removeWorkloads) {

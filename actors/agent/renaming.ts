@@ -2,7 +2,7 @@ import type { Catalog } from '../../machines/desired/catalog.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import { counted } from '../../machines/pipelines/changes.ts';
 import { LABEL } from '../../machines/workloads/workload.ts';
-import type { Records } from '../ports/records.ts';
+import type { Records } from '../ports/state.ts';
 import type { Runtime } from '../ports/runtime.ts';
 
 /** An agent finds its workloads by its name. Under a new one it would start each again, beside the first. */

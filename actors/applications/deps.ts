@@ -2,9 +2,8 @@ import type { ApplicationRecord } from '../../machines/applications/version/reco
 import type { Labels } from '../../machines/workloads/workload.ts';
 import type { EndedRun } from '../ports/control.ts';
 import type { Environment } from '../ports/environment.ts';
-import type { Records } from '../ports/records.ts';
+import type { Records, Secrets } from '../ports/state.ts';
 import type { Runtime } from '../ports/runtime.ts';
-import type { Secrets } from '../ports/secrets.ts';
 
 /** What this branch stores: one record an application, and one for each image that it pulled. */
 export type ApplicationsRecord =

@@ -11,7 +11,7 @@ import { supervisorMachine } from '../../machines/applications/supervisor.machin
 import { fetchMachine } from '../../machines/applications/version/fetch.machine.ts';
 import { watcherMachine } from '../../machines/applications/watcher.machine.ts';
 import type { Notice } from '../../machines/kit/events.ts';
-import type { Branch } from '../branch.ts';
+import type { Branch } from '../ports/branch.ts';
 import { applicationControl } from '../control/applications.ts';
 import type { ApplicationControl } from '../ports/control.ts';
 import type { ApplicationsDeps } from './deps.ts';

@@ -3,7 +3,7 @@ import type { ApplicationSettings } from '../../machines/applications/settings.t
 import { Corrupt, messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import type { Clock } from '../../machines/kit/tree.ts';
 import type { EndedRun, LogLine } from '../ports/control.ts';
-import { within } from '../waiting.ts';
+import { within } from '../../machines/kit/waiting.ts';
 import type { ApplicationsDeps, StoredRun } from './deps.ts';
 import { type Vault, WITHHELD } from './vault.ts';
 

@@ -2,7 +2,7 @@ import { messageOf, NotFound, Refused } from '../../machines/kit/errors.ts';
 import type { AgentControl, NatsAccess } from '../ports/agent.ts';
 import type { ApplicationControl, PipelineControl } from '../ports/control.ts';
 import type { Declared, DesiredControl } from '../ports/desired.ts';
-import type { EventLog } from '../ports/event-log.ts';
+import type { EventLog } from '../ports/state.ts';
 import type { FleetControl } from '../ports/fleet.ts';
 
 export interface Controls {

@@ -4,8 +4,7 @@ import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { ManifestReader } from '../ports/manifests.ts';
-import type { Records } from '../ports/records.ts';
-import type { SecretType } from '../ports/secrets.ts';
+import type { Records, SecretType } from '../ports/state.ts';
 import type { Source } from '../ports/source.ts';
 
 export const CATALOG_KEY = 'catalog';

@@ -2,7 +2,7 @@ import { assign, fromCallback, fromPromise } from 'xstate';
 import { defaultSourcesSettings } from '../../machines/desired/settings.ts';
 import { sourceMachine } from '../../machines/desired/source.machine.ts';
 import { sourcesMachine } from '../../machines/desired/sources.machine.ts';
-import type { Branch } from '../branch.ts';
+import type { Branch } from '../ports/branch.ts';
 import { desiredControl } from '../control/desired.ts';
 import type { DesiredControl } from '../ports/desired.ts';
 import type { SourcesDeps } from './deps.ts';

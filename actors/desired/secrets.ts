@@ -1,8 +1,7 @@
 import { SECRET_NAME, SECRET_NAME_RULE } from '../../machines/desired/identity.ts';
 import { isPasswordName } from '../../machines/desired/passwords.ts';
 import { NotFound, Refused } from '../../machines/kit/errors.ts';
-import type { Records } from '../ports/records.ts';
-import type { Secret, Secrets } from '../ports/secrets.ts';
+import type { Records, Secret, Secrets } from '../ports/state.ts';
 import { CATALOG_KEY, type SourcesRecords, type StoredSecret } from './deps.ts';
 
 const SECRET_LIMIT_BYTES = 1024 * 1024;

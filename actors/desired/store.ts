@@ -2,6 +2,7 @@ import { announcements } from '../../machines/desired/announcements.ts';
 import { CATALOG_VERSION, type Catalog, DEVICE_ADDRESS } from '../../machines/desired/catalog.ts';
 import type { SourcesEvent } from '../../machines/desired/sources.machine.ts';
 import { Refused } from '../../machines/kit/errors.ts';
+import { Turns } from '../../machines/kit/turns.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import { describeProblem, type Problem } from '../ports/manifests.ts';
 import { CATALOG_KEY, type SourcesDeps } from './deps.ts';
@@ -19,7 +20,7 @@ export class DesiredStore {
   readonly #deps: SourcesDeps;
   #plan: Plan;
   #isLoaded = false;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
   #listener?: (event: SourcesEvent) => void;
   #announced?: Catalog;
   readonly #changedSecrets = new Set<string>();
@@ -53,9 +54,7 @@ export class DesiredStore {
 
   /** Changes take turns, so each one starts from what the one before it left. */
   inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
-    const result = this.#turn.then(change);
-    this.#turn = result.catch(() => {});
-    return result;
+    return this.#turns.next(change);
   }
 
   async load(): Promise<void> {

@@ -1,10 +1,7 @@
-import { type Actor, type ActorOptions, type AnyActorLogic, createActor, fromPromise } from 'xstate';
-import type { DeviceRecord } from '../../machines/fleet/records.ts';
-import { type RegistrationInput, registrationMachine } from '../../machines/fleet/registration.machine.ts';
 import { defaultFleetSettings, type FleetSettings } from '../../machines/fleet/settings.ts';
 import type { PipelineSettings } from '../../machines/pipelines/settings.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
-import type { Branch } from '../branch.ts';
+import type { Branch } from '../ports/branch.ts';
 import { fleetControl } from '../control/fleet.ts';
 import type { Front } from '../control/pipelines/lookup.ts';
 import { fleetPipelineControl } from '../control/pipelines/on-fleet.ts';
@@ -18,6 +15,7 @@ import { Desired } from './desired.ts';
 import { fleetPipelinesLogic } from './logic.ts';
 import type { FleetMember } from './member.ts';
 import { type DeviceControls, presence } from './presence.ts';
+import { registering } from './registration.effects.ts';
 import { sharedFiles } from './shared-files.ts';
 import { statisticsOf } from './statistics.ts';
 
@@ -44,8 +42,11 @@ export interface Fleet {
   /** To take the place of a lone agent's pipelines. */
   readonly pipelines: Branch<PipelineControl>;
   readonly control: FleetControl;
-  /** Starts to register, and gives the function that ends it. No task is owned before the first success. */
-  join(device: DeviceControls, options: Pick<ActorOptions<AnyActorLogic>, 'inspect' | 'clock'>): () => void;
+  /** The branches that say that this agent exists. No task is owned before each has been heard. */
+  registrations(
+    device: DeviceControls,
+    stopped: AbortSignal,
+  ): Partial<Record<'registration' | 'registry', Branch<void>>>;
 }
 
 export function createFleet(
@@ -54,7 +55,7 @@ export function createFleet(
   times: FleetSettings = defaultFleetSettings,
 ): Fleet {
   const { environment, links } = deps;
-  const registrations: Actor<typeof registrationMachine>[] = [];
+  let isRegistered = (): boolean => false;
   const member: FleetMember = {
     desired: new Desired(store),
     links,
@@ -68,8 +69,7 @@ export function createFleet(
       now: () => environment.now(),
       graceMs: settings.sweepGraceMs,
     }),
-    isRegistered: () =>
-      registrations.length > 0 && registrations.every((each) => each.getSnapshot().context.hasRegistered),
+    isRegistered: () => isRegistered(),
     claims: new Map(),
   };
   const stage = createStage({ ...deps, files: member.files }, settings);
@@ -86,62 +86,30 @@ export function createFleet(
         return fleetPipelineControl(member, { stage, root });
       },
     },
-    join(device, options) {
-      const left = new AbortController();
-      /** Sends what `describe` gives after each registration, and in between when it has changed. */
-      function keepRegistered<News>(
-        input: Pick<RegistrationInput, 'registry' | 'everyMs'>,
-        calls: {
-          register?(signal: AbortSignal): Promise<void>;
-          describe(signal: AbortSignal): Promise<News | undefined> | News;
-          send(news: News, signal: AbortSignal): Promise<void>;
-        },
-      ): void {
-        let sent: string | undefined;
-        async function sendNews(signal: AbortSignal): Promise<void> {
-          const news = await calls.describe(signal);
-          if (news === undefined || JSON.stringify(news) === sent) return;
-          await calls.send(news, signal);
-          sent = JSON.stringify(news);
-        }
-        const logic = registrationMachine.provide({
-          actions: { report: (_, notice) => environment.report(notice) },
-          actors: {
-            register: fromPromise(async ({ signal }) => {
-              sent = undefined;
-              await (calls.register ? calls.register(signal) : sendNews(signal));
-            }),
-            sendNews: fromPromise(({ signal }) => sendNews(signal)),
-          },
-        });
-        const timing = { checkMs: times.checkMs, jitter: environment.random() };
-        registrations.push(
-          createActor(logic, { ...options, id: 'registration', input: { ...input, ...timing } }),
-        );
-      }
-
-      keepRegistered<DeviceRecord>(
-        { registry: `the fleet ${store.name}`, everyMs: times.heartbeatMs },
+    registrations(device, stopped) {
+      const timing = { checkMs: times.checkMs, jitter: environment.random() };
+      const registration = registering(
+        environment,
+        { registry: `the fleet ${store.name}`, everyMs: times.heartbeatMs, ...timing },
         {
-          describe: presence(member, labels, device, left.signal),
+          describe: presence(member, labels, device, stopped),
           send: (record, signal) => store.devices.put(record.name, record, signal),
         },
       );
-      if (registry && typeof tasks !== 'string') {
-        keepRegistered(
-          { registry: "Koalja's pipeline agent", everyMs: times.registerMs },
-          {
-            register: (signal) => registry.register(signal),
-            describe: (signal) => statisticsOf({ stage, root }, tasks, signal),
-            send: (statistics, signal) => registry.publish(statistics, signal),
-          },
-        );
-      }
-      for (const each of registrations) each.start();
-      return () => {
-        left.abort();
-        for (const each of registrations.splice(0)) each.stop();
-      };
+      const withKoalja =
+        registry && typeof tasks !== 'string'
+          ? registering(
+              environment,
+              { registry: "Koalja's pipeline agent", everyMs: times.registerMs, ...timing },
+              {
+                register: (signal) => registry.register(signal),
+                describe: (signal) => statisticsOf({ stage, root }, tasks, signal),
+                send: (statistics, signal) => registry.publish(statistics, signal),
+              },
+            )
+          : undefined;
+      isRegistered = () => registration.isHeard() && withKoalja?.isHeard() !== false;
+      return { registration, registry: withKoalja };
     },
   };
 }

@@ -1,6 +1,6 @@
 import { NotFound } from '../../machines/kit/errors.ts';
 import { defaultPipelineSettings, type PipelineSettings } from '../../machines/pipelines/settings.ts';
-import type { Branch } from '../branch.ts';
+import type { Branch } from '../ports/branch.ts';
 import { logsOf } from '../control/pipelines/logs.ts';
 import { type Front, findPlan } from '../control/pipelines/lookup.ts';
 import { gone, has, purge, restart, setStopped, settled } from '../control/pipelines/operations.ts';

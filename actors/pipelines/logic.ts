@@ -7,7 +7,7 @@ import {
   type PromiseActorLogic,
 } from 'xstate';
 import type { Notice } from '../../machines/kit/events.ts';
-import { type Clock, clockOf } from '../../machines/kit/tree.ts';
+import { type Clock, clockOf, parentOf } from '../../machines/kit/tree.ts';
 import { pipelineMachine } from '../../machines/pipelines/pipeline.machine.ts';
 import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
 import type { TaskPlan } from '../../machines/pipelines/plan.ts';
@@ -38,7 +38,7 @@ import * as runs from './runners/run.effects.ts';
 import { exposeService } from './runners/services.ts';
 import { connectShell, execute, lastLines, launchWorker, prepareWorker } from './runners/worker.effects.ts';
 import { recall, remember } from './snapshot/cache-effects.ts';
-import { offersOf, outputLogOf, pathOf, type Stage, taskStoreOf } from './stage.ts';
+import { offersOf, outputLogOf, type Stage, taskStoreOf } from './stage.ts';
 import {
   disposeOfRuns,
   listRuns,
@@ -54,7 +54,15 @@ import {
   readLink,
   setAside,
 } from './task/link-effects.ts';
-import { declarationOf, liveLedgers, poolOf, runnerAt, runsHere, type SupervisorRef } from './tree.ts';
+import {
+  declarationOf,
+  liveLedgers,
+  poolOf,
+  requesterOf,
+  runnerAt,
+  runsHere,
+  type SupervisorRef,
+} from './tree.ts';
 
 type Effect<Input, Output> = (
   stage: Stage,
@@ -111,9 +119,16 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       lastLines: effect(lastLines),
     },
   });
-  const runSlot = activity((_, plan: TaskPlan, tell) =>
-    stage.runSlots.request(pathOf(plan), () => tell({ type: 'slot.granted' })),
-  );
+  const runSlot = fromCallback<EventObject, Attempt>(({ input: { plan, snapshot }, self }) => {
+    const request = {
+      id: self.sessionId,
+      pipeline: plan.pipeline,
+      task: plan.task,
+      snapshot: snapshot.number,
+    };
+    root()?.send({ type: 'slot.wanted', request });
+    return () => root()?.send({ type: 'slot.left', id: request.id });
+  });
   const endRun = effect(runs.endRun);
   const answerCalls = activity((_, attempt: Attempt, tell) =>
     offersOf(stage, attempt.plan).offer(attempt, tell),
@@ -153,7 +168,9 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
         },
       }),
       pool: poolMachine.provide({
-        actions: { answer: ({ self }, report) => runnerAt(self, report.job.snapshot.number)?.send(report) },
+        actions: {
+          answer: ({ self }, report) => runnerAt(parentOf(self), report.job.snapshot.number)?.send(report),
+        },
         actors: { worker },
       }),
       executor: executorMachine.provide({ actors: { run, source: effect(runSource), endRun } }),
@@ -168,7 +185,11 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
 
   const isDeclared = (name: string): boolean => declarationOf(root(), name) !== undefined;
   return pipelinesMachine.provide({
-    actions: { ...actions, configure: assign({ settings: stage.settings }) },
+    actions: {
+      ...actions,
+      configure: assign({ settings: stage.settings }),
+      grant: (_, request) => requesterOf(root(), request)?.send({ type: 'slot.granted' }),
+    },
     actors: {
       pipeline: pipelineMachine.provide({
         actions,

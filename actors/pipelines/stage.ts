@@ -7,13 +7,12 @@ import type { Environment } from '../ports/environment.ts';
 import type { ExecutorServices } from '../ports/executor-services.ts';
 import type { Files } from '../ports/files.ts';
 import type { Links, OutputLog, PipelineStore, TaskStore } from '../ports/links.ts';
-import type { Records } from '../ports/records.ts';
+import type { Records } from '../ports/state.ts';
 import type { Runtime } from '../ports/runtime.ts';
 import type { TaskTypes } from '../ports/task-types.ts';
 import { Offers } from './runners/offers.ts';
 import type { Shell } from './runners/shell.ts';
 import type { ResultDeps } from './snapshot/result-builder.ts';
-import { RunSlots } from './snapshot/run-slots.ts';
 
 export interface PipelineDeps {
   readonly runtime: Runtime;
@@ -39,7 +38,6 @@ export interface Stage extends PipelineDeps, ResultDeps {
   readonly knownLedgers: Map<string, Pick<Ledger, 'cursors' | 'inboxCursor'>>;
   /** The shells of warm workers, by the worker's name. */
   readonly shells: Map<string, Shell>;
-  readonly runSlots: RunSlots;
   readonly disk: {
     /** When it was last seen to be full. */
     lastFullAt: number;
@@ -67,7 +65,6 @@ export function createStage(deps: PipelineDeps, settings: PipelineSettings): Sta
     settings,
     ...shared,
     shells: new Map(),
-    runSlots: new RunSlots(settings.maxRuns),
     disk: { lastFullAt: -Infinity, needed: new Map() },
     cacheVerdicts: new Map(),
     pullFailures: new Map(),

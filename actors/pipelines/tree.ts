@@ -5,6 +5,7 @@ import { own } from '../../machines/kit/own.ts';
 import { childOf, childrenOf, parentOf } from '../../machines/kit/tree.ts';
 import { type pipelineMachine, taskId } from '../../machines/pipelines/pipeline.machine.ts';
 import { pipelineId, type pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
+import type { SlotRequest } from '../../machines/pipelines/run-slots.ts';
 import type { Calling } from '../../machines/pipelines/settings.ts';
 import { RUNNER } from '../../machines/pipelines/snapshot/snapshot.machine.ts';
 import { POOL } from '../../machines/pipelines/task/children.ts';
@@ -33,11 +34,15 @@ export function pipelineOf(root: SupervisorRef | undefined, name: string): Pipel
   return childOf(root, pipelineId(name)) as PipelineRef | undefined;
 }
 
-export function taskOf(pipeline: PipelineRef | undefined, task: string): TaskView | undefined {
+function taskActorOf(pipeline: PipelineRef | undefined, task: string): AnyActorRef | undefined {
   const child = childOf(pipeline, taskId(task));
   // On a fleet that child is a lease, under which the task runs only on its owner.
   const isLeased = (child?.getSnapshot() as TaskView | undefined)?.context.plan.fleet !== undefined;
-  return (isLeased ? childOf(child, WORK) : child)?.getSnapshot() as TaskView | undefined;
+  return isLeased ? childOf(child, WORK) : child;
+}
+
+export function taskOf(pipeline: PipelineRef | undefined, task: string): TaskView | undefined {
+  return taskActorOf(pipeline, task)?.getSnapshot() as TaskView | undefined;
 }
 
 export function runsHere(root: SupervisorRef | undefined, { pipeline, task }: TaskAddress): boolean {
@@ -62,9 +67,13 @@ export function poolOf(runner: AnyActorRef): AnyActorRef | undefined {
   return childOf(parentOf(parentOf(runner)), POOL);
 }
 
-/** The runner that waits for a job of this pool. */
-export function runnerAt(pool: AnyActorRef, snapshot: number): AnyActorRef | undefined {
-  const task = parentOf(pool);
+/** The runner that made this request, if it still waits for the answer. */
+export function requesterOf(root: SupervisorRef | undefined, request: SlotRequest): AnyActorRef | undefined {
+  const runner = runnerAt(taskActorOf(pipelineOf(root, request.pipeline), request.task), request.snapshot);
+  return childOf(runner, 'runSlot')?.sessionId === request.id ? runner : undefined;
+}
+
+export function runnerAt(task: AnyActorRef | undefined, snapshot: number): AnyActorRef | undefined {
   const id = (task?.getSnapshot() as TaskView | undefined)?.context.actors[snapshot];
   return id === undefined ? undefined : childOf(childOf(task, id), RUNNER);
 }

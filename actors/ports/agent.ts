@@ -14,9 +14,9 @@ import type {
 import type { Applied, ApplyOptions, Declared, SourceError } from './desired.ts';
 import type { FleetControl } from './fleet.ts';
 import type { ManifestFile } from './manifests.ts';
-import type { OwnTaskType } from './own-task-types.ts';
+import type { TaskType } from './task-types.ts';
 import type { Address, Runtime } from './runtime.ts';
-import type { Secret, SecretType } from './secrets.ts';
+import type { Secret, SecretType } from './state.ts';
 
 export interface AgentStatus {
   readonly applications: readonly ApplicationStatus[];
@@ -188,7 +188,7 @@ export interface AgentOptions extends Omit<RunOptions, 'runtime'> {
   /** One of ours by name, or your own, which the agent closes when it stops. Default: `docker`. */
   readonly runtime?: RunOptions['runtime'] | Runtime;
   /** Types of your own, by the name that a task gives as its `type`. */
-  readonly taskTypes?: Readonly<Record<string, OwnTaskType>>;
+  readonly taskTypes?: Readonly<Record<string, TaskType>>;
 }
 
 export interface RunningAgent {

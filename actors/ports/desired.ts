@@ -1,6 +1,6 @@
 import type { Explanation } from './control.ts';
 import type { Manifest, ManifestFile, Problem } from './manifests.ts';
-import type { Secret, SecretType } from './secrets.ts';
+import type { Secret, SecretType } from './state.ts';
 
 export interface Declared {
   readonly kind: Manifest['kind'];

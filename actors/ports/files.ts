@@ -82,3 +82,37 @@ export interface Files {
   sweep(needed: AsyncIterable<string>, graceMs: number): Promise<{ removed: number; freedBytes: number }>;
   space(): Promise<DiskSpace>;
 }
+
+export async function bytesOf(chunks: Bytes): Promise<Uint8Array> {
+  const parts: Uint8Array[] = [];
+  for await (const chunk of chunks) parts.push(chunk);
+  const whole = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
+}
+
+/** A short stream becomes a `data:` URI. A long one is stored without being held in memory. */
+export async function payloadOf(
+  files: Files,
+  chunks: AsyncIterable<Uint8Array>,
+  mediaType: string,
+  options: Parameters<Files['put']>[1],
+): Promise<Payload> {
+  const iterator = chunks[Symbol.asyncIterator]();
+  const head: Uint8Array[] = [];
+  for (let size = 0; size <= INLINE_BYTES; ) {
+    const next = await iterator.next();
+    if (next.done) return files.putSmall(await bytesOf(head), mediaType);
+    head.push(next.value);
+    size += next.value.length;
+  }
+  async function* whole(): AsyncGenerator<Uint8Array> {
+    yield* head;
+    yield* { [Symbol.asyncIterator]: () => iterator };
+  }
+  return files.put(whole(), options);
+}

@@ -1,5 +1,5 @@
 import type { FleetStamp } from '../../machines/pipelines/spec.ts';
-import type { Secret } from './secrets.ts';
+import type { Secret } from './state.ts';
 
 /** A fleet keeps files as they were applied, and wants one document of each. */
 export interface FleetPart {

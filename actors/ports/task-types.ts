@@ -1,52 +1,95 @@
+/** The one API of task types. Every type gets the same run; the package exports only its first part. */
 import type { TaskSpec } from '../../machines/pipelines/spec.ts';
-import type { Inputs, Payload } from '../../machines/pipelines/values/value.ts';
+import type { Payload, ValueRef } from '../../machines/pipelines/values/value.ts';
 import type { Environment } from './environment.ts';
 import type { Files } from './files.ts';
 import type { KeyedStore, Links } from './links.ts';
 import type { Address } from './runtime.ts';
 
-interface TaskContext {
+/** A payload. Text is stored as UTF-8, and a stream is never held whole in memory. */
+export type PayloadContent = string | Uint8Array | AsyncIterable<Uint8Array>;
+
+export interface InputValue {
+  readonly id: string;
+  /** In bytes. */
+  readonly size: number;
+  /** The file name that it came with, if any. */
+  readonly name?: string;
+  /** A file's bytes, or a folder as a tar archive. */
+  read(): AsyncIterable<Uint8Array>;
+}
+
+interface TaskRun {
   readonly pipeline: string;
-  readonly task: TaskSpec;
-  readonly files: Files;
+  readonly task: string;
+  /** The task's `options`, and those of its first output. */
+  readonly options: Readonly<Record<string, string>>;
+  /** Aborts when the work is no longer wanted. */
   readonly signal: AbortSignal;
 }
 
-export interface StepContext extends TaskContext {
+export interface StepRun extends TaskRun {
   /** The same for every attempt at this snapshot. */
   readonly snapshotId: string;
-  readonly inputs: Inputs;
-  /** Adds values to the task's first output. They are published only if the step succeeds. */
-  readonly emit: (payloads: readonly Payload[]) => Promise<void>;
+  /** The snapshot's values by input, oldest first. */
+  readonly inputs: Readonly<Record<string, readonly InputValue[]>>;
+  /** Adds a value to the task's first output. It is published only if the run succeeds. */
+  readonly emit: (content: PayloadContent, options?: { readonly name?: string }) => Promise<void>;
+}
+
+export interface SourceRun extends TaskRun {
+  /** Waits for room, stores a value of the first output and gives its id. A `key` used in the last day adds nothing. */
+  readonly publish: (
+    content: PayloadContent,
+    options?: { readonly name?: string; readonly key?: string },
+  ) => Promise<string>;
+}
+
+/**
+ * A step runs at least once for each snapshot: throwing `Unavailable` repeats it at no cost, and any other
+ * error is a failed attempt. A source runs until its signal aborts, and is started again with backoff if it fails.
+ */
+export type TaskType<Step = StepRun, Source = SourceRun> =
+  | { readonly kind: 'step'; run(run: Step): Promise<void> }
+  | { readonly kind: 'source'; run(run: Source): Promise<void> };
+
+interface Insides {
+  readonly spec: TaskSpec;
+  readonly files: Files;
+}
+
+export interface WholeStepRun extends StepRun, Insides {
+  readonly inputs: Readonly<Record<string, readonly (InputValue & ValueRef)[]>>;
+  /** Also takes payloads that are stored already, as a group. */
+  readonly emit: (
+    content: PayloadContent | readonly Payload[],
+    options?: { readonly name?: string },
+  ) => Promise<void>;
   /** Renders as `ExecuteTemplate` does, against this snapshot. */
   readonly render: (template: string) => Promise<string>;
-  /** The same, keeping bytes that are not UTF-8. Without it, a REST body can only be text. */
-  readonly renderBytes?: (template: string) => Promise<Uint8Array>;
+  /** The same, keeping bytes that are not UTF-8. */
+  readonly renderBytes: (template: string) => Promise<Uint8Array>;
   /** Where to dial this host and port, if they are those of a task's service. */
   readonly resolve: (address: Address) => Promise<Address | undefined>;
 }
 
-export interface SourceContext extends TaskContext {
+export interface WholeSourceRun extends SourceRun, Insides {
   readonly links: Links;
   readonly environment: Environment;
   readonly notes: KeyedStore<unknown>;
   /** Resolves when the task's first output has room. */
   readonly room: () => Promise<void>;
-  /** Stores a value of the first output, and gives its id. A `key` used in the last day adds nothing. */
-  readonly publish: (payload: Payload, key?: string) => Promise<string>;
+  /** Also takes a payload that is stored already. Wait for `room` before storing it: the sweep would not spare it. */
+  readonly publish: (
+    content: PayloadContent | Payload,
+    options?: { readonly name?: string; readonly key?: string },
+  ) => Promise<string>;
 }
 
-/**
- * A task type that runs inside the agent. A step runs once for each snapshot: `Unavailable` repeats it at no
- * cost, and any other error is a failed attempt. A source runs until its signal aborts, and is started again
- * with backoff if it fails.
- */
-export type TaskType =
-  | { readonly kind: 'step'; run(context: StepContext): Promise<void> }
-  | { readonly kind: 'source'; run(context: SourceContext): Promise<void> };
+export type BuiltInType = TaskType<WholeStepRun, WholeSourceRun>;
 
 /** By the name that a task gives as its `type`; loaded on first use. */
-export type TaskTypes = ReadonlyMap<string, () => Promise<TaskType>>;
+export type TaskTypes = ReadonlyMap<string, () => Promise<BuiltInType>>;
 
 /** Says what is wrong with an option's value, if anything. */
 export type OptionCheck = (value: string) => string | undefined;
@@ -62,9 +105,11 @@ export interface OptionDefinition {
 export interface TaskTypeDefinition {
   readonly reads: boolean;
   readonly writes: boolean;
+  /** It reaches nothing outside, so `testPipeline` needs no stand-in for it. */
+  readonly isPure?: true;
   readonly options: Readonly<Record<string, OptionDefinition>>;
   /** Called once for each agent, at the first use. `sync` says whether to flush what is written. */
-  readonly load?: (settings: { readonly sync: boolean }) => Promise<TaskType>;
+  readonly load?: (settings: { readonly sync: boolean }) => Promise<BuiltInType>;
 }
 
 export type TaskTypeDefinitions = ReadonlyMap<string, TaskTypeDefinition>;

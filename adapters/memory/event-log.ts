@@ -1,4 +1,4 @@
-import type { EventLog } from '../../actors/ports/event-log.ts';
+import type { EventLog } from '../../actors/ports/state.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
 
 /** An event log in memory. Keep the same one across a simulated crash. */

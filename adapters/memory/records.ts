@@ -1,4 +1,4 @@
-import type { Records } from '../../actors/ports/records.ts';
+import type { Records } from '../../actors/ports/state.ts';
 
 /** Records in memory. Keep the same ones across a simulated crash. */
 export function fakeRecords<T>(): Records<T> {

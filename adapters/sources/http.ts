@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import type { Secret } from '../../actors/ports/secrets.ts';
+import type { Secret } from '../../actors/ports/state.ts';
 import type { Source, SourceContents, SourceFile } from '../../actors/ports/source.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import { ApiClient, Unanswered } from './api.ts';

@@ -16,6 +16,7 @@ page. The [inspector](inspector.md) shows the same charts live.
 | \`event [guard]\` on an arrow | A transition. Of several for one event, the first whose guard holds is taken |
 | \`event [guard] / action\` in a state | One that acts and stays. With no event, it is tried after each step |
 | \`[TABLE ACTION]\` | The table of that name, below the chart, gives that action |
+| \`[…]\` | A guard with no name. On \`done\` it looks at the answer |
 | \`calls NAME\` | The state waits for an effect or a child, which ends as \`done\`, \`refused\` (the answer is no) or \`outage\` (no answer). \`fails\` is either |
 | \`backs off after …\` | It waits, for longer each time, and calls again. An arrow \`after backoff\` says where else it goes on |
 | \`after NAME\` | A delay |

@@ -15,11 +15,15 @@ import type { Backoff } from '../kit/backoff.ts';
 import { call } from '../kit/call.ts';
 import { messageOf } from '../kit/errors.ts';
 import type { Notice } from '../kit/events.ts';
+import { certain } from '../kit/invariant.ts';
 import { isDown, type Supervising, type SupervisionEvent, supervise } from '../kit/supervise.ts';
 import { relayTo } from '../kit/tree.ts';
 
-/** In the order in which they start, so that the sources find the others listening. */
-export const BRANCHES = ['applications', 'pipelines', 'sources'] as const;
+/**
+ * In the order in which they start, so that the sources find the others listening. `nats` is the private server;
+ * `registration` reports to a fleet, and `registry` to Koalja's pipeline agent. Those three may be absent.
+ */
+export const BRANCHES = ['nats', 'applications', 'pipelines', 'sources', 'registration', 'registry'] as const;
 export type BranchName = (typeof BRANCHES)[number];
 
 export interface AgentSettings {
@@ -36,8 +40,12 @@ export const defaultAgentSettings: AgentSettings = {
   removalDeadlineMs: 120_000,
 };
 
-interface AgentContext extends Supervising {
+interface AgentInput {
   readonly settings: AgentSettings;
+  readonly branches: readonly { readonly id: BranchName; readonly input?: unknown }[];
+}
+
+interface AgentContext extends AgentInput, Supervising {
   /** Why workloads that were to be removed may still be there. */
   readonly leftBehind?: string;
 }
@@ -49,7 +57,7 @@ export const agentMachine = setup({
   types: {
     context: {} as AgentContext,
     events: {} as AgentMachineEvent,
-    input: {} as AgentSettings,
+    input: {} as AgentInput,
     output: {} as { readonly leftBehind: string | undefined },
   },
   actors: {} as Record<BranchName, AnyActorLogic> & { removeEverything: PromiseActorLogic<void> },
@@ -58,15 +66,15 @@ export const agentMachine = setup({
     report: (_: unknown, _notice: Notice): void => {},
     tellApplications: relayTo('applications'),
     tellPipelines: relayTo('pipelines'),
-    startBranches: enqueueActions(({ enqueue }) => {
-      for (const id of BRANCHES) enqueue.spawnChild(id, { id });
+    startBranches: enqueueActions(({ context, enqueue }) => {
+      for (const { id, input } of context.branches) enqueue.spawnChild(id, { id, input });
     }),
     restartBranch: enqueueActions(({ context, event, enqueue }) => {
       assertEvent(event, 'child.due');
-      const id = event.id as BranchName;
-      enqueue.spawnChild(id, { id });
+      const { id, input } = certain(context.branches.find((branch) => branch.id === event.id));
+      enqueue.spawnChild(id, { id, input });
       // New sources declare everything unasked.
-      if (id !== 'sources' && !isDown(context, 'sources'))
+      if ((id === 'applications' || id === 'pipelines') && !isDown(context, 'sources'))
         enqueue.sendTo('sources', { type: 'desired.resend' });
     }),
   },
@@ -74,7 +82,7 @@ export const agentMachine = setup({
 }).createMachine({
   id: 'agent',
   description: 'The root of the tree. It keeps each branch running, and passes on what the sources declare.',
-  context: ({ input }) => ({ settings: input, crashes: {} }),
+  context: ({ input }) => ({ ...input, crashes: {} }),
   output: ({ context }) => ({ leftBehind: context.leftBehind }),
   entry: 'startBranches',
   on: {

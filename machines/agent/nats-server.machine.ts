@@ -1,4 +1,7 @@
-/** Keeps the private nats-server running. Every start first ends what ran before, so there are never two. */
+/**
+ * Keeps the private nats-server running. Every start first ends what ran before, so there are never two.
+ * Parent: the agent. The server outlives the tree, until the links are closed.
+ */
 import { assign, setup } from 'xstate';
 import type { Backoff } from '../kit/backoff.ts';
 import { asOutage, call } from '../kit/call.ts';
@@ -23,7 +26,7 @@ export interface ServerContext {
   readonly wasRefused: boolean;
 }
 
-export type ServerEvent = { type: 'needed' } | { type: 'unwell'; reason: string } | { type: 'stop' };
+export type ServerEvent = { type: 'needed' } | { type: 'unwell'; reason: string };
 
 export const natsServerMachine = setup({
   types: { context: {} as ServerContext, events: {} as ServerEvent, input: {} as ServerTimes },
@@ -52,7 +55,6 @@ export const natsServerMachine = setup({
   description: "Keeps the agent's private NATS server running, and never two of it.",
   context: ({ input }) => ({ times: input, wasRefused: false }),
   initial: 'idle',
-  on: { stop: '.stopping' },
   states: {
     idle: { on: { needed: 'clearing' } },
     clearing: call({
@@ -93,14 +95,5 @@ export const natsServerMachine = setup({
       entry: assign({ wasRefused: ({ event }) => 'error' in event && event.error instanceof Refused }),
       after: { backoff: 'clearing' },
     },
-    stopping: call({
-      id: 'stop',
-      src: 'end',
-      deadline: 'stopDeadline',
-      onDone: 'stopped',
-      otherwise: 'stopped',
-      on: { stop: {} },
-    }),
-    stopped: { type: 'final' },
   },
 });

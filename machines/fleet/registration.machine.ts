@@ -1,5 +1,6 @@
 /**
- * Tells a registry that this agent exists, again at intervals, and in between whatever has changed.
+ * Tells a registry that this agent exists, again at intervals, and in between whatever has changed. Parent: the
+ * agent.
  */
 import { assign, setup } from 'xstate';
 import { asOutage, call } from '../kit/call.ts';

@@ -1,10 +1,12 @@
 /**
- * The branch of pipelines. It spawns one actor for each that is declared, outlives their errors, and removes the
- * runs of those that are not. Parent: the agent. Children: the pipelines, and retention.
+ * The branch of pipelines. It spawns one actor for each that is declared, outlives their errors, shares out the
+ * run slots, and removes the runs of pipelines that are not declared.
+ * Parent: the agent. Children: the pipelines, and retention.
  */
-import { assertEvent, enqueueActions, setup } from 'xstate';
+import { assertEvent, assign, enqueueActions, setup } from 'xstate';
 import type { Loaded, PipelineChange } from '../desired/events.ts';
 import { asOutage, call } from '../kit/call.ts';
+import { decides } from '../kit/decide.ts';
 import { effect } from '../kit/effect.ts';
 import type { Notice } from '../kit/events.ts';
 import { waitAfter } from '../kit/outage.ts';
@@ -12,6 +14,14 @@ import { own, without } from '../kit/own.ts';
 import { dismissed, isDown, type Supervising, type SupervisionEvent, supervise } from '../kit/supervise.ts';
 import { type Declaration, pipelineMachine } from './pipeline.machine.ts';
 import { retentionMachine } from './retention/retention.machine.ts';
+import {
+  afterGrant,
+  afterLeaving,
+  granting,
+  nextForSlot,
+  type RunSlots,
+  type SlotRequest,
+} from './run-slots.ts';
 import {
   type Calling,
   callDelays,
@@ -26,7 +36,7 @@ export function pipelineId(name: string): string {
   return `pipeline:${name}`;
 }
 
-export interface PipelinesContext extends Calling, Supervising {
+export interface PipelinesContext extends Calling, Supervising, Omit<RunSlots, 'settings'> {
   /** The pipelines that have an actor, or will again; a withdrawn one stays until it is gone. */
   readonly pipelines: Readonly<Record<string, Declaration & { readonly withdrawn: boolean }>>;
   readonly retaining: boolean;
@@ -37,6 +47,8 @@ type SupervisorEvent =
   | Loaded
   | { readonly type: 'pipeline.gone'; readonly name: string }
   | { readonly type: 'tidy' }
+  | { readonly type: 'slot.wanted'; readonly request: SlotRequest }
+  | { readonly type: 'slot.left'; readonly id: string }
   | SupervisionEvent;
 
 export const pipelinesMachine = setup({
@@ -57,6 +69,16 @@ export const pipelinesMachine = setup({
   actions: {
     report: (_: unknown, _notice: Notice): void => {},
     configure: (): void => {},
+    grant: (_: unknown, _request: SlotRequest): void => {},
+    noteGrant: assign(({ context }) => afterGrant(context)),
+    queueForSlot: assign(({ context, event }) => {
+      assertEvent(event, 'slot.wanted');
+      return { awaitingSlot: [...context.awaitingSlot, event.request] };
+    }),
+    releaseSlot: assign(({ context, event }) => {
+      assertEvent(event, 'slot.left');
+      return afterLeaving(context, event.id);
+    }),
     startRetention: enqueueActions(({ context: { retaining, settings }, enqueue }) => {
       if (retaining) return;
       enqueue.spawnChild('retention', { id: RETENTION, input: { settings } });
@@ -117,6 +139,8 @@ export const pipelinesMachine = setup({
     settings: defaultPipelineSettings,
     pipelines: {},
     retaining: false,
+    awaitingSlot: [],
+    holdingSlot: [],
     crashes: {},
   },
   entry: 'configure',
@@ -137,6 +161,17 @@ export const pipelinesMachine = setup({
   },
   type: 'parallel',
   states: {
+    runSlots: {
+      description: "Bounds the agent's parallel runs.",
+      on: {
+        'slot.wanted': { actions: 'queueForSlot' },
+        'slot.left': { actions: 'releaseSlot' },
+      },
+      always: {
+        guard: decides(granting, 'grant'),
+        actions: [{ type: 'grant', params: ({ context }) => nextForSlot(context).request }, 'noteGrant'],
+      },
+    },
     leftovers: {
       description: 'The runs of pipelines that were deleted while the agent was down, or as it died.',
       initial: 'unknown',

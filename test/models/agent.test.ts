@@ -1,5 +1,5 @@
 import { assign } from 'xstate';
-import { agentMachine, BRANCHES, defaultAgentSettings } from '../../machines/agent/agent.machine.ts';
+import { agentMachine, defaultAgentSettings } from '../../machines/agent/agent.machine.ts';
 import { natsServerMachine } from '../../machines/agent/nats-server.machine.ts';
 import { supervisorMachine } from '../../machines/applications/supervisor.machine.ts';
 import { defaultSourcesSettings as settings } from '../../machines/desired/settings.ts';
@@ -22,10 +22,13 @@ test('every transition of the agent chart keeps the rules', () => {
   const fails = (_: unknown, now: World) => some(charged(now, 'crash', throws('crashes', CRASH)));
   const changes = ['application', 'pipeline'].flatMap((kind) => [`${kind}.declared`, `${kind}.withdrawn`]);
   const actors = { sources: sourcesMachine, applications: supervisorMachine, pipelines: pipelinesMachine };
+  const branches = Object.keys(actors)
+    .sort()
+    .map((id) => ({ id }));
   const restarted = (_: unknown, { budget }: World) => ({ owed: budget.crash < world.budget.crash });
   cover<World>({
     machine: agentMachine.provide({ actors: { ...actors, removeEverything: effect() as any } }),
-    starts: [{ name: 'plain', input: defaultAgentSettings, world }],
+    starts: [{ name: 'plain', input: { settings: defaultAgentSettings, branches }, world }],
     effects: {
       sources: (_, now) => [
         ...fails(_, now),
@@ -49,8 +52,8 @@ test('every transition of the agent chart keeps the rules', () => {
       'each branch runs, or will after a backoff': {
         rest: (_, __, step) =>
           step.snapshot.status === 'done' ||
-          BRANCHES.every(
-            (name) =>
+          branches.every(
+            ({ id: name }) =>
               isCalling(step, name) ||
               step.timers.some(({ event }) => event.type === 'child.due' && event.id === name),
           ),
@@ -142,7 +145,7 @@ test('every transition of the source chart keeps the rules', () =>
   }));
 
 test('every transition of the nats-server chart keeps the rules', () => {
-  const world = { mayRun: true, needed: false, stopped: false };
+  const world = { mayRun: true, needed: false };
   const times = { startMs: 1000, stopMs: 1000, stableMs: 1000, backoff: { firstMs: 100, longestMs: 100 } };
   cover<typeof world>({
     machine: natsServerMachine,
@@ -155,18 +158,15 @@ test('every transition of the nats-server chart keeps the rules', () => {
     events: () => [
       sends('needed', { needed: true }),
       sends({ type: 'unwell', reason: 'it does not answer' }),
-      sends('stop', { stopped: true }),
     ],
     notes: { 'call launch': () => ({ mayRun: true }) },
     rules: {
       'a server is launched only when it is needed, and no other can be running': {
-        'call launch': (_, { mayRun, needed, stopped }) => needed && !mayRun && !stopped,
+        'call launch': (_, { mayRun, needed }) => needed && !mayRun,
       },
       'once needed, it is never given up on': {
-        rest: (_, { needed, stopped }, { calls, timers }) =>
-          !needed || stopped || calls.length + timers.length > 0,
+        rest: (_, { needed }, { calls, timers }) => !needed || calls.length + timers.length > 0,
       },
-      'it ends only when told to': { done: (_, { stopped }) => stopped },
     },
   });
 });

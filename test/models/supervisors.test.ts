@@ -1,3 +1,5 @@
+import * as assert from 'uvu/assert';
+import { assign, createActor } from 'xstate';
 import { supervisorMachine } from '../../machines/applications/supervisor.machine.ts';
 import { pipelineMachine } from '../../machines/pipelines/pipeline.machine.ts';
 import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
@@ -96,7 +98,10 @@ test("every transition of the pipelines' supervisor keeps the rules", () =>
       ],
       retention: (_, world) => crashes(world),
     },
-    events: () => [
+    events: (_, { snapshot }) => [
+      snapshot.context.holdingSlot.length === 0
+        ? sends({ type: 'slot.wanted', request: { id: 'one', pipeline: 'line', task: 'work', snapshot: 1 } })
+        : sends({ type: 'slot.left', id: 'one' }),
       sends({ type: 'pipeline.declared', spec: pipelineOf() }, { declared: true }),
       sends({ type: 'pipeline.withdrawn', name: 'line' }, { declared: false }),
       sends('tidy'),
@@ -114,6 +119,21 @@ test("every transition of the pipelines' supervisor keeps the rules", () =>
       },
     },
   }));
+
+test('a free run slot goes to the task with the fewest runs, and each task may have one', () => {
+  const granted = [];
+  const actions = {
+    configure: assign({ settings: { ...settings, maxRuns: 4 } }),
+    grant: (_, { snapshot }) => void granted.push(snapshot),
+  };
+  const actor = createActor(pipelinesMachine.provide({ actions } as any)).start();
+  for (const [snapshot, task] of 'aaaaabb'.split('').entries())
+    actor.send({ type: 'slot.wanted', request: { id: `${snapshot}`, pipeline: 'line', task, snapshot } });
+  assert.equal(granted, [0, 1, 2, 3, 5]);
+  for (const id of ['0', '1']) actor.send({ type: 'slot.left', id });
+  assert.equal(granted, [0, 1, 2, 3, 5, 6]);
+  actor.stop();
+});
 
 test('every transition of the pipeline chart keeps the rules', () => {
   // The two specs differ in their retries, by which the world knows them.

@@ -1,6 +1,6 @@
 /** The in-memory ports as one agent process sees them: every call and event passes through its `Life`. */
 import type { PayloadCache } from '../../actors/ports/fleet.ts';
-import type { Records } from '../../actors/ports/records.ts';
+import type { Records } from '../../actors/ports/state.ts';
 import type { Runtime } from '../../actors/ports/runtime.ts';
 import type { Source } from '../../actors/ports/source.ts';
 import type { FakeFiles } from '../../adapters/memory/files.ts';

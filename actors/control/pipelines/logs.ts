@@ -3,7 +3,7 @@ import { LABEL, type Workload } from '../../../machines/workloads/workload.ts';
 import { labelsOf, RUN_LABEL } from '../../pipelines/runners/naming.ts';
 import type { LogLine, LogQuery } from '../../ports/control.ts';
 import type { LogRequest } from '../../ports/runtime.ts';
-import { sleep } from '../../waiting.ts';
+import { sleep } from '../../../machines/kit/waiting.ts';
 import { clockAt, type Front, findPipeline, splitName } from './lookup.ts';
 
 const NEW_RUN_POLL_MS = 250;

@@ -6,7 +6,7 @@ import type { OutputAddress, TaskAddress } from '../../../machines/pipelines/val
 import type { Stage } from '../../pipelines/stage.ts';
 import { declarationOf, declaredNames, pipelineOf, type SupervisorRef } from '../../pipelines/tree.ts';
 import type { OutputLog, PipelineStore, TaskStore } from '../../ports/links.ts';
-import { poll, within } from '../../waiting.ts';
+import { poll, within } from '../../../machines/kit/waiting.ts';
 
 /** What a request from outside the tree works with. */
 export interface Front {

@@ -12,7 +12,7 @@ import { controlOf } from '../../pipelines/index.ts';
 import { ledgerOf } from '../../pipelines/task/reading.ts';
 import { declarationOf, pipelineOf, taskOf } from '../../pipelines/tree.ts';
 import type { PipelineControl } from '../../ports/control.ts';
-import { poll, within } from '../../waiting.ts';
+import { poll, within } from '../../../machines/kit/waiting.ts';
 import { clockAt, type Front, findPipeline, splitName } from './lookup.ts';
 import { IS_STARTING } from './status.ts';
 

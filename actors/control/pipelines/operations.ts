@@ -12,7 +12,7 @@ import {
   type TaskView,
   tasksOf,
 } from '../../pipelines/tree.ts';
-import { poll, within } from '../../waiting.ts';
+import { poll, within } from '../../../machines/kit/waiting.ts';
 import { clockAt, type Front, splitName, untilDecided } from './lookup.ts';
 
 export function has({ root }: Front, name: string): boolean {

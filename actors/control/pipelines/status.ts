@@ -22,7 +22,7 @@ import {
 } from '../../pipelines/tree.ts';
 import type { Explanation, PipelineStatus, TaskStatus } from '../../ports/control.ts';
 import type { PipelineStore } from '../../ports/links.ts';
-import { poll, within } from '../../waiting.ts';
+import { poll, within } from '../../../machines/kit/waiting.ts';
 import { clockAt, type Front, splitName, untilDecided } from './lookup.ts';
 
 /** `status` must answer during an outage too, with what the actors know. */

@@ -13,7 +13,7 @@ import { addAllToInbox, addToInbox } from '../../pipelines/task/inbox-values.ts'
 import { declarationOf } from '../../pipelines/tree.ts';
 import type { Upload } from '../../ports/control.ts';
 import type { TaskStore } from '../../ports/links.ts';
-import { poll, sleep, within } from '../../waiting.ts';
+import { poll, sleep, within } from '../../../machines/kit/waiting.ts';
 import { clockAt, type Front, findOutput, findTask } from './lookup.ts';
 
 /** Storing a small file holds up the agent for a moment, so a group is kept short. */

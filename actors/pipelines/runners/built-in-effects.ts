@@ -5,8 +5,8 @@ import type { Attempt, RunnerInput, RunOrder } from '../../../machines/pipelines
 import { timedOut, timeoutDelay } from '../../../machines/pipelines/snapshot/failures.ts';
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
 import { snapshotData } from '../../../machines/pipelines/template-data.ts';
-import type { TaskType } from '../../ports/task-types.ts';
-import { poll, within } from '../../waiting.ts';
+import type { BuiltInType } from '../../ports/task-types.ts';
+import { poll, within } from '../../../machines/kit/waiting.ts';
 import { sparing } from '../retention/references.ts';
 import { ResultBuilder, timestamp } from '../snapshot/result-builder.ts';
 import { type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
@@ -15,12 +15,13 @@ import { addToInbox } from '../task/inbox-values.ts';
 import { filesForStep } from './disk-effects.ts';
 import { render, renderBytes } from './rendering.ts';
 import { namesForAgent, resolveService } from './services.ts';
+import { runAsStep, sourceRun } from './task-runs.ts';
 
-export async function taskTypeOf<Kind extends TaskType['kind']>(
+export async function taskTypeOf<Kind extends BuiltInType['kind']>(
   { taskTypes }: Stage,
   { spec }: TaskPlan,
   kind: Kind,
-): Promise<Extract<TaskType, { kind: Kind }>> {
+): Promise<Extract<BuiltInType, { kind: Kind }>> {
   const type = await taskTypes.get(spec.type ?? '')?.();
   if (type === undefined) throw new Refused(`the task ${spec.name} has the unknown type ${spec.type}`);
   if (type.kind !== kind) {
@@ -28,7 +29,7 @@ export async function taskTypeOf<Kind extends TaskType['kind']>(
       `the task ${spec.name} of type ${spec.type} ${kind === 'step' ? 'takes no inputs' : 'needs an input'}`,
     );
   }
-  return type as Extract<TaskType, { kind: Kind }>;
+  return type as Extract<BuiltInType, { kind: Kind }>;
 }
 
 function firstOutput({ spec }: TaskPlan): string {
@@ -58,14 +59,14 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
     snapshotData(plan.spec, { id, inputs: snapshot.inputs }, namesForAgent(stage, plan));
   const builder = new ResultBuilder(stage);
   try {
-    await type.run({
+    await runAsStep(type, {
       pipeline: plan.pipeline,
-      task: plan.spec,
+      spec: plan.spec,
       files: filesForStep(stage, attempt),
       signal,
       snapshotId: id,
       inputs: snapshot.inputs,
-      emit: async (payloads) => {
+      add: async (payloads) => {
         signal.throwIfAborted();
         await builder.add(payloads.map((payload) => ({ output: firstOutput(plan), ...payload })));
       },
@@ -90,9 +91,9 @@ export async function runSource(
   const output = firstOutput(plan);
   const hasRoom = (): Promise<boolean> =>
     takesAnother(stage, storeOf(stage, pipeline), { pipeline, task, output });
-  await type.run({
+  const run = sourceRun({
     pipeline,
-    task: plan.spec,
+    spec: plan.spec,
     files: stage.files,
     links: stage.links,
     environment: stage.environment,
@@ -101,7 +102,8 @@ export async function runSource(
     room: async () => {
       await poll(clock, signal, async () => (await hasRoom()) || undefined);
     },
-    publish: (payload, key) =>
+    add: (payload, key) =>
       sparing(stage, [payload], () => addToInbox(taskStoreOf(stage, plan), { output, payload }, key, signal)),
   });
+  await type.run(run);
 }

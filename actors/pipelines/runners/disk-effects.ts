@@ -14,7 +14,7 @@ import {
 import type { RunExit, StagedRun } from '../../../machines/pipelines/runners/run.machine.ts';
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
 import type { Bytes, DiskSpace, Files } from '../../ports/files.ts';
-import { sleep } from '../../waiting.ts';
+import { sleep } from '../../../machines/kit/waiting.ts';
 import { pathOf, type Stage } from '../stage.ts';
 import { runName, workspaceName } from './naming.ts';
 import { discard, logTailOf, stageFolders, storeOutputs } from './run.effects.ts';

@@ -4,7 +4,7 @@ import type { ExecutorSpec } from '../../../machines/pipelines/spec.ts';
 import { CONTAINER_FOLDERS, commandData, type Folders } from '../../../machines/pipelines/template-data.ts';
 import { renderTemplate, renderTemplateBytes, TEMPLATE_LIMITS } from '../../../machines/template/index.ts';
 import type { Stage } from '../stage.ts';
-import { bytesOf } from '../task/reading.ts';
+import { bytesOf } from '../../ports/files.ts';
 import { workspaceName } from './naming.ts';
 import { namesForExecutor } from './services.ts';
 

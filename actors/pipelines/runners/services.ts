@@ -4,7 +4,7 @@ import type { TaskPlan } from '../../../machines/pipelines/plan.ts';
 import type { ServiceNames } from '../../../machines/pipelines/template-data.ts';
 import type { TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import type { Address } from '../../ports/runtime.ts';
-import { aborted } from '../../waiting.ts';
+import { aborted } from '../../../machines/kit/waiting.ts';
 import { pathOf, type Stage } from '../stage.ts';
 import { labelsOf, serviceName } from './naming.ts';
 

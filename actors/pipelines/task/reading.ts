@@ -1,6 +1,6 @@
 import { checkedLedger, type Ledger, type Produced } from '../../../machines/pipelines/task/ledger.ts';
 import { Damaged } from '../../../machines/pipelines/values/extent.ts';
-import type { Files } from '../../ports/files.ts';
+import { bytesOf, type Files } from '../../ports/files.ts';
 import type { Log, Placed, TaskStore } from '../../ports/links.ts';
 
 const BATCH = 256;
@@ -51,18 +51,6 @@ export async function* entriesBack<T>(
 
 export async function ledgerOf(store: TaskStore, signal?: AbortSignal): Promise<Ledger> {
   return checkedLedger((await store.journal.latest<Ledger>(signal))?.state);
-}
-
-export async function bytesOf(chunks: AsyncIterable<Uint8Array>): Promise<Uint8Array> {
-  const parts: Uint8Array[] = [];
-  for await (const chunk of chunks) parts.push(chunk);
-  const whole = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
 }
 
 export async function readPage(files: Files, uri: string, signal?: AbortSignal): Promise<Produced[]> {

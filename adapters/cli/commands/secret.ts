@@ -1,5 +1,5 @@
 import { Option } from 'commander';
-import type { SecretType } from '../../../actors/ports/secrets.ts';
+import type { SecretType } from '../../../actors/ports/state.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { readUpTo } from '../arguments/input.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Msg, Subscription } from 'nats';
 import { backoffMs } from '../../../machines/kit/backoff.ts';
@@ -6,7 +7,7 @@ import type { Notice } from '../../../machines/kit/events.ts';
 import type { NatsServer, ServerAddress } from '../server/server.ts';
 import { canSync, FIRST_TO_SYNC } from '../server/versions.ts';
 import { codeOf, dial, JETSTREAM_OFF, type Session } from './dial.ts';
-import { abortable } from './waiting.ts';
+import { orAbort } from '../../../machines/kit/waiting.ts';
 
 export interface Deadlines {
   /** For the server's answer to one request. */
@@ -70,6 +71,8 @@ export class NatsConnection {
 
   async session(signal?: AbortSignal): Promise<Session> {
     signal?.throwIfAborted();
+    // One call may have many requests in flight.
+    if (signal) setMaxListeners(0, signal);
     const began = performance.now();
     for (;;) {
       if (this.closed) throw new Unavailable('The connection to NATS has been closed');
@@ -97,7 +100,7 @@ export class NatsConnection {
       const sent = headers && nats.headers();
       for (const [name, value] of Object.entries(headers ?? {})) sent?.set(name, value);
       const timeout = this.deadlines.requestMs;
-      return await abortable(client.request(subject, body, { timeout, headers: sent }), signal);
+      return await orAbort(client.request(subject, body, { timeout, headers: sent }), signal);
     } catch (error) {
       signal?.throwIfAborted();
       switch (codeOf(error)) {
@@ -149,7 +152,7 @@ export class NatsConnection {
     for (const listener of this.#listeners.keys()) listener.onClose?.();
     this.#changed();
     // Lets the last announcements out, without waiting long for a server that has hung.
-    if (client) await abortable(client.flush(), AbortSignal.timeout(1000)).catch(() => {});
+    if (client) await orAbort(client.flush(), AbortSignal.timeout(1000)).catch(() => {});
     await client?.close();
     await this.#loop;
   }
@@ -180,7 +183,7 @@ export class NatsConnection {
           pingMs,
         });
         dialling.then(({ client }) => (signal.aborted ? client.close() : undefined)).catch(() => {});
-        const session = await abortable(dialling, signal);
+        const session = await orAbort(dialling, signal);
         this.#up(session);
         failures = 1;
         const cause = await session.client.closed();
@@ -248,7 +251,7 @@ export class NatsConnection {
     const timer = setTimeout(wake, withinMs);
     this.#waiters.add(wake);
     try {
-      await abortable(woken, signal);
+      await orAbort(woken, signal);
     } finally {
       clearTimeout(timer);
       this.#waiters.delete(wake);

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { Placed } from '../../../actors/ports/links.ts';
 import type { NatsConnection } from './connection.ts';
 import type { Session } from './dial.ts';
@@ -7,10 +8,10 @@ const MOST_CHARS = 2 * 1024 * 1024;
 /** The JSON of what this agent appended last, so that a reader that keeps up needs no round trip. */
 export class Recent {
   readonly #connection: NatsConnection;
-  /** Two generations: when the newer is full, the older is let go whole. */
-  #newer = new Map<string, string>();
-  #older = new Map<string, string>();
-  #chars = 0;
+  readonly #entries = new LRUCache<string, string>({
+    maxSize: MOST_CHARS,
+    sizeCalculation: (json) => json.length,
+  });
   #session?: Session;
 
   constructor(connection: NatsConnection) {
@@ -19,10 +20,7 @@ export class Recent {
 
   keep(key: string, position: number, json: string): void {
     if (this.#session !== this.#connection.current) this.clear();
-    if (this.#chars > MOST_CHARS / 2)
-      [this.#older, this.#newer, this.#chars] = [this.#newer, new Map<string, string>(), 0];
-    this.#newer.set(`${key}/${position}`, json);
-    this.#chars += json.length;
+    this.#entries.set(`${key}/${position}`, json);
   }
 
   read<T>(key: string, after: number, limit: number): Placed<T>[] {
@@ -30,7 +28,7 @@ export class Recent {
     if (this.#session === undefined || this.#session !== this.#connection.current) return [];
     const entries: Placed<T>[] = [];
     for (let position = after + 1; entries.length < limit; position++) {
-      const json = this.#newer.get(`${key}/${position}`) ?? this.#older.get(`${key}/${position}`);
+      const json = this.#entries.peek(`${key}/${position}`);
       if (json === undefined) break;
       entries.push({ position, entry: JSON.parse(json) as T });
     }
@@ -38,9 +36,7 @@ export class Recent {
   }
 
   clear(): void {
-    this.#newer.clear();
-    this.#older.clear();
-    this.#chars = 0;
+    this.#entries.clear();
     this.#session = this.#connection.current;
   }
 }

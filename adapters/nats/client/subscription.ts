@@ -3,7 +3,7 @@ import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 import { isSubject } from '../../shared/subjects.ts';
 import type { NatsConnection } from './connection.ts';
-import { abortable } from './waiting.ts';
+import { orAbort } from '../../../machines/kit/waiting.ts';
 
 const MOST_WAITING = 65_536;
 const MOST_WAITING_BYTES = 64 * 1024 * 1024;
@@ -58,7 +58,7 @@ export async function subscribe(
   signal.addEventListener('abort', end);
 
   try {
-    await abortable(client.flush(), AbortSignal.timeout(connection.deadlines.requestMs));
+    await orAbort(client.flush(), AbortSignal.timeout(connection.deadlines.requestMs));
     signal.throwIfAborted();
   } catch {
     end();

@@ -3,7 +3,7 @@ import { objectionToOpening } from '../../../machines/fleet/records.ts';
 import { Corrupt, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import type { PipelineSpec } from '../../../machines/pipelines/spec.ts';
 import { withoutSecrets } from '../../shared/stored-spec.ts';
-import { OneAtATime } from '../client/waiting.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import type { NatsKeyedStore, StoredItem } from '../streams/keyed-store.ts';
 import { FORMAT, newKey } from '../streams/layout.ts';
 import { checkFormat, contended, MOST_ATTEMPTS } from '../streams/stream.ts';
@@ -38,7 +38,7 @@ const keysOf = (tasks: readonly TaskKeys[]): string[] =>
 export class PipelineCatalog {
   readonly #records: NatsKeyedStore<PipelineRecord>;
   readonly #settings: StreamSettings;
-  readonly #pipelines = new Map<string, { turns: OneAtATime; streams: TaskStreams }>();
+  readonly #pipelines = new Map<string, { turns: Turns; streams: TaskStreams }>();
   /** Where to look first for a key. */
   readonly #pipelineOfKey = new Map<string, string>();
   /** The pipelines that are known to have all their streams, after a power cut. */
@@ -71,7 +71,7 @@ export class PipelineCatalog {
     await this.#completeAfterCut(name, signal);
     let record = checked(await this.#records.get(name, signal));
     if (record?.change) {
-      record = (await this.#pipeline(name).turns.take(() => this.#settled(name, signal), signal)).item;
+      record = (await this.#pipeline(name).turns.next(() => this.#settled(name, signal), signal)).item;
     }
     return record?.spec && this.#store(record.spec, record.tasks);
   }
@@ -118,7 +118,7 @@ export class PipelineCatalog {
     signal?: AbortSignal,
   ): Promise<readonly TaskKeys[]> {
     await this.#settings.connection.session(signal);
-    return this.#pipeline(name).turns.take(async () => {
+    return this.#pipeline(name).turns.next(async () => {
       for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         // A purge starts from any record, or one whose streams cannot be made could never be removed.
         const { item, message } = await (spec
@@ -183,7 +183,7 @@ export class PipelineCatalog {
   async #completeAfterCut(name: string, signal?: AbortSignal): Promise<void> {
     if (!this.#settings.history?.cuts.isRecent || this.#completed.has(name)) return;
     const { turns, streams } = this.#pipeline(name);
-    await turns.take(async () => {
+    await turns.next(async () => {
       const record = checked(await this.#records.get(name, signal));
       const tasks = record?.spec ? record.tasks : [];
       // The record has gone back to an earlier life of these tasks, and the later one holds their subjects.
@@ -263,9 +263,9 @@ export class PipelineCatalog {
     return { spec, tasks: new Map(tasks.map((task) => [task.name, streams.store(task)])) };
   }
 
-  #pipeline(name: string): { turns: OneAtATime; streams: TaskStreams } {
+  #pipeline(name: string): { turns: Turns; streams: TaskStreams } {
     const found = this.#pipelines.get(name) ?? {
-      turns: new OneAtATime(),
+      turns: new Turns(),
       streams: new TaskStreams(name, this.#settings),
     };
     this.#pipelines.set(name, found);

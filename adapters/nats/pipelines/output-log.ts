@@ -9,7 +9,7 @@ import {
 } from '../../../machines/pipelines/values/value.ts';
 import { publicSubject } from '../../shared/subjects.ts';
 import type { Session } from '../client/dial.ts';
-import { OneAtATime } from '../client/waiting.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { damaged, HEADER_BYTES } from '../streams/documents.ts';
 import type { Keyed } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
@@ -63,7 +63,7 @@ function marksOf(message: Stored): Marks {
 }
 
 export class NatsOutputLog extends StreamLog<Value> implements OutputLog {
-  readonly #turns = new OneAtATime();
+  readonly #turns = new Turns();
   /** The end of the log as we last saw it, and in which session. */
   #known?: { readonly tail: Tail; readonly session: Session };
 
@@ -86,7 +86,7 @@ export class NatsOutputLog extends StreamLog<Value> implements OutputLog {
     // The wait for a connection comes before the turn, or waits would add up during an outage.
     const { maxPayload } = await this.stream.writable(signal);
     const outgoing = values.map((value) => this.#encode(value, maxPayload - HEADER_BYTES));
-    await this.#turns.take(async () => {
+    await this.#turns.next(async () => {
       for (let from = 0, conflicts = 0; from < outgoing.length; ) {
         try {
           from = await this.#appendBatch(outgoing, from, signal);

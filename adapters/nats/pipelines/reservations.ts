@@ -1,6 +1,6 @@
 /** Keeps a task from numbering two snapshots alike, when a power cut can take every trace of the first. */
 import type { Unflushed } from '../../../actors/ports/links.ts';
-import type { Records } from '../../../actors/ports/records.ts';
+import type { Records } from '../../../actors/ports/state.ts';
 
 /** One flush covers so many snapshots. */
 const AHEAD = 1000;

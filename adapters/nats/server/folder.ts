@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { access, chmod, mkdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { access, chmod, mkdir, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { flush, flushTree } from '../../shared/disk/flush.ts';
+import { writeWhole } from '../../shared/disk/write-whole.ts';
 import { codeOf } from '../client/dial.ts';
 import { FORMAT } from '../streams/layout.ts';
 import { checkFormat } from '../streams/stream.ts';
@@ -87,10 +88,8 @@ export function writeConfig(folder: string, { name, listen, password, sync }: Se
 async function writePrivate(folder: string, name: string, text: string): Promise<void> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
   await chmod(folder, 0o700);
-  const draft = join(folder, `${name}.new`);
-  await writeFile(draft, text, { mode: 0o600, flush: true });
-  await rename(draft, join(folder, name));
-  await Promise.all([folder, dirname(folder)].map(flush));
+  await writeWhole(join(folder, name), text);
+  await flush(dirname(folder));
 }
 
 /** A server that was killed may not have flushed its last write, which the next one would serve as stored. */

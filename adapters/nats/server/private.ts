@@ -1,10 +1,12 @@
 import { resolve } from 'node:path';
-import { createActor, fromPromise, toPromise, waitFor } from 'xstate';
+import { type ActorRefFrom, fromPromise, waitFor } from 'xstate';
+import type { Branch } from '../../../actors/ports/branch.ts';
 import type { Runtime } from '../../../actors/ports/runtime.ts';
 import { natsServerMachine, type ServerTimes } from '../../../machines/agent/nats-server.machine.ts';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
-import { OneAtATime } from '../client/waiting.ts';
+import { certain } from '../../../machines/kit/invariant.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { usualPlaces } from './choice.ts';
 import { OFFICIAL_IMAGE } from './container.ts';
 import { hasRun } from './folder.ts';
@@ -33,8 +35,12 @@ export interface PrivateServerOptions extends Partial<ServerTimes> {
   readonly places?: readonly string[];
 }
 
-/** A nats-server of the agent's own on loopback, started when first needed and kept running. */
-export function privateServer(options: PrivateServerOptions): NatsServer {
+type ServerActor = ActorRefFrom<typeof natsServerMachine>;
+
+const stopped = (): Error => new Unavailable('The private NATS server has been stopped');
+
+/** A nats-server of the agent's own on loopback, started when first needed. Its branch keeps it running. */
+export function privateServer(options: PrivateServerOptions): NatsServer & Branch<void> {
   const times: ServerTimes = {
     startMs: options.startMs ?? defaultServerTimes.startMs,
     stopMs: options.stopMs ?? defaultServerTimes.stopMs,
@@ -52,15 +58,15 @@ export function privateServer(options: PrivateServerOptions): NatsServer {
   };
   const closing = new AbortController();
   // A start that was called off must have come to rest before the end that follows it looks at the folder.
-  const turns = new OneAtATime();
+  const turns = new Turns();
   let run: ServerRun | undefined;
   let logTail: readonly string[] | undefined;
 
   const machine = natsServerMachine.provide({
     actors: {
-      end: fromPromise(({ signal }) => turns.take(() => endRun(settings, signal))),
+      end: fromPromise(({ signal }) => turns.next(() => endRun(settings, signal))),
       launch: fromPromise(async ({ signal }) => {
-        run = await turns.take(() => startRun(settings, signal, closing.signal));
+        run = await turns.next(() => startRun(settings, signal, closing.signal));
         logTail = undefined;
       }),
       exit: fromPromise(async () => {
@@ -79,35 +85,42 @@ export function privateServer(options: PrivateServerOptions): NatsServer {
         }),
     },
   });
-  const actor = createActor(machine, { input: times }).start();
-  const isOpen = (): boolean => actor.getSnapshot().status === 'active';
+  let current = (): ServerActor | undefined => undefined;
+  const live = (): ServerActor | undefined =>
+    current()?.getSnapshot().status === 'active' ? current() : undefined;
 
   return {
+    logic: machine,
+    input: times,
+    control(find) {
+      current = find;
+    },
     sync: settings.sync ? 'required' : 'waived',
     async address(signal) {
-      if (isOpen()) actor.send({ type: 'needed' });
+      const actor = live();
+      if (actor === undefined) throw stopped();
+      actor.send({ type: 'needed' });
       const before = actor.getSnapshot().context.outage;
       const now = await waitFor(
         actor,
         (next) =>
           next.matches('running') ||
-          next.matches('stopped') ||
           (next.matches('backingOff') && (next.context.outage !== before || next.context.wasRefused)),
         { signal },
-      );
+      ).catch(() => {
+        throw signal?.aborted ? signal.reason : stopped();
+      });
       const { context } = now;
       if (now.matches('running') && run) return run.address;
-      if (now.matches('stopped') || !context.outage)
-        throw new Unavailable('The private NATS server has been stopped');
-      throw new (context.wasRefused ? Refused : Unavailable)(context.outage.reason);
+      throw new (context.wasRefused ? Refused : Unavailable)(certain(context.outage).reason);
     },
-    mayHoldData: async () => actor.getSnapshot().value !== 'idle' || hasRun(settings.folder),
+    mayHoldData: async () => (live()?.getSnapshot().value ?? 'idle') !== 'idle' || hasRun(settings.folder),
     unwell(address, reason) {
-      if (isOpen() && address === run?.address) actor.send({ type: 'unwell', reason });
+      if (address === run?.address) live()?.send({ type: 'unwell', reason });
     },
     async close() {
-      if (isOpen()) actor.send({ type: 'stop' });
-      await toPromise(actor);
+      const deadline = AbortSignal.timeout(times.stopMs);
+      await turns.next(() => endRun(settings, deadline), deadline).catch(() => {});
       closing.abort();
     },
   };

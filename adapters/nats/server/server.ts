@@ -20,6 +20,6 @@ export interface NatsServer {
   mayHoldData(): Promise<boolean>;
   /** Says that the server at an address given earlier does not work. A private one is restarted. */
   unwell(address: ServerAddress, reason: string): void;
-  /** Stops a private server. Its data stays. */
+  /** Stops a private server, whose branch must have ended. Its data stays. */
   close(): Promise<void>;
 }

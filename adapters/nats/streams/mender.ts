@@ -1,6 +1,6 @@
 import { numbered, outside, type Span, unread, withGaps } from '../../../machines/pipelines/values/extent.ts';
 import type { Session } from '../client/dial.ts';
-import { OneAtATime } from '../client/waiting.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { type Bounds, changeBounds, readBounds, type Trims } from './bounds.ts';
 import { HEADER_BYTES } from './documents.ts';
 import { paddingSubject } from './layout.ts';
@@ -31,7 +31,7 @@ export class Mender {
   readonly #stream: Stream;
   readonly #trims: Trims;
   readonly #kind: LogKind;
-  readonly #turns = new OneAtATime();
+  readonly #turns = new Turns();
   #mendedIn?: Session;
   /** The highest position that this agent has seen. */
   reached = 0;
@@ -50,17 +50,17 @@ export class Mender {
   async mendAfterOutage(signal?: AbortSignal): Promise<void> {
     const session = await this.#stream.connection.session(signal);
     if (session === this.#mendedIn) return;
-    await this.#turns.take(async () => {
+    await this.#turns.next(async () => {
       if (session !== this.#mendedIn) await this.#mend(0, signal);
     }, signal);
   }
 
   mend(used: number, signal?: AbortSignal): Promise<void> {
-    return this.#turns.take(() => this.#mend(used, signal), signal);
+    return this.#turns.next(() => this.#mend(used, signal), signal);
   }
 
   giveUp(span: Span, signal?: AbortSignal): Promise<void> {
-    return this.#turns.take(() => this.#giveUp(span, signal), signal);
+    return this.#turns.next(() => this.#giveUp(span, signal), signal);
   }
 
   /** The first sound message from this position on, in one direction. */

@@ -81,7 +81,10 @@ export interface StreamOptions {
   readonly owner?: Stream;
 }
 
-/** One JetStream stream, through the server's JSON API. */
+/**
+ * One JetStream stream, through the server's JSON API. The client's own reader throws at a malformed header, with
+ * which any publisher could block an inbox, and decodes base64 byte by byte.
+ */
 export class Stream {
   readonly connection: NatsConnection;
   readonly layout: StreamLayout;

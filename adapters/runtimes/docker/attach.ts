@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { Terminal } from '../../../actors/ports/runtime.ts';
-import { childController } from '../shared/waiting.ts';
+import { childController } from '../shared/signals.ts';
 import type { Engine } from './engine/engine.ts';
 import { chunksOf, outputLinesOf } from './engine/streams.ts';
 

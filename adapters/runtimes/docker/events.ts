@@ -2,7 +2,7 @@ import type { RuntimeEvent } from '../../../actors/ports/runtime.ts';
 import { backoffMs } from '../../../machines/kit/backoff.ts';
 import { messageOf } from '../../../machines/kit/errors.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
-import { cancelled, childController, pause } from '../shared/waiting.ts';
+import { cancelled, childController, pause } from '../shared/signals.ts';
 import { findContainer, labelFilter, visibleLabels } from './containers.ts';
 import type { Engine } from './engine/engine.ts';
 import { chunksOf, messagesOf } from './engine/streams.ts';

@@ -1,6 +1,7 @@
 import { Unavailable } from '../../../machines/kit/errors.ts';
 import { LABEL } from '../../../machines/workloads/workload.ts';
-import { cancelled, childController, orAbort } from '../shared/waiting.ts';
+import { cancelled, childController } from '../shared/signals.ts';
+import { orAbort } from '../../../machines/kit/waiting.ts';
 import type { Engine } from './engine/engine.ts';
 import { chunksOf, messagesOf } from './engine/streams.ts';
 

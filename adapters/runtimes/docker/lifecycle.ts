@@ -8,8 +8,8 @@ import {
   type Workload,
   type WorkloadSpec,
 } from '../../../machines/workloads/workload.ts';
-import { Turns } from '../../shared/turns.ts';
-import { pause } from '../shared/waiting.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
+import { pause } from '../shared/signals.ts';
 import { containerConfig } from './config.ts';
 import { findContainer, fromInspection, nameOf } from './containers.ts';
 import { type Engine, tolerate } from './engine/engine.ts';

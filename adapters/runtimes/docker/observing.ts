@@ -3,7 +3,7 @@ import type { Address, Connection, LogRequest } from '../../../actors/ports/runt
 import { NotFound, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Probe, Workload } from '../../../machines/workloads/workload.ts';
 import { checkWithin, commandVerdict, dial, PROBE_OUTPUT_KEPT, type ProbeResult } from '../shared/probes.ts';
-import { cancelled, childController, duration, pause } from '../shared/waiting.ts';
+import { cancelled, childController, duration, pause } from '../shared/signals.ts';
 import { findContainer, fromInspection, hostOf } from './containers.ts';
 import { type Engine, EngineRefusal, tolerate } from './engine/engine.ts';
 import { chunksOf, messagesOf, outputLinesOf } from './engine/streams.ts';

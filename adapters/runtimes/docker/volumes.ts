@@ -7,7 +7,7 @@ import { Refused } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 import type { Labels, Mount, WorkloadSpec } from '../../../machines/workloads/workload.ts';
 import { flushAll, makeLastingFolder } from '../../shared/disk/flush.ts';
-import { Turns } from '../../shared/turns.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { readRecord, writeRecord } from '../shared/records.ts';
 import { VolumeFolders } from '../shared/volume-folders.ts';
 import { findContainer, OWN_LABEL_PREFIX } from './containers.ts';

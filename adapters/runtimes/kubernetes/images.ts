@@ -1,7 +1,7 @@
 import type { Image, ImageRequest } from '../../../actors/ports/runtime.ts';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { HeldUp } from '../../../machines/workloads/workload.ts';
-import { Turns } from '../../shared/turns.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { isLocalName, isOutOfReach, OutOfReach } from '../shared/registry.ts';
 import type { PodLifecycle } from './lifecycle.ts';
 import { shortHash } from './names.ts';

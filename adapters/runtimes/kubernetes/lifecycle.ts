@@ -9,7 +9,7 @@ import {
   type Workload,
   type WorkloadSpec,
 } from '../../../machines/workloads/workload.ts';
-import { Turns } from '../../shared/turns.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import type { AgentLocation } from './agent-location.ts';
 import { type Api, EVENTS, PODS, type ResourceList, SECRETS, tolerate } from './api/api.ts';
 import { ANNOTATION, GATE, givenLabels } from './names.ts';

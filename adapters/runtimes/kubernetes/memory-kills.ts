@@ -1,4 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import { LRUCache } from 'lru-cache';
 import { COUNT_MEMORY_KILLS } from '../../../machines/workloads/memory-kills.ts';
 import { checkWithin } from '../shared/probes.ts';
 import { execute } from './api/sockets.ts';
@@ -7,7 +8,6 @@ import { CONTAINER } from './names.ts';
 import { idOf, nameOf, workloadOf } from './pods/pod-state.ts';
 
 const KILLED = 'troupe-out-of-memory';
-const MOST_REMEMBERED = 1000;
 
 /** It succeeds if nothing was killed and it is worth asking again. */
 const SCRIPT = `${COUNT_MEMORY_KILLS}
@@ -27,7 +27,7 @@ function hasMemoryLimit({ spec }: V1Pod): boolean {
 export class PodMemoryKills {
   readonly #parts: Pick<Parts, 'api' | 'pods'>;
   /** Pods that would end as a whole, or that have no shell. */
-  readonly #notWorthAsking = new Set<string>();
+  readonly #notWorthAsking = new LRUCache<string, true>({ max: 1000 });
 
   constructor(parts: Pick<Parts, 'api' | 'pods'>) {
     this.#parts = parts;
@@ -45,8 +45,7 @@ export class PodMemoryKills {
     });
     if (verdict === undefined) return false;
     if (verdict.includes(KILLED)) return true;
-    if (this.#notWorthAsking.size >= MOST_REMEMBERED) this.#notWorthAsking.clear();
-    this.#notWorthAsking.add(idOf(pod));
+    this.#notWorthAsking.set(idOf(pod), true);
     return false;
   }
 }

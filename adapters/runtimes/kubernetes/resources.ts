@@ -3,7 +3,7 @@ import type { AgentStatus } from '../../../actors/ports/agent.ts';
 import type { Source, SourceFile } from '../../../actors/ports/source.ts';
 import { messageOf } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
-import { pause } from '../shared/waiting.ts';
+import { pause } from '../shared/signals.ts';
 import { Api, type Kind, type ResourceList, tolerate } from './api/api.ts';
 import { Informer } from './api/informer.ts';
 import { pipelineStatus } from './resource-status.ts';

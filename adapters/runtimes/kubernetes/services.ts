@@ -2,7 +2,7 @@ import type { V1HostAlias, V1Service } from '@kubernetes/client-node';
 import type { ServiceSpec } from '../../../actors/ports/runtime.ts';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { carries, LABEL, type Labels, type WorkloadSpec } from '../../../machines/workloads/workload.ts';
-import { onAbort } from '../shared/waiting.ts';
+import { onAbort } from '../../../machines/kit/waiting.ts';
 import { type Api, type ResourceList, SERVICES, tolerate } from './api/api.ts';
 import {
   ANNOTATION,

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { commandVerdict, PROBE_OUTPUT_KEPT, type ProbeResult } from '../shared/probes.ts';
-import { onAbort } from '../shared/waiting.ts';
+import { onAbort } from '../../../machines/kit/waiting.ts';
 import { signalGroup } from './table.ts';
 
 /** Runs a health check in a process group of its own, of which nothing outlasts it. */

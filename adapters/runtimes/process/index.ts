@@ -7,7 +7,7 @@ import { classified } from '../shared/failures.ts';
 import { Forwarders } from '../shared/forwarder.ts';
 import { linesOf } from '../shared/lines.ts';
 import { checkWithin, dial } from '../shared/probes.ts';
-import { cancelled, childController, pause, sharedController } from '../shared/waiting.ts';
+import { cancelled, childController, pause, sharedController } from '../shared/signals.ts';
 import { runCheck } from './check.ts';
 import { diallerByLsof, diallerInProc, speaksFor } from './diallers.ts';
 import { environmentWith } from './launch.ts';

@@ -7,8 +7,8 @@ import {
   type Workload,
   type WorkloadSpec,
 } from '../../../machines/workloads/workload.ts';
-import { Turns } from '../../shared/turns.ts';
-import { cancelled, childController, pause } from '../shared/waiting.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
+import { cancelled, childController, pause } from '../shared/signals.ts';
 import { spawnKeeper } from './keeper.ts';
 import { commandOf, environmentWith, findProgram, whyNotAProcess } from './launch.ts';
 import type { Definition, ProcessRun, ProcessStore } from './store.ts';

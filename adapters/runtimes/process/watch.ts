@@ -1,7 +1,8 @@
 import type { RuntimeEvent } from '../../../actors/ports/runtime.ts';
 import { messageOf } from '../../../machines/kit/errors.ts';
 import { carries, type Labels, type Workload } from '../../../machines/workloads/workload.ts';
-import { childController, onAbort, pause } from '../shared/waiting.ts';
+import { childController, pause } from '../shared/signals.ts';
+import { onAbort } from '../../../machines/kit/waiting.ts';
 import type { Processes } from './processes.ts';
 
 const RETRY_MS = 5000;

@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
 import type { Address, ServiceSpec } from '../../../actors/ports/runtime.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
-import { cancelled, childController, onAbort } from './waiting.ts';
+import { cancelled, childController } from './signals.ts';
+import { onAbort } from '../../../machines/kit/waiting.ts';
 
 /** The host that serves now, if one does. */
 type Locate = (signal: AbortSignal) => Promise<string | undefined>;

@@ -3,7 +3,8 @@ import { connect } from 'node:net';
 import type { Address } from '../../../actors/ports/runtime.ts';
 import { messageOf } from '../../../machines/kit/errors.ts';
 import type { Probe } from '../../../machines/workloads/workload.ts';
-import { cancelled, childController, duration, orAbort } from './waiting.ts';
+import { cancelled, childController, duration } from './signals.ts';
+import { orAbort } from '../../../machines/kit/waiting.ts';
 
 /** What is wrong, or nothing. */
 export type ProbeResult = string | undefined;

@@ -2,8 +2,12 @@ import { readFileSync } from 'node:fs';
 import { chmod, type FileHandle, mkdir, open } from 'node:fs/promises';
 import { DiskFull, Unavailable } from '../../../machines/kit/errors.ts';
 
+export function codeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
 export function hasCode(error: unknown, ...codes: string[]): boolean {
-  return error instanceof Error && codes.includes((error as NodeJS.ErrnoException).code ?? '');
+  return error instanceof Error && codes.includes(codeOf(error) ?? '');
 }
 
 /** For `catch`: gives `undefined` for these codes, and throws anything else again. */

@@ -6,7 +6,7 @@ import { hasCode, ignoring } from '../../shared/disk/basics.ts';
 import { type CopyPlan, copy, hashOf, sha256 } from '../../shared/disk/content.ts';
 import { flush, flushTree } from '../../shared/disk/flush.ts';
 import { entriesOf, type Opened, openPlain, removeTree } from '../../shared/disk/tree.ts';
-import { Turns } from '../../shared/turns.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { bytesOf } from './archive.ts';
 import type { StoreLayout } from './layout.ts';
 import { attempt, placeNew, QUICK_BYTES, readSmall, renewIfSame } from './small-files.ts';

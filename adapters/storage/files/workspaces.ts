@@ -11,7 +11,7 @@ import { flush } from '../../shared/disk/flush.ts';
 import { isExecutable, type Opened, removeTree, within } from '../../shared/disk/tree.ts';
 import { usedBytes } from '../../shared/disk/usage.ts';
 import { folderName, partsOf } from '../../shared/payload-rules.ts';
-import { Turns } from '../../shared/turns.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { appendHeld, type HeldExtent, readHeld } from './held.ts';
 import { inlinePayload, locate } from './inline.ts';
 import type { StoreLayout } from './layout.ts';

@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import { type Header, type Pack, pack } from 'tar-stream';
 import { Refused } from '../../../machines/kit/errors.ts';
-import { UNFINISHED } from './disk.ts';
+import { UNFINISHED } from '../../shared/disk/write-whole.ts';
 import { checkStateFolder, STAMP } from './folder.ts';
 import { lockFolder } from './lock.ts';
 

@@ -2,7 +2,7 @@ import { chmod, rm } from 'node:fs/promises';
 import type { Server, Socket } from 'node:net';
 import { join } from 'node:path';
 import { messageOf, Unavailable } from '../../../machines/kit/errors.ts';
-import { codeOf } from './disk.ts';
+import { codeOf } from '../../shared/disk/basics.ts';
 import { connectTo, listenAt } from './sockets.ts';
 
 const pathIn = (stateFolder: string): string => join(stateFolder, 'control.sock');

@@ -1,33 +1,6 @@
-import { randomBytes } from 'node:crypto';
-import { open, readFile, rename, rm } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { readFile } from 'node:fs/promises';
 import { Corrupt, messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts';
-import { flush } from '../../shared/disk/flush.ts';
-
-export const UNFINISHED = '.unfinished';
-
-export function codeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
-}
-
-/** Replaces the file whole or not at all, flushed, for its owner's eyes only. */
-export async function writeWhole(path: string, text: string): Promise<void> {
-  const draft = `${path}.${randomBytes(6).toString('hex')}${UNFINISHED}`;
-  try {
-    const file = await open(draft, 'wx', 0o600);
-    try {
-      await file.writeFile(text);
-      await file.sync();
-    } finally {
-      await file.close();
-    }
-    await rename(draft, path);
-    await flush(dirname(path));
-  } catch (cause) {
-    await rm(draft, { force: true }).catch(() => {});
-    throw new Unavailable(`cannot write ${path}: ${messageOf(cause)}`, { cause });
-  }
-}
+import { hasCode } from '../../shared/disk/basics.ts';
 
 export function refuseNewer(path: string, found: number, known: number): void {
   if (found <= known) return;
@@ -42,7 +15,7 @@ export async function readStamped<T>(path: string, known: number): Promise<T | u
   try {
     text = await readFile(path, 'utf8');
   } catch (cause) {
-    if (codeOf(cause) === 'ENOENT') return undefined;
+    if (hasCode(cause, 'ENOENT')) return undefined;
     throw new Unavailable(`cannot read ${path}: ${messageOf(cause)}`, { cause });
   }
   const document = parseStamped(text);

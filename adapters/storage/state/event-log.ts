@@ -2,7 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { appendFileSync, renameSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { EventLog } from '../../../actors/ports/event-log.ts';
+import type { EventLog } from '../../../actors/ports/state.ts';
 import type { AgentEvent } from '../../../machines/kit/events.ts';
 import { parseStamped, refuseNewer } from './disk.ts';
 

@@ -3,10 +3,12 @@ import { existsSync } from 'node:fs';
 import { chmod, readFile, realpath } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import type { Records } from '../../../actors/ports/records.ts';
+import type { Records } from '../../../actors/ports/state.ts';
 import { Corrupt, messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { makeLastingFolder } from '../../shared/disk/flush.ts';
-import { codeOf, readStamped, writeWhole } from './disk.ts';
+import { hasCode } from '../../shared/disk/basics.ts';
+import { writeWhole } from '../../shared/disk/write-whole.ts';
+import { readStamped } from './disk.ts';
 import { lockFolder } from './lock.ts';
 import { fileRecords } from './records.ts';
 
@@ -111,7 +113,7 @@ async function tokenOf(folder: string): Promise<string> {
     const found = (await readFile(path, 'utf8')).trim();
     if (found) return found;
   } catch (error) {
-    if (codeOf(error) !== 'ENOENT') throw error;
+    if (!hasCode(error, 'ENOENT')) throw error;
   }
   const token = randomBytes(32).toString('base64url');
   await writeWhole(path, `${token}\n`);

@@ -4,7 +4,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Refused } from '../../../machines/kit/errors.ts';
-import { codeOf } from './disk.ts';
+import { hasCode } from '../../shared/disk/basics.ts';
 import { connectTo, listenAt } from './sockets.ts';
 
 const CLAIM = /^claim-[0-9a-f]{12}\.sock$/;
@@ -53,7 +53,7 @@ async function anotherLives(folder: string, own: string): Promise<boolean> {
       (await connectTo(join(folder, name))).destroy();
       return true;
     } catch (error) {
-      if (codeOf(error) !== 'ECONNREFUSED' && codeOf(error) !== 'ENOENT') return true;
+      if (!hasCode(error, 'ECONNREFUSED', 'ENOENT')) return true;
       await rm(join(folder, name), { force: true });
     }
   }

@@ -1,5 +1,5 @@
 /** Notices that the machine went down while an agent had writes that were acknowledged and not flushed. */
-import type { Records } from '../../../actors/ports/records.ts';
+import type { Records } from '../../../actors/ports/state.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 
 const KEY = 'cuts';

@@ -1,10 +1,13 @@
 import { createHash } from 'node:crypto';
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Records } from '../../../actors/ports/records.ts';
+import type { Records } from '../../../actors/ports/state.ts';
 import { messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
+import { ignoring } from '../../shared/disk/basics.ts';
 import { flush, makeLastingFolder } from '../../shared/disk/flush.ts';
-import { codeOf, readStamped, UNFINISHED, writeWhole } from './disk.ts';
+import { UNFINISHED, writeWhole } from '../../shared/disk/write-whole.ts';
+import { readStamped } from './disk.ts';
 
 const FORMAT = 1;
 
@@ -17,31 +20,20 @@ interface Stored<T> {
 export function fileRecords<T>(folder: string): Records<T> {
   const pathOf = (key: string): string =>
     join(folder, `${createHash('sha256').update(JSON.stringify(key)).digest('hex')}.json`);
-  let last: Promise<unknown> = Promise.resolve();
+  const turns = new Turns();
 
   function inTurn<R>(step: () => Promise<R>): Promise<R> {
-    const result = last.then(step).catch((cause: unknown) => {
+    return turns.next(step).catch((cause: unknown) => {
       if (cause instanceof Refused || cause instanceof Unavailable) throw cause;
       throw new Unavailable(`cannot use ${folder}: ${messageOf(cause)}`, { cause });
     });
-    last = result.catch(() => {});
-    return result;
-  }
-
-  async function names(): Promise<string[]> {
-    try {
-      return await readdir(folder);
-    } catch (error) {
-      if (codeOf(error) === 'ENOENT') return [];
-      throw error;
-    }
   }
 
   return {
     all: () =>
       inTurn(async () => {
         const records = new Map<string, T>();
-        for (const name of await names()) {
+        for (const name of (await readdir(folder).catch(ignoring('ENOENT'))) ?? []) {
           const path = join(folder, name);
           if (name.endsWith(UNFINISHED)) await rm(path, { force: true }).catch(() => {});
           const stored = name.endsWith('.json') ? await readStamped<Stored<T>>(path, FORMAT) : undefined;
@@ -59,13 +51,7 @@ export function fileRecords<T>(folder: string): Records<T> {
     },
     delete: (key) =>
       inTurn(async () => {
-        try {
-          await rm(pathOf(key));
-        } catch (error) {
-          if (codeOf(error) === 'ENOENT') return;
-          throw error;
-        }
-        await flush(folder);
+        if (await rm(pathOf(key)).then(() => true, ignoring('ENOENT'))) await flush(folder);
       }),
   };
 }

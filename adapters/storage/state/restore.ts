@@ -10,7 +10,8 @@ import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import { flush, makeLastingFolder } from '../../shared/disk/flush.ts';
 import { removeTree } from '../../shared/disk/tree.ts';
 import { BACKUP_FORMAT, BACKUP_STAMP, STATE } from './backup.ts';
-import { codeOf, parseStamped } from './disk.ts';
+import { codeOf } from '../../shared/disk/basics.ts';
+import { parseStamped } from './disk.ts';
 import { checkStateFolder, RESTORING, STAMP } from './folder.ts';
 import { lockFolder } from './lock.ts';
 

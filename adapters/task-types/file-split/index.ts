@@ -4,6 +4,7 @@ import type { TaskTypeDefinition } from '../../../actors/ports/task-types.ts';
 export const fileSplit: TaskTypeDefinition = {
   reads: true,
   writes: true,
+  isPure: true,
   options: {},
   load: async () => (await import('./run.ts')).fileSplit,
 };

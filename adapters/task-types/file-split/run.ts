@@ -1,20 +1,24 @@
-import type { StepContext, TaskType } from '../../../actors/ports/task-types.ts';
+import { payloadOf } from '../../../actors/ports/files.ts';
+import type { WholeStepRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
-import { filesOfFirstInput, payloadOf, readText } from '../context.ts';
+import { filesOfFirstInput, readText } from '../context.ts';
 
 const BATCH = 500;
 const LF = 0x0a;
 const CR = 0x0d;
 const MARK = [0xef, 0xbb, 0xbf];
 
-export const fileSplit: TaskType = {
+export const fileSplit: BuiltInType = {
   kind: 'step',
   async run(context) {
     for (const value of filesOfFirstInput(context)) await split(readText(value, context), context);
   },
 };
 
-async function split(chunks: AsyncIterator<Uint8Array>, { files, emit, signal }: StepContext): Promise<void> {
+async function split(
+  chunks: AsyncIterator<Uint8Array>,
+  { files, emit, signal }: WholeStepRun,
+): Promise<void> {
   const lines = new Lines(chunks);
   try {
     let batch: Payload[] = [];

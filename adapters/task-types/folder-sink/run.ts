@@ -1,14 +1,14 @@
 import type { BigIntStats } from 'node:fs';
 import { link, lstat, mkdir, realpath, rename, utimes } from 'node:fs/promises';
 import { dirname, extname, join, resolve } from 'node:path';
-import type { StepContext, TaskType } from '../../../actors/ports/task-types.ts';
+import type { WholeStepRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
 import { asOutage, hasCode, ignoring } from '../../shared/disk/basics.ts';
 import { hashOf, sha256 } from '../../shared/disk/content.ts';
 import { flush, flushTree } from '../../shared/disk/flush.ts';
 import { removeTree, within } from '../../shared/disk/tree.ts';
-import { Turns } from '../../shared/turns.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { requiredOption } from '../context.ts';
 import { isTornCopy } from './torn-copy.ts';
 
@@ -20,13 +20,13 @@ const DRAFT = 'draft';
 const claims = new Turns();
 
 /** With `sync`, all that it writes is on the disk before it succeeds. */
-export function folderSink(sync: boolean): TaskType {
+export function folderSink(sync: boolean): BuiltInType {
   /** The folders whose own names are known to be on the disk. An earlier agent may have died before it flushed them. */
   const anchored = new Set<string>();
   return {
     kind: 'step',
     async run(context) {
-      const path = resolve(requiredOption(context.task, 'path'));
+      const path = resolve(requiredOption(context, 'path'));
       try {
         if ((await mkdir(path, { recursive: true })) !== undefined) anchored.delete(path);
         // We follow no link from here on.
@@ -51,10 +51,10 @@ async function flushParents(folder: string): Promise<void> {
   await flushParents(parent);
 }
 
-async function deliverAll(folder: string, sync: boolean, context: StepContext): Promise<void> {
+async function deliverAll(folder: string, sync: boolean, context: WholeStepRun): Promise<void> {
   const { pipeline, task, snapshotId, inputs, files, signal } = context;
   // Named after the snapshot, so that a repeat clears away what a crash left.
-  const drafts = join(folder, `.troupe-${fingerprint(`${pipeline}/${task.name}/${snapshotId}`)}`);
+  const drafts = join(folder, `.troupe-${fingerprint(`${pipeline}/${task}/${snapshotId}`)}`);
   const draft = join(drafts, DRAFT);
   try {
     for (const value of Object.values(inputs).flat()) {

@@ -1,6 +1,6 @@
 /** What a FolderWatch remembers of the files that it has published, through renames and absences. */
 import type { BigIntStats } from 'node:fs';
-import type { SourceContext } from '../../../actors/ports/task-types.ts';
+import type { WholeSourceRun } from '../../../actors/ports/task-types.ts';
 import { sha256 } from '../../shared/disk/content.ts';
 import { stamped, unstamped } from '../context.ts';
 
@@ -28,7 +28,7 @@ export function stateOf({ ino, size, mtimeNs, ctimeNs }: BigIntStats): string {
 }
 
 export class PublishedFiles {
-  readonly #context: Pick<SourceContext, 'notes' | 'signal'>;
+  readonly #context: Pick<WholeSourceRun, 'notes' | 'signal'>;
   /** By id. */
   readonly #notes = new Map<string, Note>();
   /** The note of each file in the last listing, by path. */
@@ -36,7 +36,7 @@ export class PublishedFiles {
   /** By id, oldest first. The wall clock could jump, and make us forget files that are only away. */
   readonly #absentSince = new Map<string, number>();
 
-  constructor(context: Pick<SourceContext, 'notes' | 'signal'>) {
+  constructor(context: Pick<WholeSourceRun, 'notes' | 'signal'>) {
     this.#context = context;
   }
 

@@ -1,7 +1,7 @@
 import { type BigIntStats, constants, type FSWatcher, watch } from 'node:fs';
 import { lstat, mkdir, open, readdir } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
-import type { SourceContext, TaskType } from '../../../actors/ports/task-types.ts';
+import type { WholeSourceRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
 import { asOutage, hasCode, ignoring } from '../../shared/disk/basics.ts';
@@ -24,10 +24,10 @@ interface Sighting {
   reported?: boolean;
 }
 
-export const folderWatch: TaskType = { kind: 'source', run: (context) => new FolderWatch(context).run() };
+export const folderWatch: BuiltInType = { kind: 'source', run: (context) => new FolderWatch(context).run() };
 
 class FolderWatch {
-  readonly #context: SourceContext;
+  readonly #context: WholeSourceRun;
   readonly #folder: string;
   readonly #settleMs: number;
   readonly #wanted: (name: string) => boolean;
@@ -36,10 +36,10 @@ class FolderWatch {
   #waiting = new Map<string, Sighting>();
   readonly #misnamed = new Set<string>();
 
-  constructor(context: SourceContext) {
-    const { pattern, settle } = context.task.options;
+  constructor(context: WholeSourceRun) {
+    const { pattern, settle } = context.options;
     this.#context = context;
-    this.#folder = resolve(requiredOption(context.task, 'path'));
+    this.#folder = resolve(requiredOption(context, 'path'));
     this.#settleMs = settleMs(settle || DEFAULT_SETTLE);
     this.#wanted = nameFilter(pattern);
     this.#published = new PublishedFiles(context);
@@ -122,7 +122,7 @@ class FolderWatch {
     const payload = await this.#store(path, sighting);
     if (payload === undefined) return;
     await this.#published.once(path, sighting.stats, payload.uri, (key) =>
-      this.#context.publish({ ...payload, name }, key),
+      this.#context.publish(payload, { name, key }),
     );
     this.#waiting.delete(name);
   }

@@ -4,6 +4,7 @@ import type { TaskTypeDefinition } from '../../../actors/ports/task-types.ts';
 export const jsonQuery: TaskTypeDefinition = {
   reads: true,
   writes: true,
+  isPure: true,
   options: { query: { isRequired: true } },
   load: async () => (await import('./run.ts')).jsonQuery,
 };

@@ -1,5 +1,5 @@
 import { printParseErrorCode, visit } from 'jsonc-parser';
-import type { TaskType } from '../../../actors/ports/task-types.ts';
+import type { BuiltInType } from '../../../actors/ports/task-types.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { filesOfFirstInput, readText, requiredOption } from '../context.ts';
 
@@ -8,11 +8,10 @@ const LARGEST_MIB = 32;
 const DEEPEST = 1000;
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
 
-export const jsonQuery: TaskType = {
+export const jsonQuery: BuiltInType = {
   kind: 'step',
   async run(context) {
-    const { task, files, emit } = context;
-    const query = requiredOption(task, 'query');
+    const query = requiredOption(context, 'query');
     for (const value of filesOfFirstInput(context)) {
       if (value.size > LARGEST_MIB * 2 ** 20) {
         throw new Refused(`the value ${value.id} is larger than JSONQuery's limit of ${LARGEST_MIB} MiB`);
@@ -20,7 +19,7 @@ export const jsonQuery: TaskType = {
       const chunks: Uint8Array[] = [];
       for await (const chunk of readText(value, context)) chunks.push(Buffer.from(chunk));
       const selected = select(textOf(Buffer.concat(chunks)), query);
-      await emit([await files.putSmall(Buffer.from(selected), 'text/plain')]);
+      await context.emit(selected);
     }
   },
 };

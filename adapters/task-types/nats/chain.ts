@@ -1,6 +1,6 @@
 /** Republishes another pipeline's output from its log, which, unlike its announcements, misses nothing. */
 import type { OutputLog } from '../../../actors/ports/links.ts';
-import type { SourceContext } from '../../../actors/ports/task-types.ts';
+import type { WholeSourceRun } from '../../../actors/ports/task-types.ts';
 import { Corrupt } from '../../../machines/kit/errors.ts';
 import { Damaged } from '../../../machines/pipelines/values/extent.ts';
 import type { OutputAddress, Value } from '../../../machines/pipelines/values/value.ts';
@@ -11,7 +11,7 @@ const BATCH = 100;
 /** Nothing announces that a pipeline has appeared or been purged. */
 const LOOK_AGAIN_MS = 2000;
 
-export async function follow(address: OutputAddress, context: SourceContext): Promise<void> {
+export async function follow(address: OutputAddress, context: WholeSourceRun): Promise<void> {
   const { links, signal } = context;
   const name = `${address.pipeline}/${address.task}/${address.output}`;
   const find = async (): Promise<OutputLog | undefined> =>
@@ -59,7 +59,7 @@ async function relay(
   name: string,
   log: OutputLog,
   isCurrent: () => Promise<boolean>,
-  context: SourceContext,
+  context: WholeSourceRun,
 ): Promise<void> {
   const { notes, signal } = context;
   const cursor = `cursor ${name}`;
@@ -97,13 +97,13 @@ async function relay(
   }
 }
 
-async function republish({ id, uri, name }: Value, context: SourceContext): Promise<void> {
+async function republish({ id, uri, name }: Value, context: WholeSourceRun): Promise<void> {
   await context.room();
   try {
     // Accepting it keeps a sweep from removing the payload before our own value names it.
     const payload = await context.files.accept(uri);
     // If we die before the cursor moves, the key makes the repeat add nothing.
-    await context.publish(name === undefined ? payload : { ...payload, name }, id);
+    await context.publish(payload, { name, key: id });
   } catch (error) {
     if (!(error instanceof Corrupt)) throw error;
     warn(context, 'source.skipped', `the value ${id} is left out: ${error.message}`);

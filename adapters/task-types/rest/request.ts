@@ -1,7 +1,7 @@
 /** Turns the four options of a REST task into a request. */
 import { randomUUID } from 'node:crypto';
 import { validateHeaderName, validateHeaderValue } from 'node:http';
-import type { StepContext } from '../../../actors/ports/task-types.ts';
+import type { WholeStepRun } from '../../../actors/ports/task-types.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { requiredOption } from '../context.ts';
 
@@ -22,16 +22,17 @@ const FRAMING = ['content-length', 'transfer-encoding'];
 const ACTION =
   /(\{\{(?:- )?\/\*.*?\*\/(?: -)?\}\}|\{\{(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|[^"'`])*?\}\})/s;
 
-export async function renderRequest({ task, render, renderBytes }: StepContext): Promise<RestRequest> {
-  const method = (await render(requiredOption(task, 'method'))).trim().toUpperCase();
+export async function renderRequest(context: WholeStepRun): Promise<RestRequest> {
+  const { options, render, renderBytes } = context;
+  const method = (await render(requiredOption(context, 'method'))).trim().toUpperCase();
   if (!/^[A-Z-]+$/.test(method) || method === 'CONNECT') {
     throw new Refused('the option "method" must give an HTTP method, such as GET or POST');
   }
   return {
     method,
-    url: httpUrl((await render(requiredOption(task, 'url'))).trim(), 'the option "url"'),
-    headers: await renderHeaders(task.options.headers ?? '', render),
-    body: Buffer.from(await (renderBytes ?? render)(task.options.body ?? '')),
+    url: httpUrl((await render(requiredOption(context, 'url'))).trim(), 'the option "url"'),
+    headers: await renderHeaders(options.headers ?? '', render),
+    body: Buffer.from(await renderBytes(options.body ?? '')),
   };
 }
 
@@ -50,7 +51,7 @@ export function httpUrl(text: string, source: string, base?: URL): URL {
 /** Only a line break that the author wrote starts a header. One that comes out of a value is refused. */
 async function renderHeaders(
   template: string,
-  render: StepContext['render'],
+  render: WholeStepRun['render'],
 ): Promise<RestRequest['headers']> {
   const lineBreak = randomUUID();
   const lines = (await render(markLineBreaks(template, lineBreak))).split(lineBreak);

@@ -2,12 +2,12 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { isIP, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { payloadOf } from '../../../actors/ports/files.ts';
 import type { Address } from '../../../actors/ports/runtime.ts';
-import type { StepContext, TaskType } from '../../../actors/ports/task-types.ts';
+import type { WholeStepRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import { messageOf, Postponed, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
 import { hasCode } from '../../shared/disk/basics.ts';
-import { payloadOf } from '../context.ts';
 import { CutShort, contentOf } from './body.ts';
 import { absenceIn, hungUp, isAway, outageInAnswer, waitFor } from './outages.ts';
 import { REDIRECTS, redirected } from './redirects.ts';
@@ -18,15 +18,15 @@ const CONNECT_TIMEOUT_MS = 10_000;
 const MOST_REDIRECTS = 10;
 const LARGEST_BODY = 16 * 2 ** 30;
 
-interface Call extends Pick<StepContext, 'files' | 'resolve' | 'signal'> {
+interface Call extends Pick<WholeStepRun, 'files' | 'resolve' | 'signal'> {
   readonly timeoutMs: number;
 }
 
-export const rest: TaskType = {
+export const rest: BuiltInType = {
   kind: 'step',
   async run(context) {
     const request = await renderRequest(context);
-    const timeoutMs = context.task.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    const timeoutMs = context.spec.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const call = new AbortController();
     const abort = (): void => call.abort();
     const timer = setTimeout(abort, Math.min(timeoutMs, 2 ** 31 - 1));

@@ -1,5 +1,5 @@
 import { Cron } from 'croner';
-import type { TaskType } from '../../../actors/ports/task-types.ts';
+import type { BuiltInType } from '../../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import { Alarm } from '../alarm.ts';
 import { requiredOption, stamped, unstamped, warn } from '../context.ts';
@@ -9,11 +9,11 @@ const LAST_TICK = 'last-tick';
 /** Timers do not notice a clock that is set or a machine that sleeps, so look at the clock this often. */
 const LONGEST_SLEEP_MS = 10_000;
 
-export const schedule: TaskType = {
+export const schedule: BuiltInType = {
   kind: 'source',
   async run(context) {
-    const { task, files, notes, environment, room, publish, signal } = context;
-    const tickAfter = ticksOf(requiredOption(task, 'cron'), task.options.timezone || undefined);
+    const { options, notes, environment, publish, signal } = context;
+    const tickAfter = ticksOf(requiredOption(context, 'cron'), options.timezone || undefined);
     const alarm = new Alarm(signal);
     const { at = 0, era = 0 } = unstamped<Progress>(await notes.get(LAST_TICK, signal));
     let time: Timekeeping = { progress: { at, era }, seen: at };
@@ -30,9 +30,7 @@ export const schedule: TaskType = {
         await alarm.sleep(Math.min(LONGEST_SLEEP_MS, tick - seen));
         continue;
       }
-      await room();
-      const payload = await files.putSmall(Buffer.from(new Date(tick).toISOString()), 'text/plain');
-      await publish(payload, keyOf(progress, tick));
+      await publish(new Date(tick).toISOString(), { key: keyOf(progress, tick) });
       time = { progress: { ...progress, at: tick }, seen };
       await notes.put(LAST_TICK, stamped(time.progress), signal);
     }

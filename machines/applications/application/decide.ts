@@ -12,7 +12,7 @@ export const gate: Table<ApplicationContext, GateAction> = {
   question: 'May the current version run, by a listing that none of its own calls overlapped?',
   rows: [
     {
-      when: 'A workload is of another version, or the application is withdrawn, stopped or restarted',
+      when: 'A workload is of another version than the current one, or the application is withdrawn, stopped or restarted',
       holds: (context) => is.unwanted(context).length > 0,
       action: 'remove',
       reason: 'removes the workloads that must be gone first',
@@ -42,7 +42,7 @@ export const gate: Table<ApplicationContext, GateAction> = {
       reason: 'waits for the secrets and images of its first version',
     },
     {
-      when: 'A workload was healed while a secret had another value',
+      when: 'A workload was made anew while a secret had another value',
       holds: is.holdsOtherSecrets,
       action: 'replace all',
       reason: 'replaces workloads that hold an outdated secret',
@@ -60,10 +60,10 @@ export const advancing: Table<ApplicationContext, Step> = {
   question: 'What do its containers need?',
   rows: [
     {
-      when: 'An update is on trial (`rollback: true`), and a container has failed 3 times in a row, failed its check, or may not restart',
+      when: 'An update is on trial (`rollback: true`), and a container has failed 3 times in a row, failed its check, or failed under a policy that forbids a restart',
       holds: (context) => is.onTrial(context) && is.hopeless(context) !== undefined,
       action: 'roll back',
-      reason: 'removes all its containers, and returns to the version before',
+      reason: 'removes all its containers, and returns to the version before; this one is not tried again',
     },
     {
       when: 'A container is `pending`',

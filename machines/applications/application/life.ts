@@ -150,6 +150,8 @@ const deleting = application.createStateConfig({
 
 /** The states that users see. */
 export const life = application.createStateConfig({
+  description:
+    'Each listing brings a `review` by the table `gate`. If that is open, the containers judge their workloads, and `advance` goes from state to state until one acts on the table `advancing`.',
   initial: 'pending',
   on: {
     review: [

@@ -106,6 +106,8 @@ function failureOf(output: object): string {
 
 /** Notes when the current version has been healthy, which ends its trial and makes it one to roll back to. */
 export const trial = application.createStateConfig({
+  description:
+    'With `rollback: true` an update is on trial until `prove`: when every container has passed a declared check, or all have stayed up through the probation. Later crashes roll nothing back.',
   initial: 'idle',
   states: {
     idle: {

@@ -7,7 +7,6 @@ import { asOutage, call } from '../../kit/call.ts';
 import { activity, effect } from '../../kit/effect.ts';
 import { eased } from '../../kit/outage.ts';
 import { relayTo } from '../../kit/tree.ts';
-import type { TaskPlan } from '../plan.ts';
 import { type Calling, callDelays } from '../settings.ts';
 import type { Recalled } from '../snapshot/cache.ts';
 import type { Result } from '../task/ledger.ts';
@@ -33,7 +32,7 @@ export const commandMachine = setup({
   },
   actors: {
     run: runMachine,
-    runSlot: activity<TaskPlan>(),
+    runSlot: activity<Attempt>(),
     recall: effect<Attempt, Recalled>(),
     remember: effect<{ attempt: Attempt; result: Result }>(),
   },
@@ -79,10 +78,11 @@ export const commandMachine = setup({
       otherwise: 'running',
     }),
     running: {
-      invoke: { id: 'runSlot', src: 'runSlot', input: ({ context }) => context.order.plan },
+      invoke: { id: 'runSlot', src: 'runSlot', input: ({ context }) => context.order },
       initial: 'awaitingSlot',
       states: {
         awaitingSlot: {
+          description: 'The table `granting` of [pipelines](#pipelines) says when.',
           always: { guard: 'pauseWasAsked', target: '#command.done' },
           on: { 'slot.granted': [{ guard: 'isWarm', target: 'warm' }, { target: 'cold' }] },
         },

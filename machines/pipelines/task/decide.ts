@@ -88,7 +88,8 @@ export const collecting: Table<TaskFacts, 'wait' | 'collect'> = {
 
 export const starting: Table<TaskFacts, 'wait' | 'start' | 'replace'> = {
   name: 'starting',
-  question: 'Does it start a run?',
+  question:
+    'Does it start a snapshot? The run may then still wait: for a run slot, its image, or the backoff after a failed attempt.',
   rows: [
     {
       when: 'Under `Restart`, a newer snapshot than one that is unfinished is in the journal',
@@ -134,10 +135,11 @@ export const starting: Table<TaskFacts, 'wait' | 'start' | 'replace'> = {
 
 export const publishing: Table<TaskFacts, 'wait' | 'publish'> = {
   name: 'publishing',
-  question: 'Does it publish a result?',
+  question:
+    'Does it publish a result, or set a failure aside? A full link then makes the publisher wait; a stop does not.',
   rows: [
     {
-      when: 'Its oldest snapshot is not finished, or there is none. Later results wait, to keep the order',
+      when: 'Its oldest unpublished snapshot has not yet succeeded, failed for good or been replaced. Later results wait, to keep the order',
       holds: ({ ledger }) => ledger.open[0]?.outcome === undefined,
       action: 'wait',
       reason: 'has no result whose turn has come',

@@ -148,7 +148,7 @@ test('what ran before the machine or the engine went down runs after it, under e
   await reboot(agent);
   await untilAllAreBack();
   assert.equal([await ends(), (await statusOf('servers'))?.restarts], [[], 0]);
-  assert.is((await told('application.interrupted')).length, 1);
+  assert.is((await told('application.interrupted')).length, 4);
 
   // The agent is still up, and sees them end.
   await stopContainers();

@@ -84,6 +84,15 @@ test('a killed container heals on the chart and the timeline, and can be rewound
   await untilShown(() => lane(page, 'gateway'), HEALING);
 });
 
+test("a chart's tables stand beside it, and a container has a chart of its own", async (context) => {
+  await agent.apply(application('tables'), '--wait');
+  const page = await open(context, 'actor/application:tables');
+  await page.locator('summary', { hasText: 'What do its containers need?' }).click();
+  await page.getByRole('row', { name: /A container is .failed.*stay failed/ }).waitFor();
+  await page.evaluate("location.hash = '#/actor/application:tables/container:main'");
+  await page.locator('.state.active[data-state="running"]').waitFor();
+});
+
 test('an upload is followed to its published snapshot, its lineage and its download', async (context) => {
   await agent.apply(pipeline('words', [fileDrop(), shell('shout', 'drop', `tr a-z A-Z < ${IN} > ${OUT}`)]));
   const page = await open(context, 'pipeline/words?task=drop');

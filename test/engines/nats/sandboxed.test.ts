@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { type PrivateServerOptions, privateServer } from '../../../adapters/nats/index.ts';
+import { type PrivateServerOptions } from '../../../adapters/nats/index.ts';
+import { ownServer } from '../../support/nats/own-server.ts';
 import { dockerRuntime } from '../../../adapters/runtimes/docker/index.ts';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { openOne, originsIn, range, rejects, result } from '../../contracts/links-samples.ts';
@@ -22,7 +23,7 @@ const containers = () => docker('ps', '--all', '--quiet', '--filter', 'label=tro
 function containerised(scope: Scope, options: Partial<PrivateServerOptions> = {}) {
   const runtime = dockerRuntime({ host: engine.host, folder: tempDir(scope) });
   scope.defer(() => runtime.close());
-  return privateServer({ folder: tempDir(scope), places: [], runtime, image: 'nats:test', ...options });
+  return ownServer({ folder: tempDir(scope), places: [], runtime, image: 'nats:test', ...options });
 }
 
 test.before(async () => {
@@ -60,7 +61,7 @@ test('with no binary it runs as a container, which is healed and removed', async
 test('a container that an earlier agent left is ended before a binary takes its folder', async (context) => {
   const folder = tempDir(context, { 'server.json': '{"format":1,"password":"a","container":"left"}' });
   await docker('run', '--detach', '--name', 'left', '--label', 'troupe.nats', 'nats:test', '-p', '4222');
-  const blind = linksTo(context, privateServer({ folder }));
+  const blind = linksTo(context, ownServer({ folder }));
   await rejects(openOne(blind), Refused, /container left may still serve/);
   await blind.close();
   await openOne(linksTo(context, containerised(context, { folder, places: undefined })));
@@ -77,7 +78,7 @@ test('a full disk is an outage that ends when there is room, and loses nothing',
   execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=8m', 'tmpfs', disk]);
   context.defer(() => execFileSync('umount', ['--lazy', disk]));
   const backoff = { firstMs: 20, longestMs: 200 };
-  const server = () => privateServer({ folder: join(disk, 'nats'), backoff, stopMs: 2000 });
+  const server = () => ownServer({ folder: join(disk, 'nats'), backoff, stopMs: 2000 });
   const links = linksTo(context, server(), { requestMs: 1500 });
   const { log, journal } = await persist(() => openOne(links));
   const append = (n: number) => log.append([{ ...result(log, n), name: 'n'.repeat(3000) }]);

@@ -1,6 +1,5 @@
 import { writeFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
-import { RunSlots } from '../../../actors/pipelines/snapshot/run-slots.ts';
 import {
   dropAll,
   fileDrop,
@@ -152,18 +151,6 @@ test('warm host processes work too, within the limit on runs, which starves no t
   assert.ok((await agent.results('p/count/out')).every((begun) => Number(begun) <= 2));
   writeFileSync(`${folder}/go`, '');
   assert.equal(await finalResults(agent, 'p/busy/out'), range(8).map(String));
-});
-
-test('a free seat goes to the task with the fewest runs', () => {
-  const seats = new RunSlots(4);
-  const seated = [];
-  const leave = ['a', 'a', 'a', 'a', 'a', 'b', 'b'].map((task, index) =>
-    seats.request(task, () => seated.push(index)),
-  );
-  assert.equal(seated, [0, 1, 2, 3, 5]);
-  leave[0]();
-  leave[1]();
-  assert.equal(seated, [0, 1, 2, 3, 5, 6]);
 });
 
 test('a cached task reuses a result with true lineage, and says why it did not', async (context) => {

@@ -4,7 +4,8 @@ import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from '
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { type PrivateServerOptions, privateServer } from '../../../adapters/nats/index.ts';
+import { type PrivateServerOptions } from '../../../adapters/nats/index.ts';
+import { ownServer } from '../../support/nats/own-server.ts';
 import { chooseServer, usualPlaces } from '../../../adapters/nats/server/choice.ts';
 import { identify } from '../../../adapters/nats/server/process.ts';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
@@ -28,7 +29,7 @@ function serversOn(folder: string): string[] {
 function start(scope: Scope, options: Partial<PrivateServerOptions> = {}) {
   const folder = options.folder ?? join(tempDir(scope), 'my "nats" $HOME');
   const restarts: Notice[] = [];
-  const server = privateServer({ folder, report: (notice) => restarts.push(notice), ...options });
+  const server = ownServer({ folder, report: (notice) => restarts.push(notice), ...options });
   return { folder, server, restarts, links: linksTo(scope, server) };
 }
 
@@ -108,7 +109,7 @@ test('after a kill it comes back on the same port, with one notice of each thing
 
 test('a frozen server is replaced', async (context) => {
   const folder = tempDir(context);
-  const links = linksTo(context, privateServer({ folder, stopMs: 4000 }), { pingMs: 200, requestMs: 1500 });
+  const links = linksTo(context, ownServer({ folder, stopMs: 4000 }), { pingMs: 200, requestMs: 1500 });
   const { log } = await persist(() => openOne(links));
   const frozen = recordIn(folder).process.pid;
   process.kill(frozen, 'SIGSTOP');

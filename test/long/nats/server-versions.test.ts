@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
-import { externalServer, privateServer } from '../../../adapters/nats/index.ts';
+import { externalServer } from '../../../adapters/nats/index.ts';
+import { ownServer } from '../../support/nats/own-server.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { openOne, originsIn, rejects, result } from '../../contracts/links-samples.ts';
 import { linksTo } from '../../support/nats/helpers.ts';
@@ -20,7 +21,7 @@ function placeWith(scope: Scope, line: string, place = tempDir(scope)): string {
 /** Appends one value with the first of these servers that will do, and gives all that the log holds. */
 async function addOne(scope: Scope, folder: string, lines: string[], sync?: boolean): Promise<string[]> {
   const places = lines.map((line) => placeWith(scope, line));
-  const links = linksTo(scope, privateServer({ folder, places, sync }));
+  const links = linksTo(scope, ownServer({ folder, places, sync }));
   try {
     const { log } = await openOne(links);
     await log.append([result(log, (await originsIn(log)).length + 1)]);
@@ -47,7 +48,7 @@ test('by default a server that cannot flush is passed over for one that does', a
 test('with only such a server, pipelines wait with the command that mends it, and then go on', async (context) => {
   const places = [placeWith(context, '2.9'), tempDir(context)];
   const backoff = { firstMs: 20, longestMs: 20 };
-  const links = linksTo(context, privateServer({ folder: tempDir(context), places, backoff }));
+  const links = linksTo(context, ownServer({ folder: tempDir(context), places, backoff }));
   await rejects(
     openOne(links),
     Refused,

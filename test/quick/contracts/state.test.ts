@@ -2,9 +2,8 @@
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { createSecrets, createVault } from '../../../actors/desired/secrets.ts';
-import type { EventLog } from '../../../actors/ports/event-log.ts';
+import type { EventLog, Records } from '../../../actors/ports/state.ts';
 import type { ExecutorServices } from '../../../actors/ports/executor-services.ts';
-import type { Records } from '../../../actors/ports/records.ts';
 import { grpcExecutorServices } from '../../../adapters/grpc/index.ts';
 import { fakeEventLog } from '../../../adapters/memory/event-log.ts';
 import { FakeExecutorServices } from '../../../adapters/memory/executor-services.ts';

@@ -70,7 +70,6 @@ const WAYS = {
   'bare CR': (text) => text.replaceAll('\n', '\r'),
   'UTF-16 as Notepad writes it': (text) => utf16(`\ufeff${text.replaceAll('\n', '\r\n')}`),
   'UTF-16 big-endian': (text) => utf16(`\ufeff${text}`).swap16(),
-  'UTF-16 without a mark': utf16,
   'document markers and comments': (text) => `# top\n---\n---\n${text}...\n---\n# end\n`,
   'a YAML 1.1 directive': (text) => `%YAML 1.1\n---\n${text}`,
   'everything indented': (text) => text.replaceAll(/^(?=.)/gm, '  '),
@@ -133,6 +132,7 @@ test('what cannot be read is refused with its cause', async () => {
     /^m.yaml:2: the file is not valid UTF-8/,
   );
   await refused(Buffer.from([0xff, 0xfe, 0, 0, 0x61, 0, 0, 0]), /UTF-32/);
+  await refused(utf16(APPLICATION), /^m.yaml:1: .*UTF-16 without a byte-order mark; save it as UTF-8/);
   await refused(`${APPLICATION}\0\0\0`, /NUL/);
   await refused('# only a comment\n', /empty/);
   await refused(APPLICATION.replace('  containers', '\tcontainers'), /^m.yaml:4:.*not tabs/);

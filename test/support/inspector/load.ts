@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import type { TaskType } from '../../../actors/ports/task-types.ts';
+import type { BuiltInType } from '../../../actors/ports/task-types.ts';
 import { createAgent } from '../../../dist/actors/agent/index.js';
 import { createApplications } from '../../../dist/actors/applications/index.js';
 import { createSecrets, createSources } from '../../../dist/actors/desired/index.js';
@@ -21,7 +21,7 @@ const digest = (algorithm: string) => (text: string) => createHash(algorithm).up
 const TO = { pipeline: 'load', task: 'drop', output: 'out' };
 
 /** Does no work, so that the machines and the recorder are all that costs. */
-const copy: TaskType = {
+const copy: BuiltInType = {
   kind: 'step',
   run: ({ inputs, emit }) => emit((inputs.in ?? []).map(({ uri, size }) => ({ uri, size }))),
 };

@@ -68,6 +68,9 @@ test('every view', async (context) => {
   await agent.control.stop({ name: 'dashboard' });
 
   await shoot('application', 'actor/application:gateway');
+  await page.locator('summary', { hasText: 'advancing' }).click();
+  await page.locator('.decisions').scrollIntoViewIfNeeded();
+  await shoot('decisions', 'actor/application:gateway');
   await shoot('overview', '');
   await shoot('failing', 'actor/application:modbus-reader');
   await shoot('drop', 'pipeline/readings?task=upload');
@@ -77,9 +80,6 @@ test('every view', async (context) => {
   await page.getByRole('link', { name: 'snapshot 1' }).click();
   const snapshot = new URL(page.url()).hash.slice(2);
   await shoot('snapshot', snapshot);
-  for (const state of ['executing.attempting', 'executing.attempting.running'])
-    await page.locator(`[data-state="${state}"] .name`).click();
-  await shoot('unfolded', snapshot);
   for (const machine of machines().keys()) {
     await page.evaluate(`location.hash = '#/actor?q=${machine}'`);
     await page.waitForTimeout(100);

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
-import type { KeyedStore } from '../../../actors/ports/links.ts';
-import type { SourceContext, StepContext } from '../../../actors/ports/task-types.ts';
+import { runAsStep, type StepParts, sourceRun } from '../../../actors/pipelines/runners/task-runs.ts';
+import type { KeyedStore, Links } from '../../../actors/ports/links.ts';
 import { fileStore } from '../../../adapters/storage/files/index.ts';
-import { builtInTaskTypes } from '../../../assembly/task-types.ts';
+import { taskTypesFor } from '../../../assembly/task-types.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 import type { TaskSpec } from '../../../machines/pipelines/spec.ts';
 import type { Payload, ValueRef } from '../../../machines/pipelines/values/value.ts';
@@ -53,20 +53,20 @@ export function steps(scope: Scope, { sync = false } = {}) {
     typeName: string,
     options: Options,
     values: ValueRef[],
-    { timeoutMs, ...overrides }: Partial<StepContext> & { timeoutMs?: number } = {},
+    { timeoutMs, ...overrides }: Partial<StepParts> & { timeoutMs?: number } = {},
   ) {
-    const type = await builtInTaskTypes({ sync }).get(typeName)?.();
+    const type = await taskTypesFor({ sync }).get(typeName)?.();
     assert.ok(type?.kind === 'step');
     const batches: (readonly Payload[])[] = [];
     const data = { snapshot: { in: { id: values[0]?.id ?? '', uri: values[0]?.uri ?? '' } } };
-    await type.run({
+    await runAsStep(type, {
       pipeline: 'p',
-      task: taskOf(typeName, options, timeoutMs),
+      spec: taskOf(typeName, options, timeoutMs),
       files,
       signal: new AbortController().signal,
       snapshotId: values.map(({ id }) => id).join('-'),
       inputs: { in: values },
-      emit: async (payloads) => void batches.push(payloads),
+      add: async (payloads) => void batches.push(payloads),
       render: (template) => renderTemplate(template, data, readUri),
       renderBytes: (template) => renderTemplateBytes(template, data, readUri),
       resolve: async () => undefined,
@@ -115,14 +115,14 @@ export function source(scope: Scope, typeName: string, options: Options) {
     },
   };
 
-  function start(links?: SourceContext['links']) {
+  function start(links?: Links) {
     const abort = new AbortController();
-    const context: SourceContext = {
+    const context = sourceRun({
       pipeline: 'p',
-      task: taskOf(typeName, options),
+      spec: taskOf(typeName, options),
       files,
       notes,
-      links: links as SourceContext['links'],
+      links: links as Links,
       signal: abort.signal,
       environment: {
         agentName: 'test',
@@ -137,15 +137,15 @@ export function source(scope: Scope, typeName: string, options: Options) {
         await until(() => state.hasRoom || abort.signal.aborted);
         abort.signal.throwIfAborted();
       },
-      async publish({ uri, name }, key = `unkeyed-${state.publishCalls}`) {
+      async add({ uri, name }, key = `unkeyed-${state.publishCalls}`) {
         const text = await textOf(files, uri);
         state.publishCalls += 1;
         if (!keys.has(key)) keys.set(key, `k-i${state.values.push({ text, ...(name && { name }) })}`);
         return keys.get(key) as string;
       },
-    };
+    });
     const ended = (async () => {
-      const type = await builtInTaskTypes().get(typeName)?.();
+      const type = await taskTypesFor().get(typeName)?.();
       assert.ok(type?.kind === 'source');
       await type.run(context);
     })();

@@ -1,4 +1,4 @@
-import { onAbort } from '../../shared/waiting.ts';
+import { onAbort } from '../../../../machines/kit/waiting.ts';
 
 interface Waiter {
   admit(): void;

@@ -1,7 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type Docker from 'dockerode';
 import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
-import { cancelled, childController, duration, orAbort, sharedController } from '../../shared/waiting.ts';
+import { cancelled, childController, duration, sharedController } from '../../shared/signals.ts';
+import { orAbort } from '../../../../machines/kit/waiting.ts';
 import type { DockerSettings } from '../settings.ts';
 import { chooseApiVersion, getJson, loadClient } from './client.ts';
 import { ConcurrencyLimit } from './concurrency.ts';

@@ -1,7 +1,7 @@
 import type { Image, ImageRequest } from '../../../../actors/ports/runtime.ts';
 import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
 import { isLocalName, isOutOfReach, OutOfReach } from '../../shared/registry.ts';
-import { cancelled, duration } from '../../shared/waiting.ts';
+import { cancelled, duration } from '../../shared/signals.ts';
 import { getJson } from '../engine/client.ts';
 import { type Engine, EngineRefusal, tolerate } from '../engine/engine.ts';
 import { chunksOf, messagesOf } from '../engine/streams.ts';

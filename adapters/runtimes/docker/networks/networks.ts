@@ -1,7 +1,7 @@
 import type { NetworkInspectInfo } from 'dockerode';
 import { Refused, Unavailable } from '../../../../machines/kit/errors.ts';
 import { carries, type Labels } from '../../../../machines/workloads/workload.ts';
-import { Turns } from '../../../shared/turns.ts';
+import { Turns } from '../../../../machines/kit/turns.ts';
 import { labelFilter, listContainers, OWN_LABEL_PREFIX } from '../containers.ts';
 import { type Engine, EngineRefusal, tolerate } from '../engine/engine.ts';
 import { firstHostOf, freeSubnet, hostSubnets } from './subnets.ts';

@@ -5,7 +5,8 @@ import type { KubeConfig, V1ListMeta, V1Status } from '@kubernetes/client-node';
 import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
 import { HeldUp } from '../../../../machines/workloads/workload.ts';
 import { LineSplitter } from '../../shared/lines.ts';
-import { cancelled, childController, duration, orAbort, sharedController } from '../../shared/waiting.ts';
+import { cancelled, childController, duration, sharedController } from '../../shared/signals.ts';
+import { orAbort } from '../../../../machines/kit/waiting.ts';
 import { isDnsLabel } from '../names.ts';
 import { type ClusterOptions, defaultKubernetesSettings, type KubernetesSettings } from '../settings.ts';
 

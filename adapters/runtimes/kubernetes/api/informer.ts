@@ -1,7 +1,8 @@
 import type { V1ObjectMeta, V1Status } from '@kubernetes/client-node';
+import { LRUCache } from 'lru-cache';
 import { backoffMs } from '../../../../machines/kit/backoff.ts';
 import { messageOf, Unavailable } from '../../../../machines/kit/errors.ts';
-import { cancelled, childController, pause } from '../../shared/waiting.ts';
+import { cancelled, childController, pause } from '../../shared/signals.ts';
 import { type Api, ApiRefusal, type Kind, type ResourceList } from './api.ts';
 
 export interface Resource {
@@ -35,7 +36,7 @@ export class Informer<T extends Resource> {
   readonly #labelSelector: string | undefined;
   readonly #objects = new Map<string, T>();
   /** Uids, so that a late answer cannot bring an object back. */
-  readonly #deleted = new Set<string>();
+  readonly #deleted = new LRUCache<string, true>({ max: REMEMBERED_DELETIONS });
   /** The names heard of since the latest listing was asked for, which it may show out of date. */
   readonly #overtaken = new Set<string>();
   readonly #listeners = new Set<(news: News<T>) => void>();
@@ -72,9 +73,7 @@ export class Informer<T extends Resource> {
   }
 
   noteDeleted(object: T): void {
-    this.#deleted.add(uidOf(object));
-    if (this.#deleted.size > REMEMBERED_DELETIONS)
-      this.#deleted.delete(this.#deleted.values().next().value ?? '');
+    this.#deleted.set(uidOf(object), true);
     const before = this.get(nameOf(object));
     if (!before || uidOf(before) !== uidOf(object)) return;
     this.#objects.delete(nameOf(object));

@@ -5,7 +5,8 @@ import type { Terminal } from '../../../../actors/ports/runtime.ts';
 import { messageOf, Unavailable } from '../../../../machines/kit/errors.ts';
 import { LineSplitter } from '../../shared/lines.ts';
 import { commandVerdict, PROBE_OUTPUT_KEPT, type ProbeResult } from '../../shared/probes.ts';
-import { childController, onAbort } from '../../shared/waiting.ts';
+import { childController } from '../../shared/signals.ts';
+import { onAbort } from '../../../../machines/kit/waiting.ts';
 import { CONTAINER } from '../names.ts';
 import type { Api } from './api.ts';
 

@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { RuntimeEvent } from '../../../../actors/ports/runtime.ts';
 import { carries, isWorkloadName, type Labels } from '../../../../machines/workloads/workload.ts';
-import { cancelled, childController, pause } from '../../shared/waiting.ts';
+import { cancelled, childController, pause } from '../../shared/signals.ts';
 import { type Api, PODS, type ResourceList, tolerate } from '../api/api.ts';
 import { Informer } from '../api/informer.ts';
 import { givenLabels, selectorOf } from '../names.ts';

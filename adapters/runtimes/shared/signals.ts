@@ -1,15 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import { Unavailable } from '../../../machines/kit/errors.ts';
+import { onAbort } from '../../../machines/kit/waiting.ts';
 
 export function cancelled(): Unavailable {
   return new Unavailable('the call was cancelled');
-}
-
-/** Calls `listener` now if the signal has aborted, else when it does. Returns how to stop listening. */
-export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
-  if (signal?.aborted) listener();
-  else signal?.addEventListener('abort', listener, { once: true });
-  return () => signal?.removeEventListener('abort', listener);
 }
 
 /** A controller that any number of calls may listen to. */
@@ -29,14 +23,6 @@ export function childController(...parents: (AbortSignal | undefined)[]): AbortC
     );
   }
   return controller;
-}
-
-/** Settles like `promise`, or with the signal's reason, even if `promise` never settles. */
-export function orAbort<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const forget = onAbort(signal, () => reject(signal.reason));
-    promise.then(resolve, reject).finally(forget);
-  });
 }
 
 /** Resolves after `ms`, or early when the signal aborts. */

@@ -1,4 +1,26 @@
-import type { Clock } from '../machines/kit/tree.ts';
+/** Waiting for a promise, a time or a condition, until a signal aborts. Time is the actor system's clock. */
+import type { Clock } from './tree.ts';
+
+/** Calls `listener` now if the signal has aborted, else when it does. Returns how to stop listening. */
+export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
+  if (signal?.aborted) listener();
+  else signal?.addEventListener('abort', listener, { once: true });
+  return () => signal?.removeEventListener('abort', listener);
+}
+
+/** Stops waiting, with the signal's reason, when it aborts. The work itself goes on. */
+export function orAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (signal === undefined) return work;
+  return new Promise((resolve, reject) => {
+    const forget = onAbort(signal, () => reject(signal.reason));
+    void work.then(resolve, reject).finally(forget);
+  });
+}
+
+/** Rejects when the signal aborts, and never resolves. */
+export function aborted(signal: AbortSignal): Promise<never> {
+  return orAbort(new Promise(() => {}), signal);
+}
 
 export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
@@ -38,16 +60,8 @@ export async function within<T>(
   const timer: unknown = clock.setTimeout(() => deadline.abort(error()), ms);
   const either = signal === undefined ? deadline.signal : AbortSignal.any([signal, deadline.signal]);
   try {
-    return await Promise.race([work(either), aborted(deadline.signal)]);
+    return await orAbort(work(either), deadline.signal);
   } finally {
     clock.clearTimeout(timer);
   }
-}
-
-/** Rejects when the signal aborts, and never resolves. */
-export function aborted(signal: AbortSignal): Promise<never> {
-  return new Promise((_, reject) => {
-    signal.throwIfAborted();
-    signal.addEventListener('abort', () => reject(signal.reason as Error), { once: true });
-  });
 }
