@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import type { Browser, Page } from 'playwright-core';
 import * as assert from 'uvu/assert';
 import type { TestAgent } from '../../support/agent.ts';
@@ -12,7 +13,7 @@ import {
   startPipelineAgent,
   untilTask,
 } from '../../support/pipelines.ts';
-import { docker } from '../../support/rig.ts';
+import { docker, runProgram } from '../../support/rig.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
@@ -192,6 +193,19 @@ test('after kill -9 the page says so, a recording replays with no agent, and the
   await agent.start({ args: ['--runtime', 'docker', '--listen', new URL(agent.url).host] });
   await live.getByText('Live', { exact: true }).waitFor();
   assert.is(await live.getByRole('alert').count(), 0);
+});
+
+test('a recording of version 0.1.0 opens, with the charts that it was made with', async (context) => {
+  const folder = tempDir(context);
+  const backup = fileURLToPath(new URL('../../support/compatibility/fixtures/0.1.0.tar.gz', import.meta.url));
+  await runProgram('tar', ['--extract', `--file=${backup}`, `--directory=${folder}`, 'state/recorder']);
+  const replay = agent.spawn(['inspect', join(folder, 'state/recorder/00000001.jsonl')]);
+  const url = await until(() => /^http\S+$/m.exec(replay.stdout())?.[0]);
+  const page = await openPage(context, browser, `${url}#/timeline`);
+  await page.getByRole('link', { name: 'greeter' }).first().click();
+  await trail(page).filter({ hasText: 'running' }).first().click();
+  await lit(page, 'running').waitFor();
+  await page.locator('.state[data-state="life.unknown"]').waitFor();
 });
 
 test.run();

@@ -11,7 +11,9 @@ const test = suite('screenshots', { needs: ['docker', 'nats', 'chromium'], timeo
 const application = (name: string, script = 'echo "listening on :8080"; exec sleep 1000') => ({
   name,
   spec: {
-    containers: [{ name: 'main', image: 'busybox', args: ['sh', '-c', script], stopGracePeriod: '1s' }],
+    containers: [
+      { name: 'main', image: 'localhost:5000/busybox:1', args: ['sh', '-c', script], stopGracePeriod: '1s' },
+    ],
   },
 });
 
