@@ -52,6 +52,8 @@ export interface Stage extends PipelineDeps, ResultDeps {
   readonly pullFailures: Map<string, string>;
   /** Payloads on their way into a log. The sweep's grace would not cover a step of the clock meanwhile. */
   readonly arriving: Set<readonly { readonly uri: string }[]>;
+  /** When each call began that stores payloads whose URIs are not known yet. */
+  readonly storing: Set<{ readonly since: number }>;
   /** Ledgers whose append may yet land, until their task's journal is past that revision. They outlive its actor. */
   readonly unanswered: Map<Ledger, { readonly key: string; readonly revision: number }>;
   /** Until then no container can be without its task, and there may be no engine to ask. */
@@ -71,6 +73,7 @@ export function createStage(deps: PipelineDeps, settings: PipelineSettings): Sta
     traces: new Set(),
     building: new Set(),
     arriving: new Set(),
+    storing: new Set(),
     unanswered: new Map(),
     hasAbandonedRuns: false,
   };

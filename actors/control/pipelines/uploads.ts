@@ -6,7 +6,7 @@ import {
   parseValueId,
   type TaskAddress,
 } from '../../../machines/pipelines/values/value.ts';
-import { sparing } from '../../pipelines/retention/references.ts';
+import { sparing, whileStoring } from '../../pipelines/retention/references.ts';
 import { aRunMayFreeDisk } from '../../pipelines/runners/disk-effects.ts';
 import { lowDisk, roomForUploads } from '../../pipelines/task/backpressure.ts';
 import { addAllToInbox, addToInbox } from '../../pipelines/task/inbox-values.ts';
@@ -74,7 +74,9 @@ async function awaitRoom(
 }
 
 async function payloadOf({ stage }: Front, { bytes, name }: Upload, signal: AbortSignal): Promise<Payload> {
-  const stored = await stage.files.put(bytes, { maxBytes: stage.settings.maxUploadBytes, signal });
+  const stored = await whileStoring(stage, () =>
+    stage.files.put(bytes, { maxBytes: stage.settings.maxUploadBytes, signal }),
+  );
   return { ...stored, ...(name !== undefined && { name }) };
 }
 

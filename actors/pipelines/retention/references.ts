@@ -105,6 +105,23 @@ export async function sparing<T>(
   }
 }
 
+/** Keeps what `work` stores from the sweep until it ends. The caller must name it somewhere at once after that. */
+export async function whileStoring<T>({ storing, environment }: Stage, work: () => Promise<T>): Promise<T> {
+  const call = { since: environment.now() };
+  storing.add(call);
+  try {
+    return await work();
+  } finally {
+    storing.delete(call);
+  }
+}
+
+/** The grace counts from the start of the oldest such work, or a step of the clock would age what it has stored. */
+export function graceOf({ storing, environment, settings }: Stage): number {
+  const now = environment.now();
+  return settings.sweepGraceMs + [...storing].reduce((most, { since }) => Math.max(most, now - since), 0);
+}
+
 /** The payloads of this agent's arrivals and results under way, and of its live ledgers. */
 export async function* urisInHand(stage: Stage, liveLedgers: () => Ledger[]): AsyncGenerator<string> {
   yield* [...stage.arriving].flat().map(({ uri }) => uri);

@@ -8,7 +8,7 @@ import type { Stage } from '../stage.ts';
 import { lowDisk } from '../task/backpressure.ts';
 import { passingDamage } from '../task/damage.ts';
 import { entriesBack, entriesOf, ledgerOf, type OnDamage } from '../task/reading.ts';
-import { neededUris } from './references.ts';
+import { graceOf, neededUris } from './references.ts';
 
 /** What a value's record is taken to weigh, so that a size rule also bounds a flood of tiny values. */
 const RECORD_BYTES = 512;
@@ -183,7 +183,7 @@ export async function sweepPayloads(
     return;
   }
   // With no pipeline open, no payload can be on its way into one.
-  const graceMs = stage.stores.size === 0 ? 0 : stage.settings.sweepGraceMs;
+  const graceMs = stage.stores.size === 0 ? 0 : graceOf(stage);
   const swept = await stage.files
     .sweep(neededUris(stage, liveLedgers, signal), graceMs)
     .catch(reportingFailure(stage, signal));

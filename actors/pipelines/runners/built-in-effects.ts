@@ -7,7 +7,7 @@ import type { Result } from '../../../machines/pipelines/task/ledger.ts';
 import { snapshotData } from '../../../machines/pipelines/template-data.ts';
 import type { BuiltInType } from '../../ports/task-types.ts';
 import { poll, within } from '../../../machines/kit/waiting.ts';
-import { sparing } from '../retention/references.ts';
+import { sparing, whileStoring } from '../retention/references.ts';
 import { ResultBuilder, timestamp } from '../snapshot/result-builder.ts';
 import { type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
 import { takesAnother } from '../task/backpressure.ts';
@@ -45,9 +45,11 @@ export function runStep(
   clock: Clock,
 ): Promise<Result> {
   const ms = order.plan.spec.timeoutMs;
-  if (ms === undefined) return compute(stage, order, signal);
+  const run = (until: AbortSignal): Promise<Result> =>
+    whileStoring(stage, () => compute(stage, order, until));
+  if (ms === undefined) return run(signal);
   const error = (): Error => new Refused(timedOut(ms).reason);
-  return within(clock, { ms: timeoutDelay(ms), error, signal }, (either) => compute(stage, order, either));
+  return within(clock, { ms: timeoutDelay(ms), error, signal }, run);
 }
 
 async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Promise<Result> {
@@ -103,7 +105,11 @@ export async function runSource(
       await poll(clock, signal, async () => (await hasRoom()) || undefined);
     },
     add: (payload, key) =>
-      sparing(stage, [payload], () => addToInbox(taskStoreOf(stage, plan), { output, payload }, key, signal)),
+      sparing(stage, [payload], async () => {
+        // A source may take its time between storing and publishing. This fails if a sweep came between.
+        await stage.files.accept(payload.uri);
+        return addToInbox(taskStoreOf(stage, plan), { output, payload }, key, signal);
+      }),
   });
   await type.run(run);
 }

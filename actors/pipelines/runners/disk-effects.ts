@@ -15,6 +15,7 @@ import type { RunExit, StagedRun } from '../../../machines/pipelines/runners/run
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
 import type { Bytes, DiskSpace, Files } from '../../ports/files.ts';
 import { sleep } from '../../../machines/kit/waiting.ts';
+import { whileStoring } from '../retention/references.ts';
 import { pathOf, type Stage } from '../stage.ts';
 import { runName, workspaceName } from './naming.ts';
 import { discard, logTailOf, stageFolders, storeOutputs } from './run.effects.ts';
@@ -129,7 +130,7 @@ export async function storeRun(
   signal: AbortSignal,
 ): Promise<Result> {
   try {
-    return await storeOutputs(stage, run, signal);
+    return await whileStoring(stage, () => storeOutputs(stage, run, signal));
   } catch (error) {
     if (!(error instanceof DiskFull)) throw error;
     const space = await look(stage);

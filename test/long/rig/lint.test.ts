@@ -24,7 +24,7 @@ const cases: [folder: string, code: string, brokenRule?: string][] = [
   ['adapters/a/deep', "import '../own.ts'; import '../../../machines/kit/errors.ts';"],
   ['adapters/a', "import '../b/index.ts';", imports],
   ['adapters/a/deep', "import '../../b/index.ts';", imports],
-  ['adapters/a', "import '../../actors/ports/branch.ts';", imports],
+  ['adapters/a', "import '../../actors/root.ts';", imports],
   ['adapters/runtimes/a', "import '../shared/a.ts'; import '../../shared/a.ts'; import './deep/a.ts';"],
   ['adapters/runtimes/a/deep', "import '../own.ts'; import '../../../../actors/ports/files.ts';"],
   ['adapters/runtimes/a', "import '../b/index.ts';", imports],

@@ -113,6 +113,16 @@ test("a warm worker's container that is created late, after the worker has left,
   assert.unreachable('no seed made a container late');
 });
 
+test('a payload that a slow disk is still storing outlives a sweep after a step of the clock', async () => {
+  let slowStores = 0;
+  for (let seed = 1; seed <= 100; seed++) {
+    const { violation, struck } = await simulate(AIMED.lateCommit(seed));
+    assert.equal(violation, undefined, `seed ${seed}`);
+    slowStores += struck.filter((fault) => /slow: ann files\.(put|store)/.test(fault)).length;
+  }
+  assert.ok(slowStores > 20);
+});
+
 test('a value that comes again is answered from the cache', async () => {
   const when = await timesIn(fleetScenario({ do: 'push', to: 'drop', text: 'v0' }));
   assert.ok(when('from the cache') > 0);

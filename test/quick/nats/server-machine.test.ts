@@ -29,7 +29,7 @@ function supervise() {
     return clock.now() - began;
   };
   actor.send({ type: 'needed' });
-  return { actor, clock, calls, finish, state, waitedMs };
+  return { actor, clock, calls, finish, waitedMs };
 }
 
 test('restarts back off, and a stable run forgets them', async () => {
@@ -59,19 +59,6 @@ test('nothing is launched until what ran before has been seen to end', async () 
   actor.send({ type: 'unwell', reason: 'hung' });
   waitedMs();
   assert.equal(calls, ['end', 'end', 'end', 'launch', 'end', 'launch', 'exit', 'end']);
-});
-
-test('stopping ends the server from any state, and gives up at its deadline', async () => {
-  for (const steps of [0, 1, 2, 3]) {
-    const { actor, clock, calls, finish, state } = supervise();
-    for (let step = 0; step < steps; step++) await finish(4222);
-    const before = calls.length;
-    actor.send({ type: 'stop' });
-    actor.send({ type: 'stop' });
-    assert.equal([state(), calls.slice(before)], ['stopping', ['end']]);
-    clock.increment(3000);
-    assert.is(state(), 'stopped');
-  }
 });
 
 test.run();

@@ -93,9 +93,7 @@ export const nothingLeaks: Invariant = ({ world, devices }) => {
       (actor) => actor._processingStatus === STARTED && actor.getSnapshot().status === 'active',
     );
   const orphans = (device: Device) => {
-    // A fleet's registration is a root of its own.
-    const roots = [device.agent?.actor, living(device).find(({ id }) => id === 'registration')];
-    const tree = new Set(roots.flatMap((root) => (root ? below(root) : [])));
+    const tree = new Set(device.agent ? below(device.agent.actor) : []);
     return living(device).filter((actor) => !tree.has(actor));
   };
 
