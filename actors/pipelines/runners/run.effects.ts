@@ -1,4 +1,4 @@
-import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { messageOf, NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { callsAgent, type TaskPlan } from '../../../machines/pipelines/plan.ts';
 import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import { FULL_DISK_BYTES } from '../../../machines/pipelines/runners/disk.ts';
@@ -7,6 +7,7 @@ import type { RunExit } from '../../../machines/pipelines/runners/run.machine.ts
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
 import { inputLayout, OUTPUT_NAME } from '../../../machines/pipelines/template-data.ts';
 import type { RunRecord } from '../../../machines/pipelines/values/value.ts';
+import { carries, type Workload, type WorkloadSpec } from '../../../machines/workloads/workload.ts';
 import { ResultBuilder } from '../snapshot/result-builder.ts';
 import { offersOf, pathOf, type Stage } from '../stage.ts';
 import { labelsOf, runName, workspaceName } from './naming.ts';
@@ -64,6 +65,20 @@ function recordOf(
   return { ...image, command };
 }
 
+/** A create that was given up on may take the name late, for an earlier spec. The next try finds it and removes it. */
+export async function createRun(
+  { runtime }: Stage,
+  spec: WorkloadSpec,
+  signal: AbortSignal,
+): Promise<Workload> {
+  try {
+    return await runtime.create(spec, signal);
+  } catch (error) {
+    const other = error instanceof Refused ? await runtime.inspect(spec.name, signal) : undefined;
+    throw other && !carries(other.labels, spec.labels) ? new Unavailable(messageOf(error)) : error;
+  }
+}
+
 export async function launch(
   stage: Stage,
   input: Parameters<typeof workloadSpecOf>[1],
@@ -73,7 +88,7 @@ export async function launch(
   const command = await renderCommand(stage, order);
   if (order.snapshot === undefined)
     offersOf(stage, order.plan).launch = recordOf(stage, order, recordedCommand(command), imageId);
-  const { id } = await stage.runtime.create(workloadSpecOf(stage, input, command), signal);
+  const { id } = await createRun(stage, workloadSpecOf(stage, input, command), signal);
   signal.throwIfAborted();
   await stage.runtime.start(id, signal);
 }

@@ -9,6 +9,7 @@ import { type Stage } from '../stage.ts';
 import { judgeDisk } from './disk-effects.ts';
 import { runName, workspaceName } from './naming.ts';
 import { recordedCommand, renderCommand } from './rendering.ts';
+import { createRun } from './run.effects.ts';
 import { LOG_TAIL_LINES, Shell } from './shell.ts';
 import { addressVariables, environmentOf, SHELL, workerSpecOf } from './workload-spec.ts';
 
@@ -25,7 +26,7 @@ export async function launchWorker(
   signal: AbortSignal,
 ): Promise<void> {
   const { runtime } = stage;
-  const { id } = await runtime.create(workerSpecOf(stage, order, imageId), signal);
+  const { id } = await createRun(stage, workerSpecOf(stage, order, imageId), signal);
   signal.throwIfAborted();
   await runtime.start(id, signal).catch((error: unknown) => {
     if (!(error instanceof Refused && error.message.includes(SHELL))) throw error;
