@@ -26,6 +26,25 @@ export const AIMED = {
   /** A task is started anew and a sweep runs, while the append of its result is still on its way. */
   lateCommit(seed: number): Scenario {
     const random = randomFor(seed, 'aim');
+    return {
+      ...alone,
+      seed,
+      pipeline: oneTask({}),
+      steps: [
+        after(4000, push('v1')),
+        after(100 + random.below(400), { do: 'declare', name: 'flow', variant: 1 }),
+        after(100, { do: 'sweep' }),
+      ],
+      faults: ['late', 'slow'],
+      faultRate: 1,
+      // Two claims, the upload's move and the cut come before.
+      only: [5, 6, 7, 8].map((nth) => `ann nats.journal.append #${nth}`),
+    };
+  },
+
+  /** The clock steps forward and a sweep runs, again and again, while calls are slow. */
+  slowStore(seed: number): Scenario {
+    const random = randomFor(seed, 'aim');
     const steps = [1, 2, 3, 4].flatMap((round) => [
       after(4000, push(`v${round}`)),
       after(20 + random.below(200), { do: 'declare', name: 'flow', variant: round }),

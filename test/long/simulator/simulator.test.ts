@@ -116,7 +116,7 @@ test("a warm worker's container that is created late, after the worker has left,
 test('a payload that a slow disk is still storing outlives a sweep after a step of the clock', async () => {
   let slowStores = 0;
   for (let seed = 1; seed <= 100; seed++) {
-    const { violation, struck } = await simulate(AIMED.lateCommit(seed));
+    const { violation, struck } = await simulate(AIMED.slowStore(seed));
     assert.equal(violation, undefined, `seed ${seed}`);
     slowStores += struck.filter((fault) => /slow: ann files\.(put|store)/.test(fault)).length;
   }
