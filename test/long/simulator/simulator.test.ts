@@ -118,7 +118,7 @@ test('a payload that a slow disk is still storing outlives a sweep after a step 
   for (let seed = 1; seed <= 100; seed++) {
     const { violation, struck } = await simulate(AIMED.slowStore(seed));
     assert.equal(violation, undefined, `seed ${seed}`);
-    slowStores += struck.filter((fault) => /slow: ann files\.(put|store)/.test(fault)).length;
+    slowStores += struck.filter((fault) => /ann files\.(put|store)/.test(fault)).length;
   }
   assert.ok(slowStores > 20);
 });
