@@ -1,5 +1,6 @@
 import type { Runtime } from '../../actors/ports/runtime.ts';
 import { Unavailable } from '../../machines/kit/errors.ts';
+import { onAbort } from '../../machines/kit/waiting.ts';
 
 export type RuntimeMethod = Exclude<keyof Runtime, 'kind' | 'isolated' | 'watch' | 'close'>;
 
@@ -35,10 +36,8 @@ export function cancelled(): Unavailable {
 
 export function orAbort<T>(promise: Promise<T>, signal?: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
-    const abort = (): void => reject(cancelled());
-    if (signal?.aborted) abort();
-    signal?.addEventListener('abort', abort, { once: true });
-    promise.then(resolve, reject).finally(() => signal?.removeEventListener('abort', abort));
+    const forget = onAbort(signal, () => reject(cancelled()));
+    promise.then(resolve, reject).finally(forget);
   });
 }
 

@@ -93,6 +93,19 @@ const telling = (type: string, level: Notice['level'], say: (context: LeaseConte
 /** What the calls to the fleet's bucket have in common. */
 const toBucket = { deadline: 'answerDeadline', onOutage: 'cutOff', onRefused: asOutage } as const;
 
+const looking = {
+  ...toBucket,
+  src: 'look',
+  input: planOf,
+  onDone: {
+    target: 'deciding',
+    actions: {
+      type: 'observe',
+      params: ({ event }: { event: { output: LeaseObservation } }) => event.output,
+    },
+  },
+} as const;
+
 export const leaseMachine = setup({
   types: {
     input: {} as LeaseInput,
@@ -177,15 +190,7 @@ export const leaseMachine = setup({
           description: 'This agent never takes it, so it does not even look.',
           always: { guard: 'runsMayBeLeft', target: '#lease.abandoning' },
         },
-        looking: call({
-          ...toBucket,
-          src: 'look',
-          input: planOf,
-          onDone: {
-            target: 'deciding',
-            actions: { type: 'observe', params: ({ event }) => event.output },
-          },
-        }),
+        looking: call(looking),
         deciding: {
           always: [
             { guard: 'isOurs', target: 'taking' },
@@ -243,15 +248,7 @@ export const leaseMachine = setup({
       initial: 'held',
       states: {
         held: { after: { nextRenewal: 'looking' } },
-        looking: call({
-          ...toBucket,
-          src: 'look',
-          input: planOf,
-          onDone: {
-            target: 'deciding',
-            actions: { type: 'observe', params: ({ event }) => event.output },
-          },
-        }),
+        looking: call(looking),
         deciding: {
           always: [
             {

@@ -1,12 +1,12 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { isWorkloadName } from '../../../machines/workloads/workload.ts';
+import { hasCode } from '../../shared/disk/basics.ts';
 
 const FORMAT = 1;
 
 export function isMissing(error: unknown): boolean {
-  const { code } = error as NodeJS.ErrnoException;
-  return code === 'ENOENT' || code === 'ENOTDIR';
+  return hasCode(error, 'ENOENT', 'ENOTDIR');
 }
 
 export function makePrivateFolder(path: string): void {
