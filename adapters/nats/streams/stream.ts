@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Msg } from 'nats';
 import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { type Headers, type NatsConnection, NoResponders, TimedOut } from '../client/connection.ts';
@@ -52,6 +53,7 @@ interface ApiError {
 }
 
 const READ_AHEAD = 16;
+const BEING_MADE_MS = 250;
 
 const ERROR = {
   accountFull: 10002,
@@ -192,7 +194,15 @@ export class Stream {
   }
 
   async publish(subject: string, body: Uint8Array, headers?: Headers, signal?: AbortSignal): Promise<number> {
-    return this.send(await this.writable(signal), subject, body, headers, signal);
+    const session = await this.writable(signal);
+    try {
+      return await this.send(session, subject, body, headers, signal);
+    } catch (error) {
+      // A stream that another agent is making shows a moment before it listens. Nothing was stored.
+      if (!(error instanceof NoResponders) || session.isCluster) throw error;
+      await sleep(BEING_MADE_MS);
+      return this.send(session, subject, body, headers, signal);
+    }
   }
 
   /** Sends at once, so calls are stored in the order in which they are made. Gives the sequence. */
