@@ -217,6 +217,7 @@ class Bench {
       files: this.files,
       links: fakeLinks(new FakeNats({ now })),
       owners: fakeRecords(),
+      secrets: { get: async (name) => ({ value: Buffer.from(name) }) },
       taskTypes: await this.#taskTypes(),
       sha1: digest('sha1'),
       environment: {

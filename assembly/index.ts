@@ -25,11 +25,11 @@ const LOADING_MS = 20_000;
 
 /** Runs an agent in this process. Resolves once it listens and has declared what is stored. */
 export async function assembleAgent(options: AssemblyOptions): Promise<RunningAgent> {
-  const { maxUploadBytes, backlogLimit, maxRuns, name } = options;
+  const { maxUploadBytes, backlogLimit, heldLimit, maxRuns, name } = options;
   const ofRuntimes = [...(await loadRuntimes())].map(([kind, { defaults }]) => [kind, defaults] as const);
   const defaults: Settings = { ...Object.fromEntries(ofRuntimes), ...defaultSettings };
   const settings = overridden(overridden(defaults, options.settings), {
-    pipelines: { maxUploadBytes, backlogLimit, maxRuns },
+    pipelines: { maxUploadBytes, backlogLimit, heldLimit, maxRuns },
     links: { replicas: options.replicas },
   });
   if (name !== undefined && !/^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i.test(name))

@@ -131,7 +131,13 @@ export async function chooseParts(
     sync,
     ...settings.files,
   });
+  const stores = {
+    catalog: folder.records<Catalog>('catalog'),
+    secrets: await learningFromStore(inspector.redactor, folder.records<StoredSecret>('secrets')),
+  };
+  const secrets = learningFromUse(inspector.redactor, createSecrets(stores));
   const deps = {
+    secrets,
     runtime,
     links,
     files: runtime.isolated ? files : withPlainPaths(files, folder.path),
@@ -166,10 +172,6 @@ export async function chooseParts(
         );
   const pipelines = fleet?.pipelines ?? createPipelines(deps, settings.pipelines);
 
-  const stores = {
-    catalog: folder.records<Catalog>('catalog'),
-    secrets: await learningFromStore(inspector.redactor, folder.records<StoredSecret>('secrets')),
-  };
   const applications = createApplications(
     {
       containers,
@@ -178,7 +180,7 @@ export async function chooseParts(
       versionKey,
       records: folder.records('applications'),
       logs: folder.records('logs'),
-      secrets: learningFromUse(inspector.redactor, createSecrets(stores)),
+      secrets,
       labels: options.labels ?? {},
     },
     settings.applications,

@@ -1,12 +1,14 @@
 import { NotFound } from '../../machines/kit/errors.ts';
 import { defaultPipelineSettings, type PipelineSettings } from '../../machines/pipelines/settings.ts';
 import type { Branch } from '../ports/branch.ts';
+import { drained, flush } from '../control/pipelines/flushing.ts';
 import { logsOf } from '../control/pipelines/logs.ts';
 import { type Front, findPlan } from '../control/pipelines/lookup.ts';
 import { gone, has, purge, restart, setStopped, settled } from '../control/pipelines/operations.ts';
 import { repair } from '../control/pipelines/repair.ts';
-import { discard, failed, replay, retry } from '../control/pipelines/reruns.ts';
-import { drained, status, why } from '../control/pipelines/status.ts';
+import { replay, replayStale } from '../control/pipelines/replay.ts';
+import { discard, failed, retry } from '../control/pipelines/set-aside.ts';
+import { status, why } from '../control/pipelines/status.ts';
 import { drop, push, pushAll } from '../control/pipelines/uploads.ts';
 import { lineageOf, valueOf, valuesOf } from '../control/pipelines/values.ts';
 import type { PipelineControl } from '../ports/control.ts';
@@ -29,7 +31,8 @@ export function controlOf(front: Front): PipelineControl {
     start: (name) => setStopped(front, name, false),
     restart: (name) => restart(front, name),
     settled: (name, signal) => settled(front, name, signal),
-    drained: (name, signal) => drained(front, name, signal),
+    drained: (name, signal, options = {}) => drained(front, name, options, signal),
+    flush: (name, options, signal) => flush(front, name, options, signal),
     gone: (name, signal) => gone(front, name, signal),
     losses: async (spec) => ((await stage.links.pipelines()).includes(spec.name) ? losses(stage, spec) : []),
     purge: (name, signal) => purge(front, name, signal),
@@ -47,6 +50,7 @@ export function controlOf(front: Front): PipelineControl {
     discard: (id) => discard(front, id),
     repair: (name, options, signal) => repair(front, name, options, signal),
     replay: (task, ids) => replay(front, task, ids),
+    replayStale: (task, signal) => replayStale(front, task, signal),
     async route(task) {
       const route = (await findPlan(front, task)).plan.spec.routes[0];
       if (route === undefined) throw new NotFound(`${pathOf(task)} has no route`);

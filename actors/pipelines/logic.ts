@@ -12,7 +12,7 @@ import { pipelineMachine } from '../../machines/pipelines/pipeline.machine.ts';
 import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
 import type { TaskPlan } from '../../machines/pipelines/plan.ts';
 import { retentionMachine } from '../../machines/pipelines/retention/retention.machine.ts';
-import type { Attempt } from '../../machines/pipelines/runners/attempt.ts';
+import type { Attempt, RunnerInput } from '../../machines/pipelines/runners/attempt.ts';
 import { commandMachine } from '../../machines/pipelines/runners/command.machine.ts';
 import { executorMachine } from '../../machines/pipelines/runners/executor.machine.ts';
 import { imageMachine } from '../../machines/pipelines/runners/image.machine.ts';
@@ -38,6 +38,7 @@ import * as runs from './runners/run.effects.ts';
 import { exposeService } from './runners/services.ts';
 import { connectShell, execute, lastLines, launchWorker, prepareWorker } from './runners/worker.effects.ts';
 import { recall, remember } from './snapshot/cache-effects.ts';
+import { sealed } from './snapshot/sealing.ts';
 import { offersOf, outputLogOf, type Stage, taskStoreOf } from './stage.ts';
 import {
   disposeOfRuns,
@@ -46,14 +47,8 @@ import {
   removeRuns,
   removeStrays,
 } from './task/collector.effects.ts';
-import {
-  appendToJournal,
-  appendValues,
-  moveValues,
-  readJournal,
-  readLink,
-  setAside,
-} from './task/link-effects.ts';
+import { appendToJournal, moveValues, readJournal, readLink } from './task/link-effects.ts';
+import { appendValues, isAwaited, reportAbsences, setAside } from './task/publishing.ts';
 import {
   declarationOf,
   liveLedgers,
@@ -94,7 +89,9 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
     discard: effect(runs.discard),
     stage: effect(stageRun),
     watchDisk: activity(watchDisk),
-    store: effect(storeRun),
+    store: effect(async (_, run: Parameters<typeof storeRun>[1], signal) =>
+      sealed(stage, run.order, await storeRun(stage, run, signal)),
+    ),
     listener: activity(listen),
   };
   const run = runMachine.provide({
@@ -163,7 +160,9 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
           command,
           run,
           offer: offerMachine.provide({ actors: { answerCalls } }),
-          step: effect(runStep),
+          step: effect(async (_, input: RunnerInput, signal, clock) =>
+            sealed(stage, input.order, await runStep(stage, input, signal, clock)),
+          ),
           endRun,
         },
       }),
@@ -175,7 +174,12 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
       }),
       executor: executorMachine.provide({ actors: { run, source: effect(runSource), endRun } }),
       publisher: publisherMachine.provide({
-        actors: { appendValues: effect(appendValues), setAside: effect(setAside) },
+        guards: { isAwaited: ({ context }) => isAwaited(stage, context.address) },
+        actors: {
+          appendValues: effect(appendValues),
+          reportAbsences: effect(reportAbsences),
+          setAside: effect(setAside),
+        },
       }),
       collector: collectorMachine.provide({
         actors: { listRuns: effect(listRuns), disposeOfRuns: effect(disposeOfRuns) },

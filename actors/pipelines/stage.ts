@@ -7,7 +7,7 @@ import type { Environment } from '../ports/environment.ts';
 import type { ExecutorServices } from '../ports/executor-services.ts';
 import type { Files } from '../ports/files.ts';
 import type { Links, OutputLog, PipelineStore, TaskStore } from '../ports/links.ts';
-import type { Records } from '../ports/state.ts';
+import type { Records, Secrets } from '../ports/state.ts';
 import type { Runtime } from '../ports/runtime.ts';
 import type { TaskTypes } from '../ports/task-types.ts';
 import { Offers } from './runners/offers.ts';
@@ -21,6 +21,7 @@ export interface PipelineDeps {
   readonly services: ExecutorServices;
   readonly taskTypes: TaskTypes;
   readonly environment: Environment;
+  readonly secrets: Secrets;
   readonly sha1: Sha1;
   /** By task key: the pipelines whose payloads the file store holds. */
   readonly owners: Records<{ readonly pipeline: string }>;

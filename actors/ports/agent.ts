@@ -9,6 +9,7 @@ import type {
   PipelineControl,
   PipelineStatus,
   Relative,
+  StaleReplay,
   Upload,
 } from './control.ts';
 import type { Applied, ApplyOptions, Declared, SourceError } from './desired.ts';
@@ -78,13 +79,17 @@ export interface AgentControl extends FleetControl {
     },
     string
   >;
-  /** Resolves when no value is left that could start a run. */
-  readonly drained: Call<Named, void>;
+  /** Resolves when no value is left that could start a run. With `flush` it waits for no batch, group or window. */
+  readonly drained: Call<Named & { readonly flush?: boolean }, void>;
+  /** Closes the open ones of a pipeline or `pipeline/task`. With `setAside`, what waits for a match is set aside. */
+  readonly flush: Call<Named & { readonly setAside?: boolean }, void>;
   readonly values: Stream<{ readonly of: OutputAddress; readonly follow?: boolean }, Value>;
   readonly value: Call<{ readonly id: string }, Value>;
   readonly read: Stream<{ readonly id: string }, Uint8Array>;
   readonly lineage: Stream<{ readonly id: string; readonly forwards?: boolean }, Relative>;
   readonly replay: Call<{ readonly task: TaskAddress; readonly ids: readonly string[] }, void>;
+  /** Runs again what another version of the task made. */
+  readonly replayStale: Call<{ readonly task: TaskAddress }, StaleReplay>;
   readonly failed: Stream<Nothing, SetAside>;
   readonly retry: Call<{ readonly id: string }, void>;
   readonly discard: Call<{ readonly id: string }, void>;
@@ -164,6 +169,8 @@ export interface RunOptions extends NatsOptions {
   readonly sync?: boolean;
   readonly maxUploadBytes?: number;
   readonly backlogLimit?: number;
+  /** Values that one task holds in its batches, joins, groups, gathers and windows. */
+  readonly heldLimit?: number;
   /** Runs at once over all tasks. */
   readonly maxRuns?: number;
   /** A file that gets all that the flight recorder does, without its bound. */

@@ -1,5 +1,11 @@
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
-import type { OutputAddress, SetAside, TaskAddress, Value } from '../../machines/pipelines/values/value.ts';
+import type {
+  OutputAddress,
+  SetAside,
+  TaskAddress,
+  Traits,
+  Value,
+} from '../../machines/pipelines/values/value.ts';
 import type { Bytes } from './files.ts';
 import type { Address, LogRequest } from './runtime.ts';
 
@@ -86,6 +92,8 @@ export interface TaskStatus {
   readonly published: number;
   /** Snapshots set aside. */
   readonly failed: number;
+  /** Values that gave way to a newer one under `SwapNew4Old`, if any did. */
+  readonly replaced?: number;
   readonly reason: string;
   /** On a fleet, the agent that runs it. */
   readonly owner?: string;
@@ -96,11 +104,17 @@ export interface PipelineStatus {
   readonly tasks: readonly TaskStatus[];
 }
 
-export interface Upload {
+export interface Upload extends Pick<Traits, 'name' | 'keys' | 'time'> {
   readonly bytes: Bytes;
-  readonly name?: string;
   /** Repeating an upload under the same key adds nothing, and gives the same id. */
   readonly key?: string;
+}
+
+export interface StaleReplay {
+  /** Snapshots that will run again. */
+  readonly queued: number;
+  /** Those that cannot, since retention has removed an input. */
+  readonly unavailable: number;
 }
 
 export interface Relative {
@@ -114,8 +128,13 @@ export interface PipelineControl extends Operable {
   status(): Promise<PipelineStatus[]>;
   /** Resolves when the spec last declared is open for values; rejects with the reason if it was refused. */
   settled(name: string, signal: AbortSignal): Promise<void>;
-  /** Resolves when no value is left that could start a run. */
-  drained(name: string, signal: AbortSignal): Promise<void>;
+  /**
+   * Resolves when no value is left that could start a run. With `flush` it waits for no timer, but closes the open
+   * batches, groups and windows, each when nothing more can reach it.
+   */
+  drained(name: string, signal: AbortSignal, options?: { readonly flush?: boolean }): Promise<void>;
+  /** Closes those of a pipeline or a task now. With `setAside`, what waits for a match is set aside. */
+  flush(name: string, options: { readonly setAside?: boolean }, signal: AbortSignal): Promise<void>;
   /** What changing to this spec would drop, a sentence each. */
   losses(spec: PipelineSpec): Promise<string[]>;
   /** Removes the data of a pipeline that is no longer declared; false if there was none. */
@@ -145,6 +164,8 @@ export interface PipelineControl extends Operable {
   repair(name: string, options: { readonly dryRun?: boolean }, signal: AbortSignal): Promise<string[]>;
   /** Runs the task again: over these inputs of its, or over the inputs that made these outputs of its. */
   replay(task: TaskAddress, ids: readonly string[]): Promise<void>;
+  /** Runs again what another version of the task made. */
+  replayStale(task: TaskAddress, signal: AbortSignal): Promise<StaleReplay>;
 
   /** Where a request for a task's `TaskExecutor` route goes. */
   route(task: TaskAddress): Promise<{ address: Address; prefixRewrite?: string; websockets: boolean }>;

@@ -1,8 +1,9 @@
+import type { Absence } from '../../machines/pipelines/ancestry/descent.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type { Extent, Span } from '../../machines/pipelines/values/extent.ts';
 import type {
-  Inputs,
   OutputAddress,
+  PackedContents,
   Parents,
   Payload,
   SetAside,
@@ -61,7 +62,11 @@ export type InboxRequest =
       readonly cuts?: number;
     }
   /** Run the task again over these values. `retryOf` is the id of the snapshot that was set aside. */
-  | { readonly kind: 'rerun'; readonly inputs: Inputs; readonly retryOf?: string };
+  | ({ readonly kind: 'rerun'; readonly retryOf?: string } & PackedContents)
+  /** Give them to the task's policy again. */
+  | ({ readonly kind: 'admit' } & PackedContents)
+  | { readonly kind: 'absent'; readonly input: string; readonly absent: Absence }
+  | { readonly kind: 'flush'; readonly setAside?: boolean };
 
 export type InboxEntry = { readonly storedAt: string } & (
   | InboxRequest

@@ -1,6 +1,6 @@
 /** The one API of task types. Every type gets the same run; the package exports only its first part. */
 import type { TaskSpec } from '../../machines/pipelines/spec.ts';
-import type { Payload, ValueRef } from '../../machines/pipelines/values/value.ts';
+import type { Keys, Payload, Traits, ValueRef } from '../../machines/pipelines/values/value.ts';
 import type { Environment } from './environment.ts';
 import type { Files } from './files.ts';
 import type { KeyedStore, Links } from './links.ts';
@@ -9,12 +9,17 @@ import type { Address } from './runtime.ts';
 /** A payload. Text is stored as UTF-8, and a stream is never held whole in memory. */
 export type PayloadContent = string | Uint8Array | AsyncIterable<Uint8Array>;
 
+/** What a task type may say of a value. What a step leaves out is inherited, and its keys are added to those. */
+export type ValueTraits = Pick<Traits, 'name' | 'keys' | 'time'>;
+
 export interface InputValue {
   readonly id: string;
   /** In bytes. */
   readonly size: number;
-  /** The file name that it came with, if any. */
   readonly name?: string;
+  readonly keys: Keys;
+  /** Its event time, or else when it was stored, in ISO 8601. */
+  readonly time: string;
   /** A file's bytes, or a folder as a tar archive. */
   read(): AsyncIterable<Uint8Array>;
 }
@@ -34,14 +39,14 @@ export interface StepRun extends TaskRun {
   /** The snapshot's values by input, oldest first. */
   readonly inputs: Readonly<Record<string, readonly InputValue[]>>;
   /** Adds a value to the task's first output. It is published only if the run succeeds. */
-  readonly emit: (content: PayloadContent, options?: { readonly name?: string }) => Promise<void>;
+  readonly emit: (content: PayloadContent, options?: ValueTraits) => Promise<void>;
 }
 
 export interface SourceRun extends TaskRun {
   /** Waits for room, stores a value of the first output and gives its id. A `key` used in the last day adds nothing. */
   readonly publish: (
     content: PayloadContent,
-    options?: { readonly name?: string; readonly key?: string },
+    options?: ValueTraits & { readonly key?: string },
   ) => Promise<string>;
 }
 
@@ -60,10 +65,13 @@ interface Insides {
 
 export interface WholeStepRun extends StepRun, Insides {
   readonly inputs: Readonly<Record<string, readonly (InputValue & ValueRef)[]>>;
-  /** Also takes payloads that are stored already, as a group. */
+  /**
+   * Also takes payloads that are stored already, as a group. `parent` is the id of the one value of an input that
+   * they come from: lineage and inheritance then leave that input's other values out.
+   */
   readonly emit: (
     content: PayloadContent | readonly Payload[],
-    options?: { readonly name?: string },
+    options?: ValueTraits & { readonly parent?: string },
   ) => Promise<void>;
   /** Renders as `ExecuteTemplate` does, against this snapshot. */
   readonly render: (template: string) => Promise<string>;
@@ -82,7 +90,7 @@ export interface WholeSourceRun extends SourceRun, Insides {
   /** Also takes a payload that is stored already. Wait for `room` before storing it: the sweep would not spare it. */
   readonly publish: (
     content: PayloadContent | Payload,
-    options?: { readonly name?: string; readonly key?: string },
+    options?: ValueTraits & { readonly key?: string },
   ) => Promise<string>;
 }
 

@@ -84,12 +84,14 @@ export function conform<Schema extends z.ZodType>(
         } else if (isRequired(field) || !isLeftOut(value, field)) {
           fields.push([key, read(value, field, at)]);
         }
-      } else if (type.def.catchall) {
+      } else if (type.def.catchall instanceof z.ZodUnknown) {
         fields.push([key, plain(value)]);
       } else if (!key.startsWith('x-')) {
         const meant = nearest(key, absent);
-        const message = `unknown field${meant === undefined ? ', ignored' : `; did you mean "${meant}"?`}`;
-        if (meant !== undefined && missing.delete(meant)) report.error(at, message);
+        const isStrict = type.def.catchall !== undefined;
+        const otherwise = isStrict ? `; there are ${[...shape.keys()].join(', ')}` : ', ignored';
+        const message = `unknown field${meant === undefined ? otherwise : `; did you mean "${meant}"?`}`;
+        if ((meant !== undefined && missing.delete(meant)) || isStrict) report.error(at, message);
         else report.warn(at, message);
       }
     }

@@ -1,10 +1,10 @@
 import { linksFrom, linksOf, plansOf, type TaskPlan } from './plan.ts';
 import type { PipelineSpec } from './spec.ts';
 import { cursorOf, type Ledger } from './task/ledger.ts';
-import { rewired, successorsOf } from './task/rewiring.ts';
-import { type Extent, unread } from './values/extent.ts';
+import { inputSuccessors, rewired, successorsOf } from './task/rewiring.ts';
+import { counted, type Extent, unread } from './values/extent.ts';
 
-export { unread };
+export { counted, unread };
 
 /** What a task has stored. */
 export interface Holdings {
@@ -13,10 +13,6 @@ export interface Holdings {
   readonly inbox: number;
   readonly setAside: number;
   readonly outputs: ReadonlyMap<string, Extent>;
-}
-
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** What going from one spec to the next would drop, a sentence each. Used intermediates do not count. */
@@ -50,6 +46,9 @@ export function lossesOf(
       if (keptSlots.includes(slot)) continue;
       lose(slot.filter(({ fresh }) => fresh).length, 'value', `collected for ${name}/${input}`);
     }
+    const successors = plan && inputSuccessors(plan, held.ledger);
+    for (const [input, count] of Object.entries(held.ledger.held?.counts ?? {}))
+      if (!successors?.has(input)) lose(count, 'value', `collected for ${name}/${input}`);
     if (next === undefined || droppedOutputs.length > 0) {
       lose(held.ledger.open.length, 'snapshot', `of ${name} not yet published`);
       lose(held.inbox, 'value', `pushed to ${name} and not yet moved on`);

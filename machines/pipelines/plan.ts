@@ -1,3 +1,4 @@
+import { type Family, routesOf } from './ancestry/routes.ts';
 import { modeOf, runnerOf, type TaskMode } from './runners/index.ts';
 import type { FleetStamp, LinkSpec, PipelineSpec, ServicePort, TaskSpec } from './spec.ts';
 import type { TaskAddress } from './values/value.ts';
@@ -15,6 +16,8 @@ export interface TaskPlan extends TaskAddress {
   /** An agent may miss a change, so on a fleet every change starts each task afresh from its journal. */
   readonly fleet?: FleetStamp;
   readonly incoming: readonly Omit<Link, 'name'>[];
+  /** Its inputs that are paired by an ancestor, if there are any. */
+  readonly families?: readonly Family[];
   readonly services: readonly { readonly task: string; readonly ports: readonly ServicePort[] }[];
 }
 
@@ -41,6 +44,7 @@ export function linksFrom(pipeline: PipelineSpec, task: string, output: string):
 
 export function plansOf(pipeline: PipelineSpec): TaskPlan[] {
   const links = linksOf(pipeline);
+  const routes = routesOf(pipeline);
   const services = pipeline.tasks
     .filter(({ servicePorts }) => servicePorts.length > 0)
     .map(({ name, servicePorts }) => ({ task: name, ports: servicePorts }));
@@ -54,6 +58,7 @@ export function plansOf(pipeline: PipelineSpec): TaskPlan[] {
       .filter(({ to }) => to.task === spec.name)
       .map(({ key, from, to }) => ({ key, from, to }))
       .toSorted((a, b) => (a.key < b.key ? -1 : 1)),
+    ...(routes.families(spec).length > 0 && { families: routes.families(spec) }),
     services,
     ...(pipeline.fleet && { fleet: pipeline.fleet }),
   }));
@@ -78,6 +83,20 @@ export function limitedLinks(pipeline: PipelineSpec): Link[] {
   const sourcesFirst = pipeline.tasks.toSorted((a, b) => a.inputs.length - b.inputs.length);
   for (const { name } of sourcesFirst) visit(name);
   return links.filter((link) => !closing.has(link));
+}
+
+/** Each task after those that it reads from, but for the links that close a cycle. */
+export function upstreamFirst(pipeline: PipelineSpec): TaskSpec[] {
+  const links = limitedLinks(pipeline);
+  const ordered = new Set<TaskSpec>();
+  const visit = (task: TaskSpec | undefined): void => {
+    if (task === undefined || ordered.has(task)) return;
+    for (const { from, to } of links)
+      if (to.task === task.name) visit(routesOf(pipeline).tasks.get(from.task));
+    ordered.add(task);
+  };
+  for (const task of pipeline.tasks) visit(task);
+  return [...ordered];
 }
 
 /** Whether a run's executor needs the gRPC services. */

@@ -41,6 +41,8 @@ export interface TaskSpec {
   readonly outputs: readonly OutputSpec[];
   /** The name of one of the `POLICIES`. */
   readonly snapshotPolicy: string;
+  /** It takes the place of the snapshot policy. */
+  readonly grouping?: Grouping;
   readonly launchPolicy: LaunchPolicy;
   readonly servicePorts: readonly ServicePort[];
   /** From the `TaskExecutor` of this task's type. */
@@ -52,17 +54,45 @@ export interface TaskSpec {
   readonly timeoutMs?: number;
   readonly warm: boolean;
   readonly cache: boolean;
+  /** The applications that it reaches by their containers' names, and waits for. */
+  readonly uses?: readonly string[];
   /** What templates see as `.task`: the task as written, with capitalised keys and no defaults. */
   readonly written: Readonly<Record<string, unknown>>;
 }
 
+/** Which values belong together. Each kind is one of the `GROUPINGS`. */
+export type Grouping =
+  | { readonly kind: 'batch'; readonly max: number; readonly waitMs?: number }
+  | { readonly kind: 'join'; readonly by: readonly string[]; readonly waitMs?: number }
+  | {
+      readonly kind: 'group';
+      readonly by: readonly string[];
+      readonly size?: number;
+      readonly waitMs?: number;
+      readonly quietMs?: number;
+    }
+  | { readonly kind: 'gather'; readonly task: string }
+  | {
+      readonly kind: 'window';
+      readonly by: readonly string[];
+      readonly sizeMs: number;
+      readonly slideMs: number;
+      readonly graceMs: number;
+      readonly idleMs?: number;
+    };
+
+export type GroupingOf<Kind extends Grouping['kind']> = Extract<Grouping, { kind: Kind }>;
+
 export interface InputSpec {
   readonly name: string;
+  /** Empty if it takes any type. */
   readonly typeRef: string;
   readonly min: number;
   readonly max: number;
   readonly slide: number;
   readonly mergeInto?: string;
+  /** Every snapshot gets its newest value, which starts no run. */
+  readonly keep?: 'latest';
 }
 
 export interface OutputSpec {
@@ -70,6 +100,10 @@ export interface OutputSpec {
   readonly typeRef: string;
   readonly ready: 'Succeeded' | 'Auto';
   readonly options: Labels;
+  /** A template for its values' names. */
+  readonly fileName?: string;
+  /** A glob. Its path is a folder, and each file there that matches is a value. */
+  readonly each?: string;
 }
 
 export interface LinkSpec {
@@ -115,6 +149,14 @@ export interface TaskExecutorSpec {
   readonly executor: ExecutorSpec;
   readonly routes: readonly Route[];
 }
+
+/** Whether templates and scripts get a list for this input, however many values a snapshot has there. */
+export function takesSeveral({ grouping }: Pick<TaskSpec, 'grouping'>, { max, keep }: InputSpec): boolean {
+  return max > 1 || (keep === undefined && grouping !== undefined && grouping.kind !== 'join');
+}
+
+/** The one built-in type that is known to give several values for one. */
+export const FILE_SPLIT = 'FileSplit';
 
 /** The one built-in type that runs nothing, since uploads feed it. */
 export const FILE_DROP = 'FileDrop';

@@ -1,9 +1,10 @@
 import { own } from '../kit/own.ts';
 import { taskData } from '../template/index.ts';
 import { slotInputs } from './policies/slots.ts';
-import type { TaskSpec } from './spec.ts';
+import { type TaskSpec, takesSeveral } from './spec.ts';
+import { stated, timeOf, traitsOf } from './values/traits.ts';
 import { type ParsedUri, parseUri } from './values/uri.ts';
-import type { Inputs } from './values/value.ts';
+import type { SnapshotContents, Inputs, Traits, ValueRef } from './values/value.ts';
 
 /** Where a run finds its folders: Koalja's paths in a container, or host paths for a process. */
 export interface Folders {
@@ -59,10 +60,11 @@ function byInput<T, R>(
   inputs: Readonly<Record<string, readonly T[]>>,
   record: (value: T, input: string, index: number) => R,
 ): Record<string, R | R[]> {
-  const entries = slotInputs(spec).flatMap(({ name, max }): [string, R | R[]][] => {
+  const entries = slotInputs(spec).flatMap((input): [string, R | R[]][] => {
+    const { name } = input;
     const records = (own(inputs, name) ?? []).map((value, index) => record(value, name, index));
     if (records[0] === undefined) return [];
-    return [[name, max > 1 || records.length > 1 ? records : records[0]]];
+    return [[name, takesSeveral(spec, input) || records.length > 1 ? records : records[0]]];
   });
   return Object.fromEntries(entries);
 }
@@ -79,17 +81,33 @@ function taskOf(spec: TaskSpec): unknown {
   return converted.get(spec);
 }
 
+/** As `.name`, `.keys.K`, `.time` and `.window`. What is not there stays out, so that printing it fails. */
+export function traitsData(traits: Traits): Traits {
+  return { keys: {}, ...stated(traits) };
+}
+
+export function valueData(value: ValueRef): Traits {
+  return traitsData({ ...value, time: timeOf(value) });
+}
+
+/** What `fileName` sees, and every other template besides its own data. */
+export function namingData(spec: TaskSpec, contents: SnapshotContents): object {
+  return { ...traitsData(traitsOf(spec, contents)), inputs: byInput(spec, contents.inputs, valueData) };
+}
+
 /** What `command` and `args` see. */
 export function commandData(
   spec: TaskSpec,
-  inputs: Inputs,
+  contents: SnapshotContents,
   folders: Folders,
   services: ServiceNames,
 ): unknown {
   return {
-    inputs: byInput(spec, inputs, ({ uri }, name, index) =>
-      inputRecord(`${folders.inputs}/${name}/${index}`, uri),
-    ),
+    ...traitsData(traitsOf(spec, contents)),
+    inputs: byInput(spec, contents.inputs, (value, name, index) => ({
+      ...valueData(value),
+      ...inputRecord(`${folders.inputs}/${name}/${index}`, value.uri),
+    })),
     outputs: Object.fromEntries(spec.outputs.map(({ name }) => [name, outputRecord(folders, name)])),
     task: taskOf(spec),
     tasks: tasksData(services),
@@ -106,7 +124,7 @@ export function snapshotData(
   spec: TaskSpec,
   snapshot: TemplateSnapshot | undefined,
   services: ServiceNames,
-): unknown {
+): object {
   const inputs = byInput(spec, snapshot?.inputs ?? {}, ({ id, uri }) => ({ id, uri }));
   return { snapshot: snapshot && { id: snapshot.id, ...inputs }, tasks: tasksData(services) };
 }

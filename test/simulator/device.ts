@@ -165,6 +165,7 @@ export class Device {
       },
       taskTypes: new Map([['FileSplit', async () => fileSplit]]),
       owners: records('owners'),
+      secrets: { get: async () => undefined },
       sha1,
     };
     const settings = {

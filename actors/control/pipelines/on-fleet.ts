@@ -110,7 +110,8 @@ export function fleetPipelineControl(member: FleetMember, plain: Front): Pipelin
       );
     },
     settled: (name, signal) => caughtUp(name, signal).then(() => alone.settled(name, signal)),
-    drained: (name, signal) => caughtUp(name, signal).then(() => alone.drained(name, signal)),
+    drained: (name, signal, options) =>
+      caughtUp(name, signal).then(() => alone.drained(name, signal, options)),
     push: (to, upload, signal) => caughtUp(to.pipeline, signal).then(() => alone.push(to, upload, signal)),
     async *pushAll(to, uploads, signal) {
       await caughtUp(to.pipeline, signal);

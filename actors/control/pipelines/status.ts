@@ -1,17 +1,13 @@
 import { messageOf, Unavailable } from '../../../machines/kit/errors.ts';
 import { type Holdings, unread } from '../../../machines/pipelines/changes.ts';
-import { plansOf } from '../../../machines/pipelines/plan.ts';
-import {
-  backlogOf,
-  findingsOf,
-  isAtRest,
-  type TaskReport,
-} from '../../../machines/pipelines/task/diagnosis.ts';
+import { plansOf, type TaskPlan } from '../../../machines/pipelines/plan.ts';
+import { backlogOf, findingsOf, type TaskReport } from '../../../machines/pipelines/task/diagnosis.ts';
 import { emptyLedger } from '../../../machines/pipelines/task/ledger.ts';
 import type { SetAside } from '../../../machines/pipelines/values/value.ts';
 import { holdingsOf } from '../../pipelines/pipeline.effects.ts';
 import { pathOf } from '../../pipelines/stage.ts';
 import { lowDisk } from '../../pipelines/task/backpressure.ts';
+import { wholeLedger } from '../../pipelines/task/entries.ts';
 import {
   declarationOf,
   declaredNames,
@@ -49,7 +45,8 @@ async function readStored(store: PipelineStore, signal: AbortSignal): Promise<St
   return { holdings, setAside };
 }
 
-async function reportsOf(front: Front, name: string): Promise<TaskReport[]> {
+/** With `inFull`, the groups of a task that does not run here are read too. */
+async function reportsOf(front: Front, name: string, inFull = false): Promise<TaskReport[]> {
   const store = front.stage.stores.get(name);
   const nothing: Stored = { holdings: new Map(), setAside: new Map() };
   const deadline = { ms: STORE_DEADLINE_MS, error: (): Error => new Unavailable('NATS does not answer') };
@@ -69,13 +66,14 @@ async function reportsOf(front: Front, name: string): Promise<TaskReport[]> {
   const refused =
     view?.context.refusal &&
     `${view.context.spec ? 'runs its earlier spec' : 'does not run'}: ${view.context.refusal}`;
-  const reports = (spec ? plansOf(spec) : []).map((plan): TaskReport => {
+  const reportOf = async (plan: TaskPlan): Promise<TaskReport> => {
     const task = taskOf(pipeline, plan.task);
     const isActive = task?.matches('active') === true;
     const unready = isActive ? undefined : view?.matches('deleting') ? 'is being deleted' : IS_STARTING;
     const own = task && outageIn(task);
-    const ledger = stored.holdings.get(plan.task)?.ledger ?? emptyLedger;
-    const { settings, environment } = front.stage;
+    const { settings, environment, files } = front.stage;
+    const outline = stored.holdings.get(plan.task)?.ledger ?? emptyLedger;
+    const ledger = inFull && !isActive ? (await wholeLedger(files, outline)).ledger : outline;
     const asStored = {
       settings,
       ledger,
@@ -99,7 +97,8 @@ async function reportsOf(front: Front, name: string): Promise<TaskReport[]> {
       lowDisk: disk,
       oldestSetAside: stored.setAside.get(plan.task),
     };
-  });
+  };
+  const reports = await Promise.all((spec ? plansOf(spec) : []).map(reportOf));
   return front.amend ? Promise.all(reports.map(front.amend)) : reports;
 }
 
@@ -118,6 +117,7 @@ function statusOfTask(report: TaskReport): TaskStatus {
     published: plan.incoming.length > 0 ? ledger.published : values,
     failed: held?.setAside ?? 0,
     reason: findingsOf(report).find(({ routine }) => routine !== true)?.reason ?? '',
+    ...(ledger.replaced !== undefined && { replaced: ledger.replaced }),
     ...(report.owner !== undefined && { owner: report.owner }),
   };
 }
@@ -133,7 +133,9 @@ export function status(front: Front): Promise<PipelineStatus[]> {
 
 export async function why(front: Front, name: string): Promise<Explanation[]> {
   const { pipeline, task } = splitName(name);
-  const reports = (await reportsOf(front, pipeline)).filter(({ plan }) => (task ?? plan.task) === plan.task);
+  const reports = (await reportsOf(front, pipeline, true)).filter(
+    ({ plan }) => (task ?? plan.task) === plan.task,
+  );
   return reports.flatMap((report) =>
     findingsOf(report).map(({ routine: _, ...finding }) => ({
       name: `${pipeline}/${report.plan.task}`,
@@ -143,16 +145,21 @@ export async function why(front: Front, name: string): Promise<Explanation[]> {
 }
 
 /** Tasks are read one after another, so only two equal readings in a row show that nothing was in between. */
-export async function drained(front: Front, name: string, signal: AbortSignal): Promise<void> {
+export async function untilAll(
+  front: Front,
+  name: string,
+  holds: (report: TaskReport) => boolean,
+  signal: AbortSignal,
+): Promise<void> {
   await untilDecided(front, name, signal);
   let before = '';
   await poll(clockAt(front), signal, async () => {
-    const reports = await reportsOf(front, name);
+    const reports = await reportsOf(front, name, true);
     const reading = JSON.stringify(
       reports.map(({ ledger }) => [ledger.cursors, ledger.inboxCursor, ledger.lastSnapshot]),
     );
     const wasSame = reading === before;
-    before = reports.every(isAtRest) ? reading : '';
+    before = reports.every(holds) ? reading : '';
     return (wasSame && before !== '') || undefined;
   });
 }

@@ -1,5 +1,6 @@
 import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { isFileDrop } from '../../../machines/pipelines/spec.ts';
+import { checkedTraits } from '../../../machines/pipelines/values/traits.ts';
 import {
   type OutputAddress,
   type Payload,
@@ -73,11 +74,16 @@ async function awaitRoom(
   throw new Unavailable(paused);
 }
 
-async function payloadOf({ stage }: Front, { bytes, name }: Upload, signal: AbortSignal): Promise<Payload> {
+async function payloadOf(
+  { stage }: Front,
+  { bytes, name, keys, time }: Upload,
+  signal: AbortSignal,
+): Promise<Payload> {
+  const traits = checkedTraits({ name, keys, time });
   const stored = await whileStoring(stage, () =>
     stage.files.put(bytes, { maxBytes: stage.settings.maxUploadBytes, signal }),
   );
-  return { ...stored, ...(name !== undefined && { name }) };
+  return { ...stored, ...traits };
 }
 
 /** A repeated key gives the first upload's id. If the contents differ, this one was not stored. */

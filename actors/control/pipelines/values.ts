@@ -4,6 +4,7 @@ import { type OutputAddress, parseValueId, type Value } from '../../../machines/
 import { heldRefs } from '../../pipelines/retention/references.ts';
 import { reportDamage } from '../../pipelines/task/damage.ts';
 import { valueOfEntry } from '../../pipelines/task/inbox-values.ts';
+import { parentIds } from '../../pipelines/task/pages.ts';
 import { entriesOf, ledgerOf } from '../../pipelines/task/reading.ts';
 import type { Relative } from '../../ports/control.ts';
 import type { OutputLog } from '../../ports/links.ts';
@@ -73,7 +74,7 @@ async function lookUp(front: Front, id: string, signal?: AbortSignal): Promise<V
     if (waiting?.id === id) return waiting;
   }
   for (const reader of pipeline.tasks.values()) {
-    for await (const ref of heldRefs(reader, await ledgerOf(reader, signal), signal)) {
+    for await (const ref of heldRefs(front.stage, reader, await ledgerOf(reader, signal), signal)) {
       if (ref.id === id) return { ...ref, pipeline: address.pipeline, inputs: {} };
     }
   }
@@ -84,7 +85,8 @@ export async function valueOf(front: Front, id: string, signal?: AbortSignal): P
   const value = await lookUp(front, id, signal);
   if (value === undefined)
     throw new NotFound(`no value has the id ${JSON.stringify(id)}; retention may have removed it`);
-  return value;
+  const { parents: _, ...record } = value;
+  return { ...record, inputs: await parentIds(front.stage.files, value, signal) };
 }
 
 /** Parents that retention has removed are left out. */
@@ -93,7 +95,10 @@ async function* parentsOf(
   values: readonly Value[],
   signal: AbortSignal,
 ): AsyncGenerator<Value> {
-  for (const id of new Set(values.flatMap(({ inputs }) => Object.values(inputs).flat()))) {
+  const ids = new Set<string>();
+  for (const value of values)
+    for (const id of Object.values(await parentIds(front.stage.files, value, signal)).flat()) ids.add(id);
+  for (const id of ids) {
     const parent = await lookUp(front, id, signal);
     if (parent !== undefined) yield parent;
   }
@@ -106,12 +111,19 @@ async function* childrenOf(
 ): AsyncGenerator<Value> {
   const { spec, tasks } = await findPipeline(front, values[0]?.pipeline ?? '', signal);
   const ids = new Set(values.map(({ id }) => id));
+  let last: { page: string | undefined; isChild: boolean } | undefined;
   const readers = new Set(
     values.flatMap(({ task, output }) => linksFrom(spec, task, output).map(({ to }) => to.task)),
   );
   for (const log of [...readers].flatMap((reader) => [...(tasks.get(reader)?.outputs.values() ?? [])])) {
     for await (const { entry } of entriesOf(log, 0, signal)) {
-      if (Object.values(entry.inputs).some((parents) => parents.some((id) => ids.has(id)))) yield entry;
+      // The results of one run share their pages.
+      const page = entry.parents?.[0]?.uri;
+      if (page === undefined || page !== last?.page) {
+        const parents = Object.values(await parentIds(front.stage.files, entry, signal));
+        last = { page, isChild: parents.some((each) => each.some((id) => ids.has(id))) };
+      }
+      if (last.isChild) yield entry;
     }
   }
 }

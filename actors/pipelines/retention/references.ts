@@ -1,29 +1,42 @@
 import { Corrupt, NotFound } from '../../../machines/kit/errors.ts';
-import { emptyLedger, type Ledger, type Result } from '../../../machines/pipelines/task/ledger.ts';
+import {
+  emptyLedger,
+  type Ledger,
+  type Produced,
+  type Result,
+} from '../../../machines/pipelines/task/ledger.ts';
 import { taskNotice } from '../../../machines/pipelines/task/notices.ts';
-import type { Inputs, TaskAddress, ValueRef } from '../../../machines/pipelines/values/value.ts';
+import type {
+  PackedContents,
+  Page,
+  TaskAddress,
+  ValueRef,
+} from '../../../machines/pipelines/values/value.ts';
 import type { TaskStore } from '../../ports/links.ts';
 import type { Stage } from '../stage.ts';
 import { passingDamage } from '../task/damage.ts';
-import { entriesOf, ledgerOf, readPage } from '../task/reading.ts';
-
-function refsOf(inputs: Inputs): ValueRef[] {
-  return Object.values(inputs).flat();
-}
-
-function refsInLedger({ slots, open }: Ledger): ValueRef[] {
-  const slotted = Object.values(slots).flatMap((held) => held.map(({ value }) => value));
-  return [...slotted, ...open.flatMap(({ inputs }) => refsOf(inputs))];
-}
+import { pagesOf, refsInLedger } from '../task/entries.ts';
+import { readPage, refsInContents } from '../task/pages.ts';
+import { entriesOf, ledgerOf } from '../task/reading.ts';
 
 /** The values that a task keeps its own copy of, and which therefore outlive a trim of their log. */
 export async function* heldRefs(
+  { files }: Stage,
   task: TaskStore,
   ledger: Ledger,
   signal?: AbortSignal,
 ): AsyncGenerator<ValueRef> {
-  yield* refsInLedger(ledger);
-  for await (const { inputs } of task.setAside.all(signal)) yield* refsOf(inputs);
+  yield* refsInLedger(files, ledger);
+  for await (const snapshot of task.setAside.all(signal)) yield* refsInContents(files, snapshot);
+}
+
+async function* urisInContents({ files }: Stage, contents: PackedContents): AsyncGenerator<string> {
+  yield* urisOf(contents.more);
+  for await (const { uri } of refsInContents(files, contents)) yield uri;
+}
+
+function urisOf(pages: readonly Page[] = []): string[] {
+  return pages.map(({ uri }) => uri);
 }
 
 export async function* urisInResult(
@@ -35,7 +48,7 @@ export async function* urisInResult(
   yield* valueUris;
   for (const uri of pageUris) {
     yield uri;
-    for (const produced of await readPage(stage.files, uri)) yield produced.uri;
+    for (const produced of await readPage<Produced>(stage.files, uri)) yield produced.uri;
   }
 }
 
@@ -56,7 +69,8 @@ async function* urisInResults(stage: Stage, { open }: Ledger): AsyncGenerator<st
 
 async function* urisInLedger(stage: Stage, ledger: Ledger): AsyncGenerator<string> {
   yield* urisInResults(stage, ledger);
-  yield* refsInLedger(ledger).map(({ uri }) => uri);
+  yield* urisOf(pagesOf(ledger));
+  for await (const { uri } of refsInLedger(stage.files, ledger)) yield uri;
 }
 
 /** A value that cannot be read keeps no payload: nothing could tell which. */
@@ -72,19 +86,20 @@ export async function* urisInTask(
     stage.environment.report(taskNotice(address, { type: 'nats.lost', level: 'error', message }));
   };
   const ledger = (await ledgerOf(task, signal).catch(unlessGone)) ?? emptyLedger;
-  yield* urisInResults(stage, ledger);
-  for await (const { uri } of heldRefs(task, ledger, signal)) yield uri;
+  yield* urisInLedger(stage, ledger);
+  for await (const snapshot of task.setAside.all(signal)) yield* urisInContents(stage, snapshot);
   try {
     for await (const { entry } of entriesOf(task.inbox, ledger.inboxCursor, signal)) {
       if (entry.kind === 'value') yield entry.payload.uri;
-      if (entry.kind === 'rerun') yield* refsOf(entry.inputs).map(({ uri }) => uri);
+      if (entry.kind === 'rerun' || entry.kind === 'admit') yield* urisInContents(stage, entry);
     }
   } catch (error) {
     unlessGone(error);
   }
   for (const log of task.outputs.values()) {
     try {
-      for await (const { entry } of entriesOf(log, 0, signal, passingDamage(stage, address))) yield entry.uri;
+      for await (const { entry } of entriesOf(log, 0, signal, passingDamage(stage, address)))
+        yield* [entry.uri, ...urisOf(entry.parents)];
     } catch (error) {
       unlessGone(error);
     }

@@ -4,7 +4,7 @@ import type { TaskPlan } from '../../../machines/pipelines/plan.ts';
 import type { Attempt, RunnerInput, RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import { timedOut, timeoutDelay } from '../../../machines/pipelines/snapshot/failures.ts';
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
-import { snapshotData } from '../../../machines/pipelines/template-data.ts';
+import { namingData, snapshotData } from '../../../machines/pipelines/template-data.ts';
 import type { BuiltInType } from '../../ports/task-types.ts';
 import { poll, within } from '../../../machines/kit/waiting.ts';
 import { sparing, whileStoring } from '../retention/references.ts';
@@ -57,8 +57,10 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
   const type = await taskTypeOf(stage, plan, 'step');
   const id = snapshotId(taskStoreOf(stage, plan), snapshot.number);
   const startedAt = timestamp(stage);
-  const data = (): unknown =>
-    snapshotData(plan.spec, { id, inputs: snapshot.inputs }, namesForAgent(stage, plan));
+  const data = (): unknown => ({
+    ...namingData(plan.spec, snapshot),
+    ...snapshotData(plan.spec, { id, inputs: snapshot.inputs }, namesForAgent(stage, plan)),
+  });
   const builder = new ResultBuilder(stage);
   try {
     await runAsStep(type, {

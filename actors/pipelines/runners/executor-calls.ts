@@ -9,6 +9,7 @@ import { type Payload, parentsOf, valueId } from '../../../machines/pipelines/va
 import type { ExecutorCalls, Gate, QuotedSnapshot } from '../../ports/executor-services.ts';
 import type { Connection } from '../../ports/runtime.ts';
 import { sparing } from '../retention/references.ts';
+import { sealed } from '../snapshot/sealing.ts';
 import { offersOf, outputLogOf, type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
 import { takesAnother } from '../task/backpressure.ts';
 import { addToInbox } from '../task/inbox-values.ts';
@@ -155,7 +156,7 @@ function executorCalls(
       await requireWholeRun();
       if (offers.heldBy(tag) !== held) return;
       unheard.forget();
-      await offers.ack(tag);
+      await offers.ack(tag, (attempt, result) => sealed(stage, attempt, result));
     },
 
     executeTemplate(template, quoted) {

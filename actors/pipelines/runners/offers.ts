@@ -1,5 +1,7 @@
+import { Refused } from '../../../machines/kit/errors.ts';
 import type { Attempt } from '../../../machines/pipelines/runners/attempt.ts';
 import type { OfferEvent } from '../../../machines/pipelines/runners/offer.machine.ts';
+import type { Result } from '../../../machines/pipelines/task/ledger.ts';
 import type { RunRecord } from '../../../machines/pipelines/values/value.ts';
 import { ResultBuilder, type ResultDeps, timestamp } from '../snapshot/result-builder.ts';
 
@@ -63,16 +65,22 @@ export class Offers {
     return this.#offer?.taken?.by === by ? this.#offer.taken : undefined;
   }
 
-  async ack(by: string): Promise<void> {
+  async ack(by: string, seal: (attempt: Attempt, result: Result) => Promise<Result>): Promise<void> {
     const offer = this.#offer;
     const taken = this.heldBy(by);
     if (offer === undefined || taken === undefined) return;
-    const result = await taken.builder.finish({
+    const built = await taken.builder.finish({
       ...this.launch,
       startedAt: taken.since,
       finishedAt: timestamp(this.#deps),
     });
-    if (this.heldBy(by) === taken) offer.tell({ type: 'offer.acked', result });
+    try {
+      const result = await seal(taken.attempt, built);
+      if (this.heldBy(by) === taken) offer.tell({ type: 'offer.acked', result });
+    } catch (error) {
+      if (error instanceof Refused) this.leave(by, error.message);
+      throw error;
+    }
   }
 
   /** The executor can make no more calls. */

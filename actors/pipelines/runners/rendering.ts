@@ -48,7 +48,7 @@ export async function renderCommand(stage: Stage, order: RunOrder): Promise<Comm
   const { command, args } = executorOf(order);
   const data = commandData(
     plan.spec,
-    snapshot?.inputs ?? {},
+    snapshot ?? { inputs: {} },
     foldersOf(stage, order),
     namesForExecutor(stage, plan),
   );

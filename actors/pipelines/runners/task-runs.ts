@@ -1,11 +1,13 @@
 /** What a task type is given, built on the few calls that reach a task's streams. */
-import type { Inputs, Payload } from '../../../machines/pipelines/values/value.ts';
+import type { Produced } from '../../../machines/pipelines/task/ledger.ts';
+import { checkedTraits, timeOf } from '../../../machines/pipelines/values/traits.ts';
+import type { Inputs, Payload, Traits } from '../../../machines/pipelines/values/value.ts';
 import { payloadOf } from '../../ports/files.ts';
 import type { PayloadContent, TaskType, WholeSourceRun, WholeStepRun } from '../../ports/task-types.ts';
 
 export interface StepParts extends Omit<WholeStepRun, 'task' | 'options' | 'inputs' | 'emit'> {
   readonly inputs: Inputs;
-  readonly add: (payloads: readonly Payload[]) => Promise<void>;
+  readonly add: (payloads: readonly Omit<Produced, 'output'>[]) => Promise<void>;
 }
 
 export interface SourceParts extends Omit<WholeSourceRun, 'task' | 'options' | 'publish'> {
@@ -21,8 +23,9 @@ function store({ files, signal }: StepParts | SourceParts, content: PayloadConte
     : payloadOf(files, content, BINARY, { signal });
 }
 
-const named = (payload: Payload, name?: string): Payload =>
-  name === undefined ? payload : { ...payload, name };
+function described(payload: Payload, traits: Traits): Payload {
+  return { ...payload, ...checkedTraits(traits) };
+}
 
 export async function runAsStep(
   type: Extract<TaskType<WholeStepRun>, { kind: 'step' }>,
@@ -32,7 +35,15 @@ export async function runAsStep(
   const { spec, files, signal } = parts;
   const inputs = Object.entries(parts.inputs).map(
     ([name, values]) =>
-      [name, values.map((value) => ({ ...value, read: () => files.read(value.uri, signal) }))] as const,
+      [
+        name,
+        values.map((value) => ({
+          keys: {},
+          ...value,
+          time: timeOf(value),
+          read: () => files.read(value.uri, signal),
+        })),
+      ] as const,
   );
   // Values keep the order of the calls, and one that was not awaited is not lost.
   let emitted = Promise.resolve();
@@ -41,10 +52,13 @@ export async function runAsStep(
     task: spec.name,
     options: { ...spec.options },
     inputs: Object.fromEntries(inputs),
-    emit(content, { name } = {}) {
-      emitted = emitted.then(async () =>
-        add(Array.isArray(content) ? content : [named(await store(parts, content as PayloadContent), name)]),
-      );
+    emit(content, { parent, ...traits } = {}) {
+      emitted = emitted.then(async () => {
+        const payloads = Array.isArray(content)
+          ? (content as readonly Payload[])
+          : [await store(parts, content as PayloadContent)];
+        return add(payloads.map((payload) => ({ ...described(payload, traits), ...(parent && { parent }) })));
+      });
       emitted.catch(() => {});
       return emitted;
     },
@@ -58,10 +72,10 @@ export function sourceRun(parts: SourceParts): WholeSourceRun {
     ...given,
     task: parts.spec.name,
     options: { ...parts.spec.options },
-    async publish(content, { name, key } = {}) {
-      if (typeof content === 'object' && 'uri' in content) return add(named(content, name), key);
+    async publish(content, { key, ...traits } = {}) {
+      if (typeof content === 'object' && 'uri' in content) return add(described(content, traits), key);
       await parts.room();
-      return add(named(await store(parts, content), name), key);
+      return add(described(await store(parts, content), traits), key);
     },
   };
 }

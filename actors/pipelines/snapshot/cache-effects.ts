@@ -14,6 +14,7 @@ import { urisInResult } from '../retention/references.ts';
 import { ensureImage } from '../runners/run.effects.ts';
 import { pathOf, type Stage, taskStoreOf } from '../stage.ts';
 import { timestamp } from './result-builder.ts';
+import { sealed } from './sealing.ts';
 
 function contentOf(uri: string): string {
   const parsed = parseUri(uri);
@@ -67,9 +68,8 @@ export async function recall(stage: Stage, attempt: Attempt, signal: AbortSignal
   const verdict = miss === undefined ? 'reused an earlier result' : `missed the cache: ${miss}`;
   stage.cacheVerdicts.set(pathOf(plan), `snapshot ${attempt.snapshot.number} ${verdict}`);
   if (entry === undefined || miss !== undefined) return { imageId };
-  return {
-    result: { ...entry.result, run: { ...entry.result.run, cached: true }, storedAt: timestamp(stage) },
-  };
+  const run = { ...entry.result.run, cached: true } as const;
+  return { result: await sealed(stage, attempt, { ...entry.result, run, storedAt: timestamp(stage) }) };
 }
 
 export async function remember(

@@ -1,6 +1,5 @@
-import { checkedLedger, type Ledger, type Produced } from '../../../machines/pipelines/task/ledger.ts';
+import { checkedLedger, type Ledger } from '../../../machines/pipelines/task/ledger.ts';
 import { Damaged } from '../../../machines/pipelines/values/extent.ts';
-import { bytesOf, type Files } from '../../ports/files.ts';
 import type { Log, Placed, TaskStore } from '../../ports/links.ts';
 
 const BATCH = 256;
@@ -49,10 +48,7 @@ export async function* entriesBack<T>(
   }
 }
 
+/** A large one is only an outline: its rows are left out, and its values have just their ids. See `wholeLedger`. */
 export async function ledgerOf(store: TaskStore, signal?: AbortSignal): Promise<Ledger> {
   return checkedLedger((await store.journal.latest<Ledger>(signal))?.state);
-}
-
-export async function readPage(files: Files, uri: string, signal?: AbortSignal): Promise<Produced[]> {
-  return JSON.parse(new TextDecoder().decode(await bytesOf(files.read(uri, signal)))) as Produced[];
 }

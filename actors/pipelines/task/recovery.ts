@@ -9,6 +9,7 @@ import { urisInResult } from '../retention/references.ts';
 import { workspacePrefix } from '../runners/naming.ts';
 import { outputLogOf, type Stage, snapshotId, taskStoreOf } from '../stage.ts';
 import { reportDamage } from './damage.ts';
+import { wholeLedger } from './entries.ts';
 import { ledgerOf } from './reading.ts';
 
 export async function lastPublished(store: TaskStore, signal: AbortSignal): Promise<number> {
@@ -51,7 +52,7 @@ export async function readJournal(stage: Stage, plan: TaskPlan, signal: AbortSig
   const store = taskStoreOf(stage, plan);
   const latest = await store.journal.latest<Ledger>(signal);
   if (latest?.damage?.isFinal === false) throw new Corrupt(reportDamage(stage, plan, latest.damage.reason));
-  const ledger = checkedLedger(latest?.state);
+  const { ledger, lostPage } = await wholeLedger(stage.files, checkedLedger(latest?.state), signal);
   const ends = plan.incoming.map(async ({ key, from }) => {
     const { last } = await outputLogOf(stage, { pipeline: plan.pipeline, ...from }).extent(signal);
     return [key, last] as const;
@@ -72,21 +73,9 @@ export async function readJournal(stage: Stage, plan: TaskPlan, signal: AbortSig
       spent: await store.unflushed?.spent(),
       lostResults: await lostResults(stage, plan, ledger),
       lostEntries: latest?.damage?.reason,
+      lostPage,
     },
   };
-}
-
-const entries = new WeakMap<Ledger, Ledger>();
-
-/** The ledger as it is journalled. It is the same each time, since an append may be repeated. */
-export function entryOf({ key, inbox, outputs }: TaskStore, ledger: Ledger): Ledger {
-  const reached = [
-    [key, inbox.reached()] as const,
-    ...[...outputs.values()].map((log) => [log.key, log.reached()] as const),
-  ];
-  const entry = entries.get(ledger) ?? { ...ledger, reached: Object.fromEntries(reached) };
-  entries.set(ledger, entry);
-  return entry;
 }
 
 /** Before any task writes: a log that is shorter than a ledger remembers would hide new entries behind a cursor. */

@@ -1,4 +1,5 @@
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
+import { counted } from '../../../machines/pipelines/values/extent.ts';
 import type { SetAside, TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import { taskAddress } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
@@ -51,11 +52,37 @@ export function addFailureCommands({ command, agent }: Cli): void {
       else await print(dryRun ? 'nothing was changed' : `${name} goes on`);
     });
 
-  command('replay', 'run values through a task again', ['troupe replay linecount/count ID'])
+  command('replay', 'run values through a task again', [
+    'troupe replay linecount/count ID',
+    'troupe replay linecount/count --stale',
+  ])
     .argument('<pipeline/task>', 'the task', taskAddress)
-    .argument('<id...>', 'inputs of the task, or outputs of its to make again')
-    .action(async (task: TaskAddress, ids: string[]) => {
-      await agent().replay({ task, ids });
-      await print(`${task.pipeline}/${task.task} will run again`);
+    .argument('[id...]', 'inputs of the task, or outputs of its to make again')
+    .option('--stale', 'all that an older version of the task made')
+    .action(async (task: TaskAddress, ids: string[], { stale }: { stale?: boolean }) => {
+      const name = `${task.pipeline}/${task.task}`;
+      if (ids.length > 0 === (stale === true)) throw new Refused('give either ids or --stale');
+      if (!stale) {
+        await agent().replay({ task, ids });
+        return print(`${name} will run again`);
+      }
+      const { queued, unavailable } = await agent().replayStale({ task });
+      if (queued + unavailable === 0) return print(`${name} has no stale result`);
+      await print(`${counted(queued, 'snapshot')} of ${name} will run again`);
+      if (unavailable > 0)
+        throw new Refused(
+          `${counted(unavailable, 'more snapshot')} cannot, since retention has removed an input`,
+        );
+    });
+
+  command('flush', 'close open batches, groups and windows now', [
+    'troupe flush lab',
+    'troupe flush lab/stats --set-aside',
+  ])
+    .argument('<pipeline[/task]>', 'the pipeline, or one of its tasks')
+    .option('--set-aside', 'also set aside the values that wait for a match')
+    .action(async (name: string, { setAside }: { setAside?: boolean }) => {
+      await agent().flush({ name, setAside });
+      await print(`${name} is flushed`);
     });
 }

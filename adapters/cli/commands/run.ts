@@ -32,6 +32,7 @@ interface RunFlags
     | 'name'
     | 'sync'
     | 'backlogLimit'
+    | 'heldLimit'
     | 'maxRuns'
   > {
   readonly allowHost?: string[];
@@ -115,6 +116,11 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .option(
       '--backlog-limit <count>',
       'the values that may wait on a link before its producer pauses (default: 10000)',
+      wholeNumber(1),
+    )
+    .option(
+      '--held-limit <count>',
+      'the values that a task may hold in groups (default: 250000)',
       wholeNumber(1),
     )
     .option(

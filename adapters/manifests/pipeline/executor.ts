@@ -6,7 +6,7 @@ import { stated } from '../fields.ts';
 import { BAD_IMAGE, isImageName } from '../image.ts';
 import type { Report } from '../report.ts';
 import { fieldName, type Path } from '../tree.ts';
-import type { WrittenExecutor } from './schema.ts';
+import type { WrittenExecutor } from './executor-schema.ts';
 
 const SMALLEST_MEMORY = 6 * 1024 * 1024;
 const GPU = 'nvidia.com/gpu';

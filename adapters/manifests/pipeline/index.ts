@@ -7,6 +7,7 @@ import { readExecutor } from './executor.ts';
 import { readLinks } from './links.ts';
 import { checkBuiltIn } from './options.ts';
 import { pipelineSchema, taskExecutorSchema, type WrittenPipeline } from './schema.ts';
+import { withDefaults } from './short-form.ts';
 import { readTask } from './task.ts';
 import { executorFaults } from './templates.ts';
 
@@ -19,7 +20,8 @@ export function readPipeline(
 ): PipelineSpec | undefined {
   const written = conform(tree, pipelineSchema, report);
   if (!written) return undefined;
-  const { metadata, spec } = written;
+  const { metadata } = written;
+  const spec = { ...written.spec, tasks: written.spec.tasks.map((task) => withDefaults(task, types)) };
   const tasks = spec.tasks.map((task, index) => readTask(task, ['spec', 'tasks', index], report));
   spec.tasks.forEach((writtenTask, index) => {
     const path = ['spec', 'tasks', index];

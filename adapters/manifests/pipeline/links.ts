@@ -3,6 +3,7 @@ import { hint, quote } from '../../shared/suggest.ts';
 import type { Report } from '../report.ts';
 import type { Path } from '../tree.ts';
 import type { WrittenPipeline } from './schema.ts';
+import { linksOfInputs } from './short-form.ts';
 
 type Side = 'input' | 'output';
 
@@ -16,10 +17,10 @@ export function readLinks({ tasks, links, types }: WrittenPipeline, report: Repo
   const ends = { input: new Map<string, End>(), output: new Map<string, End>() };
   tasks.forEach((task, taskIndex) => {
     for (const side of ['input', 'output'] as const) {
-      task[`${side}s`].forEach(({ name, typeRef }, index) => {
+      task[`${side}s`].forEach(({ name, typeRef = '' }, index) => {
         const path = ['spec', 'tasks', taskIndex, `${side}s`, index];
         ends[side].set(`${task.name}/${name}`, { task: task.name, name, typeRef, path });
-        if (typeNames.has(typeRef) || report.full) return;
+        if (typeRef === '' || typeNames.has(typeRef) || report.full) return;
         report.error(
           [...path, 'typeRef'],
           `"spec.types" has no ${quote(typeRef)}${hint(typeRef, [...typeNames])}`,
@@ -42,20 +43,26 @@ export function readLinks({ tasks, links, types }: WrittenPipeline, report: Repo
 
   const feeders = new Map<End, string>();
   let dangling = false;
-  const specs = links.flatMap(({ name, sourceRef, destinationRef }, index) => {
+  const listed = links.map((link, index) => {
     const path = ['spec', 'links', index];
-    const from = find('output', sourceRef, [...path, 'sourceRef']);
-    const to = find('input', destinationRef, [...path, 'destinationRef']);
+    return {
+      ...link,
+      path,
+      sourcePath: [...path, 'sourceRef'],
+      destinationPath: [...path, 'destinationRef'],
+    };
+  });
+  const all = [...listed, ...linksOfInputs(tasks, report)];
+  const specs = all.flatMap(({ name, sourceRef, destinationRef, path, sourcePath, destinationPath }) => {
+    const from = sourceRef === undefined ? undefined : find('output', sourceRef, sourcePath);
+    const to = find('input', destinationRef, destinationPath);
     dangling ||= !to;
     if (!to) return [];
     const earlier = feeders.get(to);
     if (earlier === undefined) feeders.set(to, name);
     else {
       const advice = 'to join two links, add an input with "mergeInto"';
-      report.error(
-        [...path, 'destinationRef'],
-        `link ${quote(earlier)} already ends at this input; ${advice}`,
-      );
+      report.error(destinationPath, `link ${quote(earlier)} already ends at this input; ${advice}`);
     }
     if (!from) return [];
     if (from.typeRef !== to.typeRef && typeNames.has(from.typeRef) && typeNames.has(to.typeRef)) {
@@ -70,7 +77,10 @@ export function readLinks({ tasks, links, types }: WrittenPipeline, report: Repo
   // A misspelt destination leaves its input without a link; one error says that.
   for (const [reference, end] of dangling ? [] : ends.input) {
     if (!feeders.has(end))
-      report.error(end.path, `no link ends here; add one with "destinationRef: ${reference}"`);
+      report.error(
+        end.path,
+        `no link ends here; add "from: TASK", or a link with "destinationRef: ${reference}"`,
+      );
   }
   return specs;
 }

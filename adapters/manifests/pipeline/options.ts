@@ -9,8 +9,8 @@ import { optionFaults } from './templates.ts';
 /** Where an option of this task is written, or would be. */
 function optionPath(written: WrittenTask, path: Path, option: string): Path {
   const [output] = written.outputs;
-  const onTask =
-    !output || (written.options?.[option] !== undefined && output.options?.[option] === undefined);
+  const isOnOutput = output?.options?.[option] !== undefined;
+  const onTask = !isOnOutput && (output?.options === undefined || written.options?.[option] !== undefined);
   return [...path, ...(onTask ? [] : ['outputs', 0]), 'options', option];
 }
 

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { POLICIES } from '../../../machines/pipelines/policies/index.ts';
-import { parseQuantity } from '../../shared/units.ts';
 import * as field from '../fields.ts';
-import { text, texts, word } from '../fields.ts';
+import { text, word } from '../fields.ts';
+import { container } from './executor-schema.ts';
+import { groupingFields } from './grouping.ts';
 
 const SLOT_LIMIT = 10_000;
 const CHARACTERS = 'hold only ASCII letters, digits, "_" and "-"';
@@ -21,42 +22,13 @@ const label = field.name(
 );
 const length = z.int().min(0).max(SLOT_LIMIT, 'a slot holds at most 10,000 values').optional();
 const options = field.textMap.optional();
-const id = z.int().min(0).optional();
 const passed = z.unknown().optional();
-
-const quantities = z.record(
-  z.string(),
-  word.refine((amount) => parseQuantity(amount) !== undefined, 'must be a quantity such as 2, 500m or 256Mi'),
-);
-
-/** A Kubernetes container. The fields that only Kubernetes reads are passed on unchecked. */
-const container = z.looseObject({
-  image: field.image,
-  name: word.optional(),
-  imagePullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']).optional(),
-  command: texts.optional(),
-  args: texts.optional(),
-  workingDir: field.absolutePath.optional(),
-  env: z.array(z.object({ name: field.variableName, value: text.optional(), valueFrom: passed })).optional(),
-  resources: z
-    .object({ limits: quantities.optional(), requests: quantities.optional(), claims: passed })
-    .optional(),
-  securityContext: z
-    .looseObject({
-      runAsUser: id,
-      runAsGroup: id,
-      runAsNonRoot: z.boolean().optional(),
-      privileged: z.boolean().optional(),
-      readOnlyRootFilesystem: z.boolean().optional(),
-      allowPrivilegeEscalation: z.boolean().optional(),
-      capabilities: z.object({ add: field.words.optional(), drop: field.words.optional() }).optional(),
-    })
-    .optional(),
-});
 
 const input = z.object({
   name,
-  typeRef: word,
+  from: word.optional(),
+  keep: z.enum(['latest']).optional(),
+  typeRef: word.optional(),
   requiredSequenceLength: length,
   minSequenceLength: length,
   maxSequenceLength: length,
@@ -64,7 +36,14 @@ const input = z.object({
   mergeInto: word.optional(),
 });
 
-const output = z.object({ name, typeRef: word, ready: z.enum(['Succeeded', 'Auto']).optional(), options });
+const output = z.object({
+  name,
+  fileName: text.min(1).optional(),
+  each: word.optional(),
+  typeRef: word.optional(),
+  ready: z.enum(['Succeeded', 'Auto']).optional(),
+  options,
+});
 
 const servicePort = z.object({
   name,
@@ -79,6 +58,8 @@ const task = z.object({
   inputs: z.array(input).default([]),
   outputs: z.array(output).default([]),
   snapshotPolicy: z.enum([...POLICIES.keys()]).optional(),
+  ...groupingFields,
+  uses: field.words.optional(),
   launchPolicy: z.enum(['Auto', 'Restart', 'Custom']).optional(),
   service: z.object({ ports: z.array(servicePort).min(1) }).optional(),
   options,
@@ -133,4 +114,3 @@ export const taskExecutorSchema = z.object({
 export type WrittenPipeline = z.output<typeof pipelineSchema>['spec'];
 export type WrittenTask = z.output<typeof task>;
 export type WrittenInput = z.output<typeof input>;
-export type WrittenExecutor = z.output<typeof container>;

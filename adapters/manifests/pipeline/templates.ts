@@ -1,4 +1,9 @@
-import type { ExecutorSpec, InputSpec, TaskSpec } from '../../../machines/pipelines/spec.ts';
+import {
+  type ExecutorSpec,
+  type InputSpec,
+  type TaskSpec,
+  takesSeveral,
+} from '../../../machines/pipelines/spec.ts';
 import { parseTemplate, TemplateError } from '../../../machines/template/index.ts';
 import type { Path } from '../tree.ts';
 import { type ReferenceFault, referenceFaults, type Shape } from './references.ts';
@@ -10,6 +15,7 @@ export interface Scope {
   readonly shared?: boolean;
 }
 
+const TRAITS = ['name', 'keys', 'time', 'window'];
 const FILE_KEYS = 'path mountPath base dir volumeName nodeName volumeClaimName volumePath subPath'.split(' ');
 
 /** Without a scope, only the syntax is checked. */
@@ -25,6 +31,8 @@ export function executorFaults(executor: ExecutorSpec, scope?: Scope): (Referenc
 export function optionFaults(template: string, scope: Scope): ReferenceFault[] {
   const snapshot = map('this task has no input', [['id', ANY], ...slots(scope.task, record(['id', 'uri']))]);
   const data = map(`a ${scope.task.type} option has no`, [
+    ...TRAITS.map((trait) => [trait, ANY] as const),
+    ['inputs', map('this task has no input', slots(scope.task, record(TRAITS)))],
     ['snapshot', snapshot],
     ['tasks', services(scope.tasks)],
   ]);
@@ -54,9 +62,12 @@ function record(keys: readonly string[]): Shape {
   return { kind: 'map', lack: 'this record has no', fields, severity: 'warning' };
 }
 
-function slots({ inputs }: TaskSpec, value: Shape): [string, Shape][] {
-  const slot = ({ max }: InputSpec): Shape => (max > 1 ? { kind: 'list', item: value } : value);
-  return inputs.filter(({ mergeInto }) => mergeInto === undefined).map((input) => [input.name, slot(input)]);
+function slots(task: TaskSpec, value: Shape): [string, Shape][] {
+  const slot = (input: InputSpec): Shape =>
+    takesSeveral(task, input) ? { kind: 'list', item: value } : value;
+  return task.inputs
+    .filter(({ mergeInto }) => mergeInto === undefined)
+    .map((input) => [input.name, slot(input)]);
 }
 
 const serviceShapes = new WeakMap<readonly TaskSpec[], Shape>();
@@ -76,7 +87,7 @@ function services(tasks: readonly TaskSpec[]): Shape {
 }
 
 function launchData({ task, tasks }: Scope): Shape {
-  const file = record(FILE_KEYS);
+  const file = record([...FILE_KEYS, ...TRAITS]);
   const merges = task.inputs.some(({ mergeInto }) => mergeInto !== undefined);
   const inputs =
     task.launchPolicy === 'Custom'
@@ -85,6 +96,7 @@ function launchData({ task, tasks }: Scope): Shape {
   const outputs = task.outputs.map(({ name }) => [name, file] as const);
   const fields = Object.keys(task.written).map((key) => [key, ANY] as const);
   return map('a template has no', [
+    ...TRAITS.map((trait) => [trait, ANY] as const),
     ['inputs', inputs],
     ['outputs', map('this task has no output', outputs)],
     ['task', map('.task has no field', fields)],

@@ -225,8 +225,14 @@ function isFromOutside({ subject }: Stored): boolean {
 }
 
 function isRequest(document: unknown): document is InboxRequest {
-  const { kind, output, payload, inputs } = Object(document) as Record<string, unknown>;
+  const { kind, output, payload, inputs, absent } = Object(document) as Record<string, unknown>;
   if (kind === 'value')
     return typeof output === 'string' && typeof (payload as Payload | undefined)?.uri === 'string';
-  return kind === 'rerun' && inputs instanceof Object && Object.values(inputs).every(Array.isArray);
+  if (kind === 'flush') return true;
+  if (kind === 'absent') return absent instanceof Object && 'descent' in absent;
+  return (
+    (kind === 'rerun' || kind === 'admit') &&
+    inputs instanceof Object &&
+    Object.values(inputs).every(Array.isArray)
+  );
 }

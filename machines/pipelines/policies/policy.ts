@@ -1,58 +1,76 @@
+import type { Absence } from '../ancestry/descent.ts';
 import type { InputSpec } from '../spec.ts';
-import type { ValueRef } from '../values/value.ts';
-import { type Cut, inSlot, type Slots, slotInputs, type TaskInputs } from './slots.ts';
+import type { SnapshotContents } from '../values/value.ts';
+import type { Entrant, HeldValues } from './held/held.ts';
+import type { Slots } from './slots.ts';
+
+/** A policy's state, which the ledger stores. */
+export interface Holding {
+  readonly slots: Slots;
+  readonly held?: HeldValues;
+  /** How many values gave way to a newer one before they were in any snapshot. */
+  readonly replaced?: number;
+}
+
+export interface PolicyMoment {
+  /** Every value that came before this time has been admitted. A timer counts by it, so a backlog is no silence. */
+  readonly time: number;
+  /** When the task last began to read. Until those before it have had time to follow, silence says nothing. */
+  readonly awakeSince: number;
+  /** The most values that may be held. */
+  readonly limit: number;
+}
+
+export interface Cut extends SnapshotContents {
+  /** How many of its values are in their first snapshot. */
+  readonly fresh: number;
+  readonly left: Holding;
+  /** Why its values are set aside, and do not run. */
+  readonly refusal?: string;
+  /** More may yet come that belongs with them. */
+  readonly unmatched?: true;
+  /** It has no values, and only passes on that none will come of it. */
+  readonly absent?: Absence;
+}
+
+export interface Deadline {
+  readonly at: number;
+  /** Otherwise it sets values aside. */
+  readonly startsRun: boolean;
+}
 
 /**
- * Which values make a snapshot. Its state is the slots, which the ledger stores. It is pure: the time is handed in.
- * The task makes every cut that is possible before it admits the next value.
+ * Which values make a snapshot of one task. It is pure: the time is handed in. The task makes every cut that is
+ * possible before it admits the next value, unless that cut `isShort`.
  */
 export interface Policy {
-  /** Why an input's lengths do not suit it, for the manifest's reader. */
-  flawOf?(input: InputSpec): string | undefined;
+  /** All that decides how it sorts values into its rows. Empty if it has none. */
+  readonly shape: string;
   /** While this is false, the links into that slot are not read. */
-  accepts(slots: Slots, slot: InputSpec): boolean;
-  admit(slots: Slots, slot: InputSpec, value: ValueRef): Slots;
-  canCut(slots: Slots, task: TaskInputs, now: number): boolean;
-  cut(slots: Slots, task: TaskInputs): Cut;
-  /** The time at which a cut becomes possible with no further value. The task wakes for it. */
-  deadline?(slots: Slots, task: TaskInputs): number | undefined;
+  accepts(state: Holding, slot: InputSpec): boolean;
+  admit(state: Holding, entrant: Entrant, now: number): Holding;
+  /** The next cut, if one is possible. Asking is cheap, and making it need not be. */
+  nextCut(state: Holding, moment: PolicyMoment): (() => Cut) | undefined;
+  /** Whether the next cut would take more values if they were there. */
+  isShort?(state: Holding): boolean;
+  /** When a cut becomes possible with no further value. The task wakes for it. */
+  deadline?(state: Holding, moment: PolicyMoment): Deadline | undefined;
   /** What it keeps of stored slots, which another policy may have filled. */
   resume(slots: Slots): Slots;
   /** How many values each short slot still needs, for `why`. */
-  lacking(slots: Slots, task: TaskInputs): { input: string; count: number }[];
+  lacking(state: Holding): { input: string; count: number }[];
+  /** What each of its groups waits for, the longest waiting first. */
+  waiting?(state: Holding): Iterable<string>;
 }
 
-/** Koalja's policies all cut as soon as each slot has its minimum. They differ in how many values a cut `drops`. */
-export function byCount(drops: (slot: InputSpec, held: number) => number): Policy {
-  const lacking: Policy['lacking'] = (slots, task) =>
-    slotInputs(task)
-      .map(({ name, min }) => ({ input: name, count: min - inSlot(slots, name).length }))
-      .filter(({ count }) => count > 0);
-  return {
-    lacking,
-    accepts: (slots, { name, max }) => inSlot(slots, name).length < max,
-    admit: (slots, { name }, value) => ({
-      ...slots,
-      [name]: [...inSlot(slots, name), { value, fresh: true }],
-    }),
-    canCut: (slots, task) =>
-      lacking(slots, task).length === 0 &&
-      slotInputs(task).some(({ name }) => inSlot(slots, name).some(({ fresh }) => fresh)),
-    // A slot is above its max only after the spec changed; what is over goes into the following snapshots.
-    cut(slots, task) {
-      const inputs: Record<string, ValueRef[]> = {};
-      const left: Record<string, Slots[string]> = {};
-      let fresh = 0;
-      for (const slot of slotInputs(task)) {
-        const held = inSlot(slots, slot.name);
-        const taken = held.slice(0, slot.max);
-        inputs[slot.name] = taken.map(({ value }) => value);
-        fresh += taken.filter((slotted) => slotted.fresh).length;
-        const used = taken.map(({ value }) => ({ value, fresh: false }));
-        left[slot.name] = [...used, ...held.slice(slot.max)].slice(drops(slot, held.length));
-      }
-      return { inputs, fresh, left };
-    },
-    resume: (slots) => slots,
-  };
+export interface PolicyTask {
+  /** Without those that are kept. */
+  readonly inputs: readonly InputSpec[];
+}
+
+/** One that `snapshotPolicy` can name. */
+export interface SnapshotPolicy {
+  /** Why an input's lengths do not suit it, for the manifest's reader. */
+  flawOf?(input: InputSpec): string | undefined;
+  create(task: PolicyTask): Policy;
 }

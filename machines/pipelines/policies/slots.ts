@@ -1,7 +1,7 @@
 /** A task's slots: for each input, the values that it has admitted and may still put into a snapshot. */
 import { own } from '../../kit/own.ts';
 import type { InputSpec } from '../spec.ts';
-import type { Inputs, ValueRef } from '../values/value.ts';
+import type { ValueRef } from '../values/value.ts';
 
 export interface Slotted {
   readonly value: ValueRef;
@@ -14,13 +14,6 @@ export type Slots = Readonly<Record<string, readonly Slotted[]>>;
 
 export interface TaskInputs {
   readonly inputs: readonly InputSpec[];
-}
-
-export interface Cut {
-  readonly inputs: Inputs;
-  /** How many of its values are in their first snapshot. */
-  readonly fresh: number;
-  readonly left: Slots;
 }
 
 export function slotInputs({ inputs }: TaskInputs): InputSpec[] {

@@ -2,14 +2,14 @@
 import type { TaskPlan } from '../plan.ts';
 import type { PipelineSettings } from '../settings.ts';
 import type { Failure, Result } from '../task/ledger.ts';
-import type { Inputs } from '../values/value.ts';
+import type { SnapshotContents } from '../values/value.ts';
 
 /** One launch of a task's executor. */
 export interface RunOrder {
   readonly plan: TaskPlan;
   readonly tag: string;
   /** Absent for a long-lived executor. */
-  readonly snapshot?: { readonly number: number; readonly inputs: Inputs };
+  readonly snapshot?: SnapshotContents & { readonly number: number };
 }
 
 /** One try at a snapshot. */

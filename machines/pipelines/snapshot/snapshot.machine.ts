@@ -18,7 +18,7 @@ import { runMachine } from '../runners/run.machine.ts';
 import { type Calling, callDelays, type PipelineSettings, retryBackoff } from '../settings.ts';
 import { attemptTag, type Failure, type OpenSnapshot, type Outcome, type Result } from '../task/ledger.ts';
 import { taskNotice } from '../task/notices.ts';
-import type { Inputs } from '../values/value.ts';
+import type { SnapshotContents } from '../values/value.ts';
 import { failureOf } from './failures.ts';
 
 /** The id of the child that makes an attempt. */
@@ -31,11 +31,10 @@ export interface SnapshotInput {
   readonly recovered?: OpenSnapshot;
 }
 
-export interface SnapshotContext extends Calling {
+export interface SnapshotContext extends Calling, SnapshotContents {
   readonly plan: TaskPlan;
   /** 0 until it is cut. */
   readonly number: number;
-  readonly inputs: Inputs;
   /** While collecting: how many values each slot holds. */
   readonly filled: Readonly<Record<string, number>>;
   readonly failures: number;
@@ -61,8 +60,12 @@ export type SnapshotReport =
 /** Fewer tries in a row than this are a passing hitch. */
 const OUTAGES_TO_REPORT = 5;
 
-function attemptOf({ plan, number, failures, inputs }: SnapshotContext): Attempt {
-  return { plan, tag: attemptTag({ number, failures }), snapshot: { number, inputs } };
+function attemptOf({ plan, number, failures, inputs, window }: SnapshotContext): Attempt {
+  return {
+    plan,
+    tag: attemptTag({ number, failures }),
+    snapshot: { number, inputs, ...(window && { window }) },
+  };
 }
 
 function runnerFor(context: SnapshotContext): {
@@ -145,6 +148,7 @@ export const snapshotMachine = setup({
     settings,
     number: recovered?.number ?? 0,
     inputs: recovered?.inputs ?? {},
+    window: recovered?.window,
     filled: {},
     failures: recovered?.failures ?? 0,
     outcome: recovered?.outcome,
@@ -163,7 +167,13 @@ export const snapshotMachine = setup({
         filled: { actions: assign({ filled: ({ event }) => event.filled }) },
         cut: {
           target: 'ready',
-          actions: assign(({ event }) => ({ number: event.snapshot.number, inputs: event.snapshot.inputs })),
+          actions: assign(
+            ({
+              event: {
+                snapshot: { number, inputs, window },
+              },
+            }) => ({ number, inputs, window }),
+          ),
         },
       },
     },

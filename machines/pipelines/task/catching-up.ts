@@ -14,6 +14,8 @@ export interface Traces {
   readonly lostResults: readonly { readonly number: number; readonly reason: string }[];
   /** What the server says that the journal has lost. */
   readonly lostEntries?: string;
+  /** Why a part of what the task held cannot be read. */
+  readonly lostPage?: string;
 }
 
 function isOvertaken(open: OpenSnapshot, { published }: Traces): boolean {
@@ -56,6 +58,9 @@ export function lostWork(ledger: Ledger, traces: Traces): string[] {
     ...(cause === undefined
       ? []
       : [`recent work was lost: ${cause}. ${repeatsOf(ledger, traces.published)}`]),
+    ...(traces.lostPage === undefined
+      ? []
+      : [`some of the values that it had collected are lost, or will be used again: ${traces.lostPage}`]),
     ...traces.lostResults.map(
       ({ number, reason }) => `the result of snapshot ${number} was lost, so it is set aside: ${reason}`,
     ),

@@ -88,7 +88,7 @@ export function spawnFromLedger(enqueue: Enqueue, context: TaskContext, id: stri
     for (const number of context.started) tell(enqueue, context, number, { type: 'pool.restarted' });
   } else if (id === INTAKE) {
     const address = { pipeline: plan.pipeline, task: plan.task };
-    enqueue.assign({ rerun: undefined });
+    enqueue.assign({ requests: undefined });
     spawn(enqueue, context, 'intake', id, { address, after: ledger.inboxCursor });
   } else if (link !== undefined) {
     const source = { pipeline: plan.pipeline, ...link.from };

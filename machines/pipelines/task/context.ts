@@ -68,4 +68,6 @@ export interface Append {
   readonly writer: string;
   readonly revision: number;
   readonly ledger: Ledger;
+  /** That of the entry before, since what is large is stored by its changes. */
+  readonly previous: Ledger;
 }

@@ -3,16 +3,17 @@ import type { Table } from '../../kit/decide.ts';
 import { counted } from '../changes.ts';
 import { policyOf } from '../policies/index.ts';
 import { runnerOf } from '../runners/index.ts';
-import { type Collecting, canCut, concurrencyOf, hasRoom, nextArrival } from './collect.ts';
-import type { Rerun } from './intake.machine.ts';
+import { type Collecting, concurrencyOf, hasRoom, nextStep } from './collect.ts';
 import { type FinishedSnapshot, isUnfinished, type Ledger, type OpenSnapshot } from './ledger.ts';
+import type { TaskRequest } from './requests.ts';
 
 export interface TaskFacts extends Collecting {
   /** What the journal holds. Nothing is started, published or removed on the strength of `ledger` alone. */
   readonly saved: Ledger;
   /** What the user wants, which the ledger follows. */
   readonly stopped: boolean;
-  readonly rerun?: Rerun;
+  /** Read from its inbox, and not yet followed. */
+  readonly requests?: readonly TaskRequest[];
   /** The unfinished snapshots that were told to start. */
   readonly started: readonly number[];
   /** Every snapshot below this number was told to give way. */
@@ -45,8 +46,8 @@ export function runsOf({ plan, started }: TaskFacts): string {
 }
 
 function lacking({ plan, ledger }: TaskFacts): string {
-  const short = policyOf(plan.spec)
-    .lacking(ledger.slots, plan.spec)
+  const short = policyOf(plan)
+    .lacking(ledger)
     .map(({ input, count }) => {
       const feeders = plan.incoming
         .filter(({ to }) => to.input === input)
@@ -70,8 +71,8 @@ export const collecting: Table<TaskFacts, 'wait' | 'collect'> = {
       reason: 'has enough snapshots waiting for their turn',
     },
     {
-      when: 'Its policy allows no cut, and no link has a value that a slot takes',
-      holds: (facts) => !canCut(facts) && nextArrival(facts) === undefined,
+      when: 'Its policy allows no cut, and no link has a value that it takes',
+      holds: (facts) => nextStep(facts) === undefined,
       action: 'wait',
       reason: 'waits for {values}',
     },

@@ -1,10 +1,12 @@
 import { decide } from '../../kit/decide.ts';
 import { counted, type Holdings, unread } from '../changes.ts';
 import type { TaskPlan } from '../plan.ts';
+import { heldCount, NOTHING_HELD, nextQueued } from '../policies/held/held.ts';
+import { policyOf } from '../policies/index.ts';
 import { freshCount } from '../policies/slots.ts';
 import { runnerOf } from '../runners/index.ts';
 import type { SetAside } from '../values/value.ts';
-import { accepts, canCut, deadlineOf } from './collect.ts';
+import { accepts, canCut, policyDeadline } from './collect.ts';
 import { collecting, launching, nextInTurn, runsOf, starting, type TaskFacts } from './decide.ts';
 import { cursorOf, isUnfinished } from './ledger.ts';
 
@@ -35,6 +37,8 @@ export interface Finding {
     | 'failing'
     | 'executing'
     | 'collecting'
+    | 'waiting'
+    | 'replaced'
     | 'idle'
     | 'cache';
   readonly reason: string;
@@ -48,21 +52,28 @@ function unreadOn({ holdings, ledger }: TaskReport, { key, from }: TaskPlan['inc
   return unread(holdings.get(from.task)?.outputs.get(from.output), cursorOf(ledger, key));
 }
 
-/** The values that have been in no run yet: on links, in slots, and in snapshots that wait for their turn. */
+/** The values that have been in no run yet: on links, in slots and groups, and in snapshots that wait for their turn. */
 export function backlogOf(report: TaskReport): number {
   const { plan, ledger, started, holdings } = report;
   const onLinks = plan.incoming.map(
     (link) => unreadOn(report, link) + (holdings.get(link.from.task)?.inbox ?? 0),
   );
   const cut = ledger.open.filter((open) => isUnfinished(open) && !started.includes(open.number));
-  return [...onLinks, freshCount(ledger.slots), ...cut.map(({ fresh }) => fresh)].reduce(
-    (sum, count) => sum + count,
-    0,
-  );
+  return [
+    ...onLinks,
+    freshCount(ledger.slots),
+    heldCount(ledger.held),
+    ...cut.map(({ fresh }) => fresh),
+  ].reduce((sum, count) => sum + count, 0);
 }
 
-/** Whether nothing more will happen in this task until new values come. */
+/** Whether no run will start in this task until new values come. */
 export function isAtRest(report: TaskReport): boolean {
+  return isStill(report) && policyDeadline(report)?.startsRun !== true;
+}
+
+/** Whether nothing more will happen in it until new values come or time passes. */
+export function isStill(report: TaskReport): boolean {
   const { plan, ledger, holdings, started } = report;
   const serving =
     runnerOf(plan).runsUntilReplaced === true && ledger.open.length === 1 && started.length === 1;
@@ -70,9 +81,26 @@ export function isAtRest(report: TaskReport): boolean {
     (ledger.open.length === 0 || serving) &&
     holdings.get(plan.task)?.inbox === 0 &&
     !canCut(report) &&
-    deadlineOf(report) === undefined &&
-    plan.incoming.every((link) => unreadOn(report, link) === 0 || !accepts(report, link.to.input))
+    plan.incoming.every(
+      (link) =>
+        (unreadOn(report, link) === 0 && !nextQueued(ledger.held ?? NOTHING_HELD, link.to.input)) ||
+        !accepts(report, link.to.input),
+    )
   );
+}
+
+const GROUPS_SHOWN = 10;
+
+/** What the groups wait for that have waited longest. */
+function waitingGroups({ plan, ledger }: TaskReport): Finding[] {
+  const groups = ledger.held?.groups ?? 0;
+  const reasons: string[] = [];
+  for (const reason of policyOf(plan).waiting?.(ledger) ?? [])
+    if (reasons.push(reason) === GROUPS_SHOWN) break;
+  const more = groups - reasons.length;
+  if (more > 0)
+    reasons.push(reasons.length > 0 ? `${more} more wait` : `${counted(groups, 'group')} of values wait`);
+  return reasons.map((reason) => ({ state: 'waiting', reason }));
 }
 
 /** What the task's own decisions say that it is doing. */
@@ -138,7 +166,17 @@ export function findingsOf(report: TaskReport): Finding[] {
         state: 'executing',
         reason: `runs the local copy of its image: ${report.pullFailure}`,
       },
-    !ledger.stopped && !report.superseded && routine(report),
+    ...waitingGroups(report),
+    !ledger.stopped &&
+      !report.superseded &&
+      (!ledger.held?.groups || report.started.length > 0) &&
+      routine(report),
+    ledger.replaced !== undefined && {
+      state: 'replaced',
+      reason: `${counted(ledger.replaced, 'value')} gave way to a newer one, and ran in no snapshot`,
+      advice:
+        'to run every value with the newest of another input, give that input "keep: latest" in place of SwapNew4Old',
+    },
     spec.cache &&
       report.cacheVerdict !== undefined && { state: 'cache', reason: report.cacheVerdict, routine: true },
   ];

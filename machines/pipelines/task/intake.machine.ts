@@ -7,23 +7,19 @@ import { asOutage, call } from '../../kit/call.ts';
 import { activity, effect } from '../../kit/effect.ts';
 import { prolonged } from '../../kit/outage.ts';
 import { type Calling, callDelays, type PipelineSettings } from '../settings.ts';
-import type { Inputs, TaskAddress } from '../values/value.ts';
-
-export interface Rerun {
-  readonly position: number;
-  readonly inputs: Inputs;
-}
+import type { TaskAddress } from '../values/value.ts';
+import type { TaskRequest } from './requests.ts';
 
 export type IntakeReport =
   | { readonly type: 'intake.moved'; readonly through: number }
-  | { readonly type: 'intake.rerun'; readonly rerun: Rerun };
+  | { readonly type: 'intake.requests'; readonly requests: readonly TaskRequest[] };
 
 /** How far one batch got, and what lies next in the inbox. */
 export interface Moved {
   readonly through: number;
   readonly next:
     | { readonly kind: 'more' | 'nothing' }
-    | { readonly kind: 'rerun'; readonly rerun: Rerun }
+    | { readonly kind: 'requests'; readonly requests: readonly TaskRequest[] }
     | { readonly kind: 'blocked'; readonly reason: string };
 }
 
@@ -52,19 +48,20 @@ export const intakeMachine = setup({
     grewMeanwhile: ({ context }) => context.stale,
     hasMore: ({ context }) => context.next.kind === 'more',
     linkIsFull: ({ context }) => context.next.kind === 'blocked',
-    rerunIsNext: ({ context }) => context.next.kind === 'rerun',
+    requestsAreNext: ({ context }) => context.next.kind === 'requests',
   },
   actions: {
     noteBackpressure: assign(({ context: { next, outage } }) => ({
       outage: prolonged(outage, 'backpressure', next.kind === 'blocked' && next.reason),
     })),
     endBackpressure: assign({ outage: undefined }),
-    handOverRerun: sendParent(({ context: { next } }) => ({
-      type: 'intake.rerun',
-      rerun: next.kind === 'rerun' ? next.rerun : undefined,
+    handOverRequests: sendParent(({ context: { next } }) => ({
+      type: 'intake.requests',
+      requests: next.kind === 'requests' ? next.requests : [],
     })),
-    passRerun: assign({
-      after: ({ context: { next, after } }) => (next.kind === 'rerun' ? next.rerun.position : after),
+    passRequests: assign({
+      after: ({ context: { next, after } }) =>
+        (next.kind === 'requests' && next.requests.at(-1)?.position) || after,
     }),
   },
   delays: { ...callDelays, linger: ({ context }) => context.settings.lingerMs },
@@ -98,12 +95,12 @@ export const intakeMachine = setup({
       always: [
         { guard: 'hasMore', target: 'resting' },
         { guard: 'linkIsFull', target: 'backpressured' },
-        { guard: 'rerunIsNext', target: 'handedOver' },
+        { guard: 'requestsAreNext', target: 'handedOver' },
         { target: 'caughtUp' },
       ],
     },
     resting: { after: { linger: 'moving' } },
-    handedOver: { entry: ['endBackpressure', 'handOverRerun', 'passRerun'], on: { more: 'moving' } },
+    handedOver: { entry: ['endBackpressure', 'handOverRequests', 'passRequests'], on: { more: 'moving' } },
     caughtUp: { entry: 'endBackpressure', always: { guard: 'grewMeanwhile', target: 'moving' } },
     backpressured: { entry: 'noteBackpressure', after: { backoff: 'moving' } },
   },

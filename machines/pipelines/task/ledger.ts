@@ -1,22 +1,29 @@
 import { Refused } from '../../kit/errors.ts';
 import { invariant } from '../../kit/invariant.ts';
 import { own } from '../../kit/own.ts';
-import type { Slots } from '../policies/slots.ts';
-import type { Inputs, Payload, RunRecord } from '../values/value.ts';
+import type { Absence } from '../ancestry/descent.ts';
+import type { Holding } from '../policies/policy.ts';
+import type { SnapshotContents, Page, Payload, RunRecord } from '../values/value.ts';
 
 const FORMAT = 1;
+/** An entry that keeps a part of its ledger apart, which the first release could not read. */
+export const FORMAT_WITH_PAGES = 2;
 const FAILED_RUNS_KEPT = 5;
 
 export interface Produced extends Payload {
   readonly output: string;
+  /** The id of the one value of its input that it was made from, where a step takes them one by one. */
+  readonly parent?: string;
 }
 
 /** What a successful run made, in order: the values in `pages`, then `values`. */
 export interface Result {
   readonly kind: 'succeeded';
   /** Long lists wait in the file store, as JSON arrays of `Produced`, so that a ledger stays small. */
-  readonly pages: readonly { readonly uri: string; readonly count: number }[];
+  readonly pages: readonly Page[];
   readonly values: readonly Produced[];
+  /** By output: what its `fileName` gave. */
+  readonly names?: Readonly<Record<string, string>>;
   readonly run: RunRecord;
   readonly storedAt: string;
 }
@@ -31,28 +38,30 @@ export interface Failure {
 export type Outcome = Result | Failure | { readonly kind: 'replaced' };
 
 /** A snapshot that was cut and not yet released. */
-export interface OpenSnapshot {
+export interface OpenSnapshot extends SnapshotContents {
   readonly number: number;
-  readonly inputs: Inputs;
   /** How many of its values were in no earlier snapshot. */
   readonly fresh: number;
   readonly failures: number;
   /** A user asked for it again, so no cached result will do. */
   readonly rerun?: true;
+  /** Its values made no snapshot, and it only sets them aside. */
+  readonly unmatched?: true;
+  /** It has no values, and only passes on that none will come of it. */
+  readonly absent?: Absence;
   readonly lastFailure?: string;
   readonly outcome?: Outcome;
 }
 
 export type FinishedSnapshot = OpenSnapshot & { readonly outcome: Outcome };
 
-/** All that a task must remember. Each entry of its journal is one whole ledger. */
-export interface Ledger {
+/** All that a task must remember. Each entry of its journal gives one whole ledger. */
+export interface Ledger extends Holding {
   readonly format: number;
   readonly stopped: boolean;
   /** By link: the position of the last value admitted. */
   readonly cursors: Readonly<Record<string, number>>;
   readonly inboxCursor: number;
-  readonly slots: Slots;
   readonly lastSnapshot: number;
   /** In the order of their numbers, which is the order of publication. */
   readonly open: readonly OpenSnapshot[];
@@ -80,9 +89,9 @@ export const emptyLedger: Ledger = {
 
 export function checkedLedger(stored: Ledger | undefined): Ledger {
   if (stored === undefined) return emptyLedger;
-  if (stored.format !== FORMAT) {
+  if (stored.format !== FORMAT && stored.format !== FORMAT_WITH_PAGES) {
     throw new Refused(
-      `The journal has format ${stored.format}, and this Troupe reads ${FORMAT}: upgrade Troupe`,
+      `The journal has format ${stored.format}, and this Troupe reads up to ${FORMAT_WITH_PAGES}: upgrade Troupe`,
     );
   }
   return sound(stored);

@@ -17,6 +17,10 @@ export function failureNotice(address: TaskAddress, type: string, what: string, 
   });
 }
 
+export function setAsideNotice(address: TaskAddress, number: number, failure: Failure): Notice {
+  return failureNotice(address, 'snapshot.failed', `snapshot ${number} is set aside`, failure);
+}
+
 export function successNotice(address: TaskAddress, number: number, run: RunRecord): Notice {
   const { startedAt, finishedAt, cached } = run;
   return taskNotice(address, {

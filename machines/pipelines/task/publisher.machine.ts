@@ -39,9 +39,14 @@ export const publisherMachine = setup({
     context: {} as Context,
     output: {} as { through: number },
   },
-  actors: { appendValues: effect<Publication, Appended>(), setAside: effect<Publication>() },
+  actors: {
+    appendValues: effect<Publication, Appended>(),
+    setAside: effect<Publication>(),
+    reportAbsences: effect<Publication>(),
+  },
   guards: {
     valuesRemain: ({ context }) => context.appended < valueCount(context),
+    isAwaited: (_: { context: Context }): boolean => false,
     someFailed: ({ context }) => context.snapshots.some(({ outcome }) => outcome.kind === 'failed'),
   },
   delays: callDelays,
@@ -54,10 +59,18 @@ export const publisherMachine = setup({
     choosing: {
       always: [
         { guard: 'valuesRemain', target: 'appending' },
-        { guard: 'someFailed', target: 'settingAside' },
-        { target: 'done' },
+        { guard: 'isAwaited', target: 'reportingAbsences' },
+        { target: 'appended' },
       ],
     },
+    reportingAbsences: call({
+      description: 'Tells the tasks that pair or gather of each snapshot that gave no value.',
+      src: 'reportAbsences',
+      input: ({ context }) => context,
+      onDone: 'appended',
+      onRefused: asOutage,
+    }),
+    appended: { always: [{ guard: 'someFailed', target: 'settingAside' }, { target: 'done' }] },
     appending: call({
       src: 'appendValues',
       input: ({ context }) => context,

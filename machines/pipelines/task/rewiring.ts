@@ -1,6 +1,7 @@
 /** How what a task holds follows its inputs when its spec changes. */
 import { own } from '../../kit/own.ts';
 import { inputOfKey, sourceOfKey, type TaskPlan } from '../plan.ts';
+import type { Entrant } from '../policies/held/held.ts';
 import { type Slots, slotFor, slotInputs } from '../policies/slots.ts';
 import type { Inputs, ValueRef } from '../values/value.ts';
 import type { Ledger } from './ledger.ts';
@@ -25,6 +26,29 @@ export function successorsOf(before: readonly string[], plan: TaskPlan): Map<str
     successors.set(old, key);
   }
   return successors;
+}
+
+/** The name that each input of a stored ledger has in the plan, if it is still there. */
+export function inputSuccessors(plan: TaskPlan, { cursors }: Ledger): Map<string, string> {
+  const renamed = [...successorsOf(Object.keys(cursors), plan)].map(
+    ([old, key]) => [inputOfKey(old), inputOfKey(key)] as const,
+  );
+  const taken = new Set(renamed.map(([, input]) => input));
+  const same = plan.spec.inputs.flatMap(({ name }) => (taken.has(name) ? [] : [[name, name] as const]));
+  return new Map([...same, ...renamed]);
+}
+
+/** Values by slot, each with the input that brings it there. Those of a slot that is gone or kept are left out. */
+export function entrantsOf({ incoming, spec }: TaskPlan, inputs: Inputs): Entrant[] {
+  return slotInputs(spec).flatMap(({ name, keep }) =>
+    (keep ? [] : (own(inputs, name) ?? [])).map((value) => {
+      const link = incoming.find(
+        ({ from, to }) =>
+          from.task === value.task && from.output === value.output && slotFor(spec, to.input).name === name,
+      );
+      return { input: link?.to.input ?? name, value };
+    }),
+  );
 }
 
 /** Moves what is held by input to the names that `renamed` gives. Others keep their name, if it is still free. */

@@ -49,21 +49,21 @@ import { inputMachine } from './input.machine.ts';
 import { intakeMachine } from './intake.machine.ts';
 import {
   emptyLedger,
+  isUnfinished,
   launchTag,
   type Outcome,
   withFailedAttempt,
   withLaunchEnded,
   withOutcome,
   withReleased,
-  withSnapshot,
 } from './ledger.ts';
-import { failureNotice, successNotice, taskNotice } from './notices.ts';
+import { failureNotice, setAsideNotice, successNotice, taskNotice } from './notices.ts';
 import { publisherMachine } from './publisher.machine.ts';
+import { withRequest } from './requests.ts';
 import { resume } from './resume.ts';
-import { refitted } from './rewiring.ts';
 
-function appendOf({ plan: { pipeline, task }, writer, revision, saving }: TaskContext): Append {
-  return { address: { pipeline, task }, writer, revision, ledger: saving };
+function appendOf({ plan: { pipeline, task }, writer, revision, saving, saved }: TaskContext): Append {
+  return { address: { pipeline, task }, writer, revision, ledger: saving, previous: saved };
 }
 
 const mayCollect = decides(collecting, 'collect');
@@ -89,7 +89,8 @@ export const taskMachine = setup({
     // Waiting for what can still be admitted and cut puts all of it into one append.
     readyToSave: ({ context }) => context.ledger !== context.saved && !mayCollect({ context }),
     stopChanged: ({ context }) => context.stopped !== context.ledger.stopped,
-    rerunFits: ({ context }) => context.rerun !== undefined && hasRoom(context),
+    requestFits: ({ context }) =>
+      context.requests?.[0] !== undefined && (context.requests[0].kind !== 'rerun' || hasRoom(context)),
     policyHasDeadline: ({ context }) => deadlineOf(context) !== undefined,
     deadlineMoved: ({ context }) => deadlineOf(context) !== context.wakeAt,
     hasService: ({ context: { plan } }) =>
@@ -99,6 +100,8 @@ export const taskMachine = setup({
     report: (_: unknown, _notice: Notice): void => {},
     /** Assigns `now`. */
     readClock: (): void => {},
+
+    wake: assign({ awakeSince: ({ context }) => context.now }),
 
     reportLosses: enqueueActions(({ context: { plan, losses }, enqueue }) => {
       for (const message of losses)
@@ -139,7 +142,9 @@ export const taskMachine = setup({
       const { ledger, feeds } = collect(context);
       const actors = { ...context.actors };
       const freeIds = freeSnapshotIds([...Object.values(actors), context.collecting]);
-      const [first, ...others] = ledger.open.slice(context.ledger.open.length);
+      const cut = ledger.open.slice(context.ledger.open.length);
+      // The collecting actor goes to the first that will run.
+      const first = cut.find(isUnfinished);
       let collecting = certain(context.collecting);
       if (first !== undefined) {
         actors[first.number] = collecting;
@@ -147,10 +152,12 @@ export const taskMachine = setup({
         collecting = freeIds.next().value;
         spawnSnapshot(enqueue, context, collecting);
       }
-      for (const snapshot of others) {
+      for (const snapshot of cut.filter((each) => each !== first)) {
         const id = freeIds.next().value;
         actors[snapshot.number] = id;
         spawnSnapshot(enqueue, context, id, snapshot);
+        const { number, outcome } = snapshot;
+        if (outcome?.kind === 'failed') enqueue(reporting(setAsideNotice(context.plan, number, outcome)));
       }
       enqueue.assign({ ledger, feeds, actors, collecting });
       const filled = Object.entries(ledger.slots).map(([name, held]) => [name, held.length] as const);
@@ -162,12 +169,11 @@ export const taskMachine = setup({
       }
     }),
 
-    cutRerun: enqueueActions(({ context, enqueue }) => {
-      const { position, inputs } = certain(context.rerun);
-      const snapshot = { inputs: refitted(context.plan, inputs), fresh: 1, rerun: true } as const;
-      adoptLedger(enqueue, context, withSnapshot({ ...context.ledger, inboxCursor: position }, snapshot));
-      enqueue.assign({ rerun: undefined });
-      send(enqueue, context, INTAKE, { type: 'more' });
+    followRequest: enqueueActions(({ context, enqueue }) => {
+      const [request, ...requests] = certain(context.requests);
+      adoptLedger(enqueue, context, withRequest(context.plan, context.ledger, certain(request)));
+      enqueue.assign({ requests });
+      if (requests.length === 0) send(enqueue, context, INTAKE, { type: 'more' });
     }),
 
     replaceObsolete: enqueueActions(({ context, enqueue }) => {
@@ -184,7 +190,12 @@ export const taskMachine = setup({
     noteArrivals: assign(({ context, event }) => {
       assertEvent(event, 'input.read');
       const { link, arrivals } = event;
-      return { feeds: { ...context.feeds, [link]: { arrivals, caughtUp: arrivals.length === 0 } } };
+      const feed = {
+        arrivals,
+        caughtUp: arrivals.length === 0,
+        isFull: arrivals.length >= context.settings.batchSize,
+      };
+      return { feeds: { ...context.feeds, [link]: feed } };
     }),
 
     moveInboxCursor: assign(({ context, event }) => {
@@ -192,9 +203,9 @@ export const taskMachine = setup({
       return { ledger: { ...context.ledger, inboxCursor: event.through } };
     }),
 
-    noteRerun: assign(({ event }) => {
-      assertEvent(event, 'intake.rerun');
-      return { rerun: event.rerun };
+    noteRequests: assign(({ event }) => {
+      assertEvent(event, 'intake.requests');
+      return { requests: event.requests };
     }),
 
     notePause: assign(({ context, event }) => {
@@ -219,9 +230,7 @@ export const taskMachine = setup({
       });
       if (outcome.kind === 'succeeded') enqueue(reporting(successNotice(context.plan, number, outcome.run)));
       if (outcome.kind !== 'failed') return;
-      enqueue(
-        reporting(failureNotice(context.plan, 'snapshot.failed', `snapshot ${number} is set aside`, outcome)),
-      );
+      enqueue(reporting(setAsideNotice(context.plan, number, outcome)));
     }),
 
     markSaved: enqueueActions(({ context, event, enqueue }) => {
@@ -313,6 +322,7 @@ export const taskMachine = setup({
             actions: assign(({ context: { plan, stopped }, event: { output } }) => ({
               writer: output.writer,
               revision: output.revision,
+              saved: output.ledger,
               saving: resume(plan, caughtUp(output.ledger, output.traces), output.ends, stopped),
               losses: lostWork(output.ledger, output.traces),
             })),
@@ -344,7 +354,7 @@ export const taskMachine = setup({
 
     active: {
       type: 'parallel',
-      entry: ['readClock', 'spawnChildren'],
+      entry: ['readClock', 'wake', 'spawnChildren'],
       exit: 'stopChildren',
       on: supervise({
         timing: (context: TaskContext) => restartTiming(context),
@@ -360,16 +370,16 @@ export const taskMachine = setup({
         scheduling: {
           description: 'After each event, does the first of these that applies, until none does.',
           always: [
-            { guard: 'stopChanged', actions: 'followStop' },
+            { guard: 'stopChanged', actions: ['readClock', 'wake', 'followStop'] },
             { guard: decides(starting, 'replace'), actions: 'replaceObsolete' },
             { guard: decides(starting, 'start'), actions: 'startNext' },
-            { guard: 'rerunFits', actions: 'cutRerun' },
+            { guard: 'requestFits', actions: 'followRequest' },
             { guard: mayCollect, actions: 'collect' },
           ],
           on: {
             'input.read': { actions: ['readClock', 'noteArrivals'] },
             'intake.moved': { actions: 'moveInboxCursor' },
-            'intake.rerun': { actions: 'noteRerun' },
+            'intake.requests': { actions: ['readClock', 'noteRequests'] },
             'snapshot.attemptFailed': { actions: 'countFailure' },
             'snapshot.finished': { actions: 'commitOutcome' },
             'snapshot.paused': { actions: 'notePause' },

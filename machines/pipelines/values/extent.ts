@@ -47,6 +47,10 @@ export function outside(gaps: readonly Span[], position: number, step: 1 | -1): 
   return gap === undefined ? position : (step > 0 ? gap.last : gap.first) + step;
 }
 
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
 /** Such as "value 3" or "values 3 to 5". */
 export function numbered(noun: string, { first, last }: Span): string {
   return first === last ? `${noun} ${first}` : `${noun}s ${first} to ${last}`;

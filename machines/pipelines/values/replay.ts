@@ -7,14 +7,16 @@ import type { Inputs, ValueRef } from './value.ts';
 
 /** Deals chosen values into whole snapshots, in the order given. Each goes to every input that reads its output. */
 export function snapshotsOf(plan: TaskPlan, values: readonly ValueRef[]): Inputs[] {
-  const queues = slotInputs(plan.spec).map((input) => ({
-    input,
-    left: values.flatMap((value) =>
-      slotsOfValue(plan, value)
-        .filter((slot) => slot === input.name)
-        .map(() => value),
-    ),
-  }));
+  const queues = slotInputs(plan.spec)
+    .filter((input) => !input.keep)
+    .map((input) => ({
+      input,
+      left: values.flatMap((value) =>
+        slotsOfValue(plan, value)
+          .filter((slot) => slot === input.name)
+          .map(() => value),
+      ),
+    }));
   const snapshots: Inputs[] = [];
   while (queues.some(({ left }) => left.length > 0)) {
     const short = queues.find(({ input, left }) => left.length < input.min);

@@ -269,7 +269,8 @@ test('built-in types are checked', async () => {
   await warned(source('FolderWatch', { path: '/in', patern: '*.csv' }), /did you mean "pattern"/);
   await refused(typed('JSONQuery'), /outputs\[0\].options.query: is required/);
   await refused(typed('FileDrop'), /takes no inputs/);
-  await refused(set('task', { type: 'FileSplit', executor: null }), /ready: must be Auto/);
+  const outputs = [{ name: 'out', ready: 'Succeeded' }];
+  await refused(set('task', { type: 'FileSplit', executor: null, outputs }), /ready: must be Auto/);
   await refused(source('Schedule', { cron: '61 * * * *' }), /cron pattern/);
   await refused(
     source('Schedule', { cron: '0 * * * *', timezone: 'Europe/Pari' }),
