@@ -22,6 +22,10 @@ export const defaultPipelineSettings = {
   cacheKeepMs: 30 * 24 * 60 * MINUTE,
   /** Values read or appended in one go. */
   batchSize: 256,
+  /** With more values than this in its slots and snapshots, a journal entry has only their ids. */
+  entryRecords: 256,
+  /** More changes than this to what a task holds go into a page, and not into the entry. */
+  entryChanges: 128,
   /** After a batch, journal and intake rest this long, so that the next one is larger. */
   lingerMs: 4,
 

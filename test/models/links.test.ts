@@ -56,9 +56,9 @@ test('every transition of the intake chart keeps the rules', () =>
           : [
               answers('moves one', { through: after + 1, next: { kind: 'more' } }),
               answers('is blocked', { through: after, next: { kind: 'blocked', reason: 'full' } }),
-              answers('finds a rerun', {
+              answers('finds a request', {
                 through: after,
-                next: { kind: 'rerun', rerun: { position: after + 1 } },
+                next: { kind: 'requests', requests: [{ position: after + 1 }] },
               }),
             ],
     },
@@ -66,10 +66,10 @@ test('every transition of the intake chart keeps the rules', () =>
     notes: {
       'call moveValues': (_, { length }) => ({ visible: length }),
       'send intake.moved': ({ through }) => ({ passed: through }),
-      'send intake.rerun': ({ rerun }) => ({ passed: rerun.position, handedOver: true }),
+      'send intake.requests': ({ requests }) => ({ passed: requests[0].position, handedOver: true }),
     },
     rules: {
-      'it goes on from where it was, and not past a rerun that the task has yet to take': {
+      'it goes on from where it was, and not past a request that the task has yet to take': {
         'call moveValues': ({ after }, { passed, handedOver }) => after === passed && !handedOver,
       },
       'it rests only at the end of the inbox': { rest: nothingOverlooked('moveValues') },
@@ -77,34 +77,38 @@ test('every transition of the intake chart keeps the rules', () =>
   }));
 
 test('every transition of the publisher chart keeps the rules', () => {
-  const startOf = (name: string, outcomes: { kind: string }[]) => ({
+  const startOf = (name: string, outcomes: { kind: string }[], awaited = false) => ({
     name,
     input: {
-      address: {},
+      address: { awaited },
       settings,
       snapshots: outcomes.map((outcome, index) => ({ number: index + 1, outcome })),
     },
-    world: { appended: 0, failed: outcomes.includes(FAILURE) },
+    world: { appended: 0, failed: outcomes.includes(FAILURE), awaited },
   });
-  cover<{ appended: number; failed: boolean }>({
-    machine: publisherMachine,
+  cover<{ appended: number; failed: boolean; awaited: boolean }>({
+    machine: publisherMachine.provide({
+      guards: { isAwaited: ({ context }: any) => context.address.awaited },
+    }),
     starts: [
       startOf('two results', [RESULT, RESULT]),
       startOf('a failure among them', [RESULT, FAILURE, RESULT]),
+      startOf('a gather further on', [RESULT, RESULT], true),
     ],
     effects: {
       appendValues: (_, { appended }) => [
         answers('appends one', { count: 1 }, { appended: appended + 1 }),
         answers('is blocked', { count: 0, blocked: 'link' }),
       ],
+      reportAbsences: () => [answers('succeeds', undefined, { awaited: false })],
       setAside: () => [answers('succeeds', undefined, { failed: false })],
     },
     rules: {
       'no value is skipped or repeated': {
         'call appendValues': (batch, { appended }) => batch.appended === appended,
       },
-      'it ends only when every value is appended and every failure set aside': {
-        done: (_, { appended, failed }) => appended === 2 && !failed,
+      'it ends only when every value is appended, every absence reported and every failure set aside': {
+        done: (_, { appended, failed, awaited }) => appended === 2 && !failed && !awaited,
       },
     },
   });

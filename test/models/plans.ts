@@ -35,7 +35,8 @@ export const CALLS_AGENT = { outputs: [{ name: 'out', ready: 'Auto' }] };
 export const TIMEOUT = { timeoutMs: 1000 };
 
 export function value(position: number): ValueRef {
-  return { id: `value-${position}`, task: 'drop', output: 'out', createdAt: '', uri: 'data:,', size: 0 };
+  const createdAt = new Date(0).toISOString();
+  return { id: `value-${position}`, task: 'drop', output: 'out', createdAt, uri: 'data:,', size: 0 };
 }
 
 export const RESULT: Result = {

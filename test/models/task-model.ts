@@ -1,7 +1,7 @@
 /** One task, between its journal and children that do whatever their own charts allow. */
 import { assign } from 'xstate';
 import { Corrupt, Fenced } from '../../machines/kit/errors.ts';
-import { POLICIES, policyOf } from '../../machines/pipelines/policies/index.ts';
+import { deadlineOf } from '../../machines/pipelines/task/collect.ts';
 import {
   attemptTag,
   emptyLedger,
@@ -25,14 +25,8 @@ import { OUTAGE } from './harness/stage.ts';
 import { CRASH, FAILURE, planOf, RESULT, settings, value } from './plans.ts';
 
 const WAIT_MS = 1000;
-const allNew = policyOf({ snapshotPolicy: 'AllNew' });
 /** Cuts a single value at its deadline, and two at once. */
-POLICIES.set('Timed', {
-  ...allNew,
-  deadline: (slots) => (slots.in?.length === 1 ? WAIT_MS : undefined),
-  canCut: (slots, _, now) => (slots.in?.length ?? 0) >= (now < WAIT_MS ? 2 : 1),
-});
-export const TIMED = { snapshotPolicy: 'Timed', inputs: [{ name: 'in', min: 1, max: 2, slide: 1 }] };
+export const TIMED = { grouping: { kind: 'batch', max: 2, waitMs: WAIT_MS } };
 
 type Budget = Partial<
   Record<'fault' | 'crash' | 'failure' | 'command' | 'reboot' | 'inbox' | 'launch' | 'drain', number>
@@ -57,12 +51,20 @@ export interface World {
   readonly children: Readonly<Record<string, Child | undefined>>;
   readonly published: number;
   readonly reruns: boolean;
+  /** Its policy has a timer, which counts only once the link has been read to its end. */
+  readonly isTimed: boolean;
   /** The tags of the runs that were ever started. */
   readonly runs: readonly string[];
 }
 
 export function startOf(name: string, fields: object, values: number, budget: Budget): Start<World> {
-  const flags = { fenced: false, stopped: false, draining: false, reruns: false };
+  const flags = {
+    fenced: false,
+    stopped: false,
+    draining: false,
+    reruns: false,
+    isTimed: 'grouping' in fields,
+  };
   const world = { budget, values, journal: emptyLedger, children: {}, published: 0, runs: [], ...flags };
   return { name, input: { plan: planOf(fields), settings, stopped: false }, world };
 }
@@ -109,7 +111,8 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
   machine: taskMachine.provide({
     actions: {
       readClock: assign({
-        now: ({ context, event }) => (event.type.includes('policyDeadline') ? WAIT_MS : context.now),
+        now: ({ context, event }) =>
+          event.type.includes('policyDeadline') ? context.now + WAIT_MS : context.now,
       }),
     },
   }),
@@ -132,6 +135,7 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
       const arrivals = [{ position, value: value(position) }];
       return some(
         position <= values && sends({ type: 'input.read', link, arrivals }, { read: undefined }),
+        world.isTimed && read === values && sends({ type: 'input.read', link, arrivals: [] }),
         crashes(world),
       );
     },
@@ -141,7 +145,10 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
         charged(
           world,
           'inbox',
-          sends({ type: 'intake.rerun', rerun: { position: 2, inputs: {} } }, { reruns: true }),
+          sends(
+            { type: 'intake.requests', requests: [{ kind: 'rerun', position: 2, inputs: {} }] },
+            { reruns: true },
+          ),
         ),
       ),
     collector: (_, world) => some(sends({ type: 'collector.found', tags: world.runs }), crashes(world)),
@@ -242,16 +249,17 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
     'each value that the journal has passed is in a snapshot of its own': {
       'call appendToJournal': ({ ledger }, { reruns }, { snapshot }) =>
         reruns ||
-        snapshot.context.plan.spec.snapshotPolicy === 'Timed' ||
+        snapshot.context.plan.spec.grouping !== undefined ||
         snapshot.context.plan.mode === 'custom' ||
         (ledger.open.every(({ number, inputs }) => inputs.in[0].id === value(number).id) &&
           (Object.values(ledger.cursors)[0] ?? 0) === ledger.lastSnapshot + (ledger.slots.in?.length ?? 0)),
     },
     'a value that its policy holds back is not left without a timer': {
       rest: (_, __, { snapshot: { context, value: state }, timers }) =>
-        context.plan.spec.snapshotPolicy !== 'Timed' ||
         !(state as any).active ||
-        context.ledger.slots.in.length !== 1 ||
+        context.ledger.held?.groups !== 1 ||
+        // One that is due waits only for the link to be read to its end.
+        (deadlineOf(context) === undefined && !Object.values<any>(context.feeds)[0]?.caughtUp) ||
         timers.some(({ id }) => id.includes('policyDeadline')),
     },
     'a run is removed only once its outcome is in the journal': {
@@ -283,6 +291,8 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
         crashed,
         world.read,
         ledger.slots.in?.length,
+        ledger.held?.groups,
+        Object.values<any>(context.feeds)[0]?.caughtUp,
         context.now > 0,
       ]),
       roughly([

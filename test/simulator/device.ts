@@ -175,6 +175,7 @@ export class Device {
         batchSize: pipeline.batchSize,
         lookahead: pipeline.lookahead,
       }),
+      ...(pipeline?.grouping?.paged && { entryRecords: 1, entryChanges: 2 }),
       ...(pipeline?.retention && { retentionIntervalMs: 4000 }),
     };
     const store = fakeFleetStore(world.fleet, world.nats, wire);

@@ -37,6 +37,7 @@ const INPUT_FIELDS: Partial<Record<TaskShape['kind'], object[]>> = {
   pairs: [{ requiredSequenceLength: 2 }],
   window: [{ requiredSequenceLength: 2, slide: 1 }],
   merge: [{}, { mergeInto: 'a' }],
+  kept: [{}, { keep: 'latest' }],
 };
 
 const TASK_FIELDS: Partial<Record<TaskShape['kind'], object>> = {
@@ -45,6 +46,12 @@ const TASK_FIELDS: Partial<Record<TaskShape['kind'], object>> = {
   split: { type: 'FileSplit', executor: undefined },
   custom: { launchPolicy: 'Custom' },
   server: { launchPolicy: 'Restart' },
+  batch: { batch: { max: 3, wait: '300ms' } },
+  keyed: { join: { by: 'k' } },
+  group: { group: { by: 'k', size: 2 } },
+  quiet: { group: { by: 'k', quiet: '300ms' } },
+  timed: { window: { by: 'k', size: '10s', grace: '5s' } },
+  gather: { gather: 'split1' },
 };
 
 const INPUTS = ['a', 'b'];
@@ -52,7 +59,7 @@ const INPUTS = ['a', 'b'];
 /** Most executors have a second output, which shows a result that was pieced together from two runs. */
 export function outputsOf({ kind }: TaskShape): { name: string; ready: 'Auto' | 'Succeeded' }[] {
   if (kind === 'server') return [];
-  if (['split', 'auto', 'custom'].includes(kind)) return [{ name: 'out', ready: 'Auto' }];
+  if (['split', 'auto', 'filter', 'custom'].includes(kind)) return [{ name: 'out', ready: 'Auto' }];
   return ['out', 'copy'].map((name) => ({ name, ready: 'Succeeded' }));
 }
 

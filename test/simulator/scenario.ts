@@ -18,9 +18,22 @@ const KINDS = [
   'server',
 ] as const;
 
+/** Those of scenarios with keys. `keyed` is a join by key, `timed` a window of event time, and `kept` keeps `b`. */
+const GROUPING_KINDS = [
+  'batch',
+  'keyed',
+  'group',
+  'quiet',
+  'timed',
+  'kept',
+  'gather',
+  'gather',
+  'join',
+] as const;
+
 export interface TaskShape {
   readonly name: string;
-  readonly kind: (typeof KINDS)[number];
+  readonly kind: (typeof KINDS | typeof GROUPING_KINDS)[number] | 'filter';
   /** The tasks that feed its inputs `a` and `b`. */
   readonly from: readonly string[];
   readonly concurrency: number;
@@ -39,14 +52,16 @@ export interface PipelineShape {
   readonly backlogLimit: number;
   readonly batchSize: number;
   readonly lookahead: number;
+  /** Pushes have keys and times, and with `paged` all that tasks hold is stored apart. */
+  readonly grouping?: { readonly paged: boolean };
 }
 
 export type Action =
   | { do: 'declare'; name: string; variant: number }
   | { do: 'delete' | 'stop' | 'start' | 'restart'; name: string }
   | { do: 'secret'; value: string }
-  | { do: 'push' | 'send'; to: string; text: string }
-  | { do: 'retry' | 'sweep' }
+  | { do: 'push' | 'send'; to: string; text: string; key?: string; second?: number }
+  | { do: 'retry' | 'discard' | 'sweep' }
   | { do: 'kill' | 'pause' | 'destroy' | 'sicken'; which: number }
   | { do: 'outage'; of: 'engine' | 'nats' | 'registry' | 'disk' | 'events' | 'network'; ms: number }
   | { do: 'stepClock'; ms: number }
@@ -110,6 +125,38 @@ function pipelineShape(random: Random): PipelineShape {
     backlogLimit: mayBeTight && random.chance(0.25) ? 2 : 10_000,
     batchSize: random.pick([2, 256]),
     lookahead: random.pick([1, 16]),
+  };
+}
+
+/** One policy that groups, behind the steps that make it hard. */
+function groupingShape(random: Random, plain: PipelineShape): PipelineShape {
+  const tasks: TaskShape[] = [];
+  const add = (kind: TaskShape['kind'], ...from: string[]): string => {
+    const name = `${kind}${tasks.length + 1}`;
+    const runs = kind !== 'split';
+    const limits = { concurrency: random.pick([1, 2, 3]), retries: random.pick([0, 0, 1]) };
+    const manner = {
+      picky: runs && random.chance(0.4),
+      warm: runs && random.chance(0.3),
+      cache: runs && random.chance(0.2),
+    };
+    tasks.push({ name, kind, from, ...limits, ...manner });
+    return name;
+  };
+  const step = (from: string) =>
+    random.chance(0.5) ? add(random.pick(['map', 'filter'] as const), from) : from;
+  const kind = random.pick(GROUPING_KINDS);
+  const drops = kind === 'keyed' || kind === 'kept' ? ['left', 'right'] : ['drop'];
+  if (kind === 'gather')
+    add(kind, step(add(random.pick(['map', 'filter', 'auto'] as const), add('split', 'drop'))));
+  else if (kind === 'join') add(kind, add('map', 'drop'), step('drop'));
+  else add(kind, ...drops.map(step));
+  return {
+    ...plain,
+    drops,
+    tasks,
+    backlogLimit: kind === 'kept' ? 10_000 : plain.backlogLimit,
+    grouping: { paged: random.chance(0.6) },
   };
 }
 
@@ -180,11 +227,12 @@ function pipelineMenu(random: Random, theme: Theme): Menu {
   ];
 }
 
-function arrival(random: Random, { drops }: PipelineShape): Action {
+function arrival(random: Random, { drops, grouping }: PipelineShape): Action {
   // Texts repeat, so that payloads are shared and caches are hit.
   const line = () => (random.chance(0.15) ? 'bad' : `v${random.below(5)}`);
   const text = Array.from({ length: random.pick([1, 1, 1, 2, 3]) }, line).join('\n');
-  return { do: random.chance(0.85) ? 'push' : 'send', to: random.pick(drops), text };
+  const action = { do: random.chance(0.85) ? 'push' : 'send', to: random.pick(drops), text } as const;
+  return grouping ? { ...action, key: random.pick(['x', 'y']), second: random.below(40) } : action;
 }
 
 /** Each seed leaves out some kinds of step and fault altogether, which lets the others reach further. */
@@ -192,7 +240,8 @@ export function scenarioOf(seed: number): Scenario {
   const random = randomFor(seed, 'scenario');
   const theme = THEMES[seed % THEMES.length] as Theme;
   const agents = theme === 'fleet' ? random.pick([2, 3]) : theme === 'rivals' ? 2 : 1;
-  const pipeline = theme === 'applications' ? undefined : pipelineShape(random);
+  const plain = theme === 'applications' ? undefined : pipelineShape(random);
+  const pipeline = plain && seed % 3 === 0 ? groupingShape(random, plain) : plain;
   const hasApplications = theme === 'applications' || theme === 'both';
 
   const menu: Menu = [
@@ -204,6 +253,7 @@ export function scenarioOf(seed: number): Scenario {
     ]),
     ...(hasApplications ? applicationMenu(random) : []),
     ...(pipeline ? pipelineMenu(random, theme) : []),
+    ...(pipeline?.grouping ? [(): Action => ({ do: 'discard' })] : []),
     // Agents that share payloads must agree on the time.
     ...(agents === 1
       ? [(): Action => ({ do: 'stepClock', ms: random.pick([-3_600_000, -5000, 5000, 3_600_000]) })]
@@ -213,7 +263,7 @@ export function scenarioOf(seed: number): Scenario {
   const actions = Array.from({ length: 2 + random.below(hasApplications ? 12 : 6) }, () =>
     random.pick(menu)(),
   );
-  for (let left = pipeline ? 2 + random.below(4) : 0; pipeline && left > 0; left--)
+  for (let left = pipeline ? (pipeline.grouping ? 4 : 2) + random.below(4) : 0; pipeline && left > 0; left--)
     actions.splice(random.below(actions.length), 0, arrival(random, pipeline));
   if (hasApplications) actions.unshift({ do: 'declare', name: APPLIED, variant: random.below(12) });
 

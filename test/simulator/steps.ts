@@ -79,12 +79,17 @@ export function take(cast: Cast, step: Step): unknown {
       return user.operate(device, step.do, step.name);
     case 'secret':
       return user.setSecret(device, step.value);
-    case 'push':
-      return user.push(device, step.to, step.text);
+    case 'push': {
+      const { key, second = 0 } = step;
+      const traits = key && { keys: { k: key }, time: new Date(second * 1000).toISOString() };
+      return user.push(device, step.to, step.text, traits || {});
+    }
     case 'send':
       return user.send(step.to, step.text);
     case 'retry':
       return user.retry(device);
+    case 'discard':
+      return user.discard(device);
     case 'sweep':
       return device.sweep();
     case 'kill':

@@ -36,6 +36,7 @@ export class User {
   readonly pushes: Push[] = [];
   /** The ids of the snapshots that it asked to run again, and whether the agent said yes. */
   readonly retried = new Map<string, boolean>();
+  readonly discarded = new Set<string>();
   /** Requests that have no answer yet. */
   readonly waiting: string[] = [];
   readonly #world: World;
@@ -111,12 +112,12 @@ export class User {
   }
 
   /** Repeats it under one key until it is stored. */
-  async push(device: Device, to: string, text: string): Promise<void> {
+  async push(device: Device, to: string, text: string, traits: object = {}): Promise<void> {
     const push: Push = { to, text, after: this.pushes.filter(({ id }) => id) };
     const key = `push ${this.pushes.push(push)}`;
     const address = { pipeline: PIPELINE, task: to, output: 'out' };
     await this.#insist(key, device, async (control) => {
-      push.id = await control.push({ to: address, bytes: [Buffer.from(text)], key });
+      push.id = await control.push({ to: address, bytes: [Buffer.from(text)], key, ...traits });
       this.#world.note('user', `${key} is stored as ${push.id}`);
     });
   }
@@ -132,11 +133,22 @@ export class User {
   }
 
   async retry(device: Device): Promise<void> {
-    const [id] = [...this.#world.nats.tasks()].flatMap(({ stored }) => [...stored.setAside.keys()]);
+    const id = this.#setAside().find((each) => !this.discarded.has(each));
     if (id === undefined) return;
     this.retried.set(id, this.retried.get(id) ?? false);
     await this.#insist(`retry ${id}`, device, (control) => control.retry({ id }).catch(unlessNotFound));
     this.retried.set(id, true);
+  }
+
+  async discard(device: Device): Promise<void> {
+    const id = this.#setAside().find((each) => !this.retried.has(each));
+    if (id === undefined) return;
+    this.discarded.add(id);
+    await this.#insist(`discard ${id}`, device, (control) => control.discard({ id }).catch(unlessNotFound));
+  }
+
+  #setAside(): string[] {
+    return [...this.#world.nats.tasks()].flatMap(({ stored }) => [...stored.setAside.keys()]);
   }
 
   /** Has the pipeline declared and running, and asks again for whatever is in doubt. */

@@ -16,6 +16,7 @@ export function resultOf({ name, kind }: TaskShape, inputs: Texts): string[] {
     .map((texts) => texts.join(','))
     .join(';')
     .replaceAll('\n', '+')})`;
+  if (kind === 'filter' && /v[01]/.test(whole)) return [];
   return kind === 'auto' ? [`${whole}.1`, `${whole}.2`] : [whole];
 }
 

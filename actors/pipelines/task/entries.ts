@@ -16,6 +16,7 @@ import {
   withoutRow,
   withRow,
 } from '../../../machines/pipelines/policies/held/rows.ts';
+import type { PipelineSettings } from '../../../machines/pipelines/settings.ts';
 import { failure } from '../../../machines/pipelines/snapshot/failures.ts';
 import { emptyLedger, FORMAT_WITH_PAGES, type Ledger } from '../../../machines/pipelines/task/ledger.ts';
 import type { Page, ValueRef } from '../../../machines/pipelines/values/value.ts';
@@ -23,10 +24,6 @@ import type { Files } from '../../ports/files.ts';
 import type { TaskStore } from '../../ports/links.ts';
 import { PAGE_CHARS, readPage, unlessLost, writePages } from './pages.ts';
 
-/** With more values than this in its slots and snapshots, an entry has only their ids. */
-const MOST_RECORDS = 256;
-/** More changes than this go into a page. */
-const MOST_CHANGES = 128;
 /** More small pages than this are put together. */
 const MOST_SMALL_PAGES = 32;
 /** What the key of a value's record begins with. */
@@ -37,6 +34,11 @@ type RowPage = Page & { readonly chars: number };
 type Entry = Ledger & {
   readonly apart?: { readonly pages: readonly RowPage[]; readonly changes: readonly RowChange[] };
 };
+
+interface EntryDeps {
+  readonly files: Files;
+  readonly settings: PipelineSettings;
+}
 
 interface Tables {
   readonly rows: Rows;
@@ -90,7 +92,6 @@ function withValues(ledger: Ledger, change: (value: ValueRef) => ValueRef | unde
 }
 
 function recordsOf(values: readonly ValueRef[], before: Rows): Rows {
-  if (values.length <= MOST_RECORDS) return undefined;
   const missing = new Map(values.map((value) => [value.id, value]));
   let records = before;
   for (const [key, { id }] of rowsUnder<ValueRef>(before, RECORD))
@@ -105,9 +106,9 @@ function* changesOf(before: Tables, after: Tables): Generator<RowChange> {
 }
 
 /** Nothing if there are too many for an entry. */
-function fewChanges(before: Tables, after: Tables): RowChange[] | undefined {
+function fewChanges(before: Tables, after: Tables, most: number): RowChange[] | undefined {
   const changes: RowChange[] = [];
-  for (const change of changesOf(before, after)) if (changes.push(change) > MOST_CHANGES) return undefined;
+  for (const change of changesOf(before, after)) if (changes.push(change) > most) return undefined;
   return changes;
 }
 
@@ -129,13 +130,14 @@ async function withFewPages(files: Files, pages: readonly RowPage[]): Promise<re
 
 /** Pages are written afresh once most of them is outdated, so what is stored follows what is held. */
 async function storeApart(
-  files: Files,
+  deps: EntryDeps,
   before: Stored,
   now: Tables,
 ): Promise<Stored & { changes: RowChange[] }> {
+  const { files, settings } = deps;
   const paged = before.pages.reduce((sum, { count }) => sum + count, 0);
   const base = paged > 2 * (rowCount(now.rows) + rowCount(now.records)) ? NOTHING_STORED : before;
-  const changes = fewChanges(base.paged, now);
+  const changes = fewChanges(base.paged, now, settings.entryChanges);
   if (changes !== undefined) return { ...base, ...now, changes };
   try {
     const pages = await withFewPages(files, [
@@ -146,12 +148,12 @@ async function storeApart(
   } catch (error) {
     // All that a lost page held is still in memory.
     if (!(error instanceof Corrupt) || base === NOTHING_STORED) throw error;
-    return storeApart(files, NOTHING_STORED, now);
+    return storeApart(deps, NOTHING_STORED, now);
   }
 }
 
 async function encoded(
-  files: Files,
+  deps: EntryDeps,
   { key, inbox, outputs }: TaskStore,
   ledger: Ledger,
   previous: Ledger,
@@ -159,9 +161,10 @@ async function encoded(
   const logs = [{ key, reached: () => inbox.reached() }, ...outputs.values()];
   const entry = { ...ledger, reached: Object.fromEntries(logs.map((log) => [log.key, log.reached()])) };
   const before = stored.get(previous) ?? NOTHING_STORED;
-  const records = recordsOf(listedIn(ledger), before.records);
+  const listed = listedIn(ledger);
+  const records = listed.length > deps.settings.entryRecords ? recordsOf(listed, before.records) : undefined;
   if (ledger.held === undefined && records === undefined) return entry;
-  const { changes, ...apart } = await storeApart(files, before, { rows: ledger.held?.rows, records });
+  const { changes, ...apart } = await storeApart(deps, before, { rows: ledger.held?.rows, records });
   stored.set(ledger, apart);
   return {
     ...(records ? withValues(entry, ({ id }) => ({ id }) as ValueRef) : entry),
@@ -172,8 +175,13 @@ async function encoded(
 }
 
 /** It is the same each time, since an append may be repeated. */
-export function entryOf(files: Files, store: TaskStore, ledger: Ledger, previous: Ledger): Promise<Ledger> {
-  const entry = entries.get(ledger) ?? encoded(files, store, ledger, previous);
+export function entryOf(
+  deps: EntryDeps,
+  store: TaskStore,
+  ledger: Ledger,
+  previous: Ledger,
+): Promise<Ledger> {
+  const entry = entries.get(ledger) ?? encoded(deps, store, ledger, previous);
   entries.set(ledger, entry);
   entry.catch(() => entries.delete(ledger));
   return entry;

@@ -32,7 +32,7 @@ export async function appendToJournal(
   const { journal, key } = store;
   stage.unanswered.set(ledger, { key, revision });
   await store.unflushed?.reserve(ledger.lastSnapshot);
-  const entry = await whileStoring(stage, () => entryOf(stage.files, store, sound(ledger), previous));
+  const entry = await whileStoring(stage, () => entryOf(stage, store, sound(ledger), previous));
   const saved = await journal.append(writer, revision, entry, signal);
   forgetPassedAppends(stage, key, saved);
   return saved;

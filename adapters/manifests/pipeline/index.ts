@@ -4,6 +4,7 @@ import { conform } from '../conform.ts';
 import type { Report } from '../report.ts';
 import type { Tree } from '../tree.ts';
 import { readExecutor } from './executor.ts';
+import { checkAncestry } from './ancestry.ts';
 import { readLinks } from './links.ts';
 import { checkBuiltIn } from './options.ts';
 import { pipelineSchema, taskExecutorSchema, type WrittenPipeline } from './schema.ts';
@@ -35,7 +36,7 @@ export function readPipeline(
       if (builtIn) checkBuiltIn(builtIn, { task, tasks }, writtenTask, path, report);
     }
   });
-  return {
+  const pipeline: PipelineSpec = {
     kind: 'Pipeline',
     name: metadata.name,
     namespace: metadata.namespace,
@@ -43,6 +44,8 @@ export function readPipeline(
     links: readLinks(spec, report),
     retention: readRetention(spec.retention),
   };
+  checkAncestry(pipeline, report);
+  return pipeline;
 }
 
 function readRetention({ intermediates, results }: WrittenPipeline['retention'] = {}): RetentionSpec {

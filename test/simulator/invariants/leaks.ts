@@ -15,6 +15,13 @@ export const noActorFails: Invariant = ({ world }) => {
   return {};
 };
 
+/** The rows that an entry's pages and changes add up to. */
+function rowsApart(world: World, entry: any): unknown[] {
+  const read = ({ uri }) => JSON.parse(Buffer.from(world.payload(uri) ?? Buffer.from('[]')).toString());
+  const { pages = [], changes = [] } = entry?.apart ?? {};
+  return [...new Map<string, unknown>([...pages.flatMap(read), ...changes]).values()];
+}
+
 /** Every stored payload that is named in something which NATS keeps and has not used up. */
 function namedPayloads(world: World): string[] {
   const kept = [...world.nats.tasks()].map(({ task, stored: { inbox, outputs, setAside } }) => {
@@ -22,6 +29,7 @@ function namedPayloads(world: World): string[] {
     const unmoved = inbox.entries.slice(Math.max(0, (ledger?.inboxCursor ?? 0) - inbox.trimmed));
     return JSON.stringify([
       ledger,
+      rowsApart(world, ledger),
       unmoved,
       [...outputs.values()].map(({ entries }) => entries),
       [...setAside.values()],

@@ -20,6 +20,13 @@ export function mayFollow(
       return whole({ a: [a[count], a[count + 1]] });
     case 'join':
       return whole({ a: [a[count]], b: [b[count]] });
+    case 'kept':
+      // Which of `b` was the newest depends on timing, but it never goes back.
+      return whole(
+        ...b
+          .slice(Math.max(0, b.indexOf(before.at(-1)?.b?.[0] ?? '')))
+          .map((id) => ({ a: [a[count]], b: [id] })),
+      );
     case 'merge': {
       // Both links may come from one output, so a value is owed once for each link that carries it.
       const left = [[...a], [...b]];

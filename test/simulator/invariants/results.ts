@@ -3,21 +3,9 @@ import { PIPELINE, type TaskShape } from '../scenario.ts';
 import { chokesOn, resultOf, type Texts } from '../workloads.ts';
 import type { Violation } from '../world.ts';
 import type { Invariant } from './invariant.ts';
+import { type Ending, flawInGroups, type Seen, sortsByItself } from './groups.ts';
+import { storedLedger } from './journal.ts';
 import { type Cut, mayFollow } from './policies.ts';
-
-interface Seen {
-  readonly id: string;
-  readonly text: string;
-  readonly inputs: Cut;
-}
-
-/** How a snapshot ended, as an outsider sees it. */
-interface Ending {
-  readonly inputs: Cut;
-  /** By output. */
-  readonly made: Texts;
-  setAside?: string;
-}
 
 const keyOf = (cut: Cut) => JSON.stringify(Object.entries(cut).sort());
 const ONCE = 'each snapshot is published or set aside exactly once, in order';
@@ -49,7 +37,7 @@ export const exactlyOnce: Invariant = ({ world, user, devices, workloads }) => {
   world.nats.subscribers.add({
     pattern: 'troupe.out.>',
     deliver({ bytes }) {
-      const { id, task, output, uri, inputs } = JSON.parse(Buffer.from(bytes).toString());
+      const { id, task, output, uri, inputs, keys, time } = JSON.parse(Buffer.from(bytes).toString());
       const payload = world.payload(uri);
       const text = Buffer.from(payload ?? []).toString();
       // An executor's result ends in the number of its run, which only a cache hit repeats.
@@ -65,10 +53,22 @@ export const exactlyOnce: Invariant = ({ world, user, devices, workloads }) => {
         world.violate('no payload that is needed is removed', `${id} was published without its payload`);
       if (texts.has(id)) world.violate(ONCE, `${id} was published twice`);
       texts.set(id, text);
-      if (output === 'out') streams.get(task)?.push({ id, text, inputs });
+      if (output === 'out') streams.get(task)?.push({ id, text, inputs, key: keys?.k, time });
       const number = Number(/-s(\d+)/.exec(id)?.[1]);
       if (number) (endingOf(task, number, inputs).made[output] ??= []).push(text);
     },
+  });
+
+  // A snapshot that gives no value shows only in the journal.
+  world.on('landed', ({ name }) => {
+    for (const { name: task } of name === 'nats.journal.append' && pipeline.grouping ? pipeline.tasks : []) {
+      for (const { number, inputs, outcome, absent } of storedLedger(world, task)?.open ?? []) {
+        if (!absent && !(outcome?.kind === 'succeeded' && outcome.values.length + outcome.pages.length === 0))
+          continue;
+        const ids = Object.entries(inputs).map(([input, values]) => [input, values.map(({ id }) => id)]);
+        endingOf(task, number, Object.fromEntries(ids)).isVoid = absent !== undefined;
+      }
+    }
   });
 
   world.on('landed', ({ name }) => {
@@ -79,7 +79,8 @@ export const exactlyOnce: Invariant = ({ world, user, devices, workloads }) => {
           input,
           values.map((value) => value.id),
         ]);
-        endingOf(task, Number(id.split('-')[1]), Object.fromEntries(inputs)).setAside = id;
+        const ending = endingOf(task, Number(id.split('-')[1]), Object.fromEntries(inputs));
+        Object.assign(ending, { setAside: id, unmatched: JSON.parse(json).unmatched });
       }
     }
   });
@@ -102,14 +103,16 @@ export const exactlyOnce: Invariant = ({ world, user, devices, workloads }) => {
     if (chokesOn(shape, textsIn(inputs))) return 'was published although no run of it can succeed';
     const run = shape.kind === 'split' ? '' : /@\d+$/.exec(Object.values(made)[0]?.[0] ?? '')?.[0];
     const expected = JSON.stringify(resultOf(shape, textsIn(inputs)).map((text) => `${text}${run}`));
-    const wrong = outputsOf(shape).find(({ name }) => JSON.stringify(made[name]) !== expected);
+    const wrong = outputsOf(shape).find(({ name }) => JSON.stringify(made[name] ?? []) !== expected);
     return wrong && `has ${JSON.stringify(made[wrong.name] ?? [])} on ${wrong.name}, not ${expected}`;
   }
 
   function flawInTask(shape: TaskShape): Violation | undefined {
     const { name, kind, from } = shape;
     const links = from.map(idsOf);
+    const isSorted = sortsByItself(shape, pipeline?.tasks ?? []);
     const cuts: Cut[] = [];
+    const firsts: Ending[] = [];
     const owed: string[] = [];
     const ended = [...(endings.get(name) ?? [])].sort(([a], [b]) => a - b);
     for (const [index, [number, ending]] of ended.entries()) {
@@ -119,15 +122,22 @@ export const exactlyOnce: Invariant = ({ world, user, devices, workloads }) => {
       });
       if (number !== index + 1) return broken(ONCE, 'is missing');
       const key = keyOf(ending.inputs);
-      const next = mayFollow(kind, cuts, links).map(keyOf);
+      if (ending.isVoid) continue;
+      const next = isSorted ? [] : mayFollow(kind, cuts, links).map(keyOf);
       if (next.includes(key)) cuts.push(ending.inputs);
       else if (owed.includes(key)) owed.splice(owed.indexOf(key), 1);
+      else if (isSorted) firsts.push(ending);
       else return broken(ONCE, `was made of ${key}, where ${next.join(' or ') || 'none'} was due`);
       const flaw = flawInResult(shape, ending);
       if (flaw) return broken(TRUE, flaw);
-      if (ending.setAside && user.retried.has(ending.setAside)) owed.push(key);
+      // A value whose partner will not come waits again after a retry. Any other is set aside again.
+      if (ending.setAside && user.retried.has(ending.setAside) && !(ending.unmatched && kind === 'join'))
+        owed.push(key);
     }
-    const [due] = [...mayFollow(kind, cuts, links).map(keyOf), ...owed];
+    const misgrouped =
+      isSorted && flawInGroups(shape, firsts, { tasks: pipeline?.tasks ?? [], streams, endings, user });
+    if (misgrouped) return misgrouped;
+    const [due] = [...(isSorted ? [] : mayFollow(kind, cuts, links).map(keyOf)), ...owed];
     return due === undefined ? undefined : { invariant: ONCE, detail: `${name} has no result for ${due}` };
   }
 
@@ -166,7 +176,9 @@ export const exactlyOnce: Invariant = ({ world, user, devices, workloads }) => {
         const told = pipelines
           .find((each) => each.name === PIPELINE)
           ?.tasks.find((task) => task.name === name)?.published;
-        const seen = [...(endings.get(name)?.values() ?? [])].filter(({ setAside }) => !setAside).length;
+        const seen = [...(endings.get(name)?.values() ?? [])].filter(
+          ({ setAside, isVoid }) => !setAside && !isVoid,
+        ).length;
         if (kind !== 'server' && told !== seen)
           world.violate(
             'status tells the truth',
