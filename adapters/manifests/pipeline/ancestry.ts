@@ -58,7 +58,7 @@ function gatherFault(routes: Routes, gather: TaskSpec, name: string): string | u
     const lost = (cause: string): string =>
       `the parts of ${quote(name)} cannot be counted, since ${quote(task.name)} ${cause}`;
     if (task === gather) return lost('feeds itself');
-    const step = (task.grouping?.kind === 'gather' && routes.tasks.get(task.grouping.task)) || task;
+    const step: TaskSpec = (task.grouping?.kind === 'gather' && routes.tasks.get(task.grouping.task)) || task;
     const inputs = drivingInputs(step).filter((input) => descends(routes.feeder(step, input.name) ?? ''));
     if (step === origin || inputs.length === 0) return lost('has gathered them already');
     if (!takesOneOfEach(step))
