@@ -31,9 +31,9 @@ export function taskTypesFor({
   taskTypes = {},
 }: Pick<AgentOptions, 'sync' | 'taskTypes'> = {}): TaskTypes {
   const types = new Map<string, () => Promise<BuiltInType>>();
-  for (const [name, { load }] of TASK_TYPES) {
+  for (const [name, { load, options }] of TASK_TYPES) {
     let loaded: Promise<BuiltInType> | undefined;
-    if (load) types.set(name, () => (loaded ??= load({ sync })));
+    if (load) types.set(name, () => (loaded ??= load({ sync }).then((type) => ({ ...type, options }))));
   }
   for (const [name, type] of Object.entries(taskTypes)) {
     if (TASK_TYPES.has(name)) throw new Refused(`the task type ${name} is built in; give yours another name`);

@@ -1,6 +1,7 @@
 import { Unavailable } from '../../machines/kit/errors.ts';
 import type { Sha1 } from '../../machines/pipelines/names.ts';
 import type { PipelineSettings } from '../../machines/pipelines/settings.ts';
+import type { Omission } from '../../machines/pipelines/task/diagnosis.ts';
 import type { Ledger } from '../../machines/pipelines/task/ledger.ts';
 import type { OutputAddress, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import type { Environment } from '../ports/environment.ts';
@@ -27,6 +28,12 @@ export interface PipelineDeps {
   readonly owners: Records<{ readonly pipeline: string }>;
 }
 
+export interface LiveSource {
+  /** Resolves once it has published all that it holds now, or with `false` if it was ended first. */
+  catchUp(): Promise<boolean>;
+  omissions(): readonly Omission[];
+}
+
 /** The ports, and the handles that effects share because a context holds only plain data. */
 export interface Stage extends PipelineDeps, ResultDeps {
   /** The pipelines that this agent has open, by name. */
@@ -39,6 +46,8 @@ export interface Stage extends PipelineDeps, ResultDeps {
   readonly knownLedgers: Map<string, Pick<Ledger, 'cursors' | 'inboxCursor'>>;
   /** The shells of warm workers, by the worker's name. */
   readonly shells: Map<string, Shell>;
+  /** The sources that run here or have just failed, by `pipeline/task`. */
+  readonly sources: Map<string, LiveSource>;
   readonly disk: {
     /** When it was last seen to be full. */
     lastFullAt: number;
@@ -68,6 +77,7 @@ export function createStage(deps: PipelineDeps, settings: PipelineSettings): Sta
     settings,
     ...shared,
     shells: new Map(),
+    sources: new Map(),
     disk: { lastFullAt: -Infinity, needed: new Map() },
     cacheVerdicts: new Map(),
     pullFailures: new Map(),

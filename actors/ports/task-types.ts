@@ -1,5 +1,6 @@
 /** The one API of task types. Every type gets the same run; the package exports only its first part. */
 import type { TaskSpec } from '../../machines/pipelines/spec.ts';
+import type { Omission } from '../../machines/pipelines/task/diagnosis.ts';
 import type { Keys, Payload, Traits, ValueRef } from '../../machines/pipelines/values/value.ts';
 import type { Environment } from './environment.ts';
 import type { Files } from './files.ts';
@@ -27,7 +28,7 @@ export interface InputValue {
 interface TaskRun {
   readonly pipeline: string;
   readonly task: string;
-  /** The task's `options`, and those of its first output. */
+  /** The task's `options`, and those of its first output, with each `{{secret "NAME"}}` filled in. */
   readonly options: Readonly<Record<string, string>>;
   /** Aborts when the work is no longer wanted. */
   readonly signal: AbortSignal;
@@ -61,6 +62,8 @@ export type TaskType<Step = StepRun, Source = SourceRun> =
 interface Insides {
   readonly spec: TaskSpec;
   readonly files: Files;
+  /** Removes the run's secrets. Errors and events get this anyway, so it is for text that is about to be cut short. */
+  readonly conceal: (text: string) => string;
 }
 
 export interface WholeStepRun extends StepRun, Insides {
@@ -73,10 +76,12 @@ export interface WholeStepRun extends StepRun, Insides {
     content: PayloadContent | readonly Payload[],
     options?: ValueTraits & { readonly parent?: string },
   ) => Promise<void>;
-  /** Renders as `ExecuteTemplate` does, against this snapshot. */
+  /** Renders an `isTemplate` option against this snapshot, with the function `secret`. */
   readonly render: (template: string) => Promise<string>;
   /** The same, keeping bytes that are not UTF-8. */
   readonly renderBytes: (template: string) => Promise<Uint8Array>;
+  /** As `render`, but `.name`, `.keys`, `.time` and `.window` are those of one value. */
+  readonly renderFor: (template: string, value: ValueRef) => Promise<string>;
   /** Where to dial this host and port, if they are those of a task's service. */
   readonly resolve: (address: Address) => Promise<Address | undefined>;
 }
@@ -87,6 +92,13 @@ export interface WholeSourceRun extends SourceRun, Insides {
   readonly notes: KeyedStore<unknown>;
   /** Resolves when the task's first output has room. */
   readonly room: () => Promise<void>;
+  /**
+   * For a source that holds things, as a folder does. `catchUp` resolves once all that is there at its call has been
+   * published. Give it before `run` first awaits; a source that gives none counts as holding nothing.
+   */
+  readonly onDrain: (catchUp: () => Promise<void>) => void;
+  /** Sets what `why` says that the source leaves out. */
+  readonly passesOver: (omissions: () => readonly Omission[]) => void;
   /** Also takes a payload that is stored already. Wait for `room` before storing it: the sweep would not spare it. */
   readonly publish: (
     content: PayloadContent | Payload,
@@ -94,7 +106,10 @@ export interface WholeSourceRun extends SourceRun, Insides {
   ) => Promise<string>;
 }
 
-export type BuiltInType = TaskType<WholeStepRun, WholeSourceRun>;
+export type BuiltInType = TaskType<WholeStepRun, WholeSourceRun> & {
+  /** Those of its definition. The registry adds them. */
+  readonly options?: TaskTypeDefinition['options'];
+};
 
 /** By the name that a task gives as its `type`; loaded on first use. */
 export type TaskTypes = ReadonlyMap<string, () => Promise<BuiltInType>>;
@@ -104,8 +119,9 @@ export type OptionCheck = (value: string) => string | undefined;
 
 export interface OptionDefinition {
   readonly isRequired?: true;
-  /** It is rendered against each snapshot, so its references are checked when the manifest is read. */
+  /** It is rendered against each snapshot, so its references are checked when the manifest is read. It reaches `run` as written. */
   readonly isTemplate?: true;
+  /** A value with a secret in it is checked only when it is used. */
   readonly check?: OptionCheck;
 }
 

@@ -1,7 +1,7 @@
 import { type ByteString, decode } from './bytes.ts';
 import { TemplateError, TemplateFault } from './errors.ts';
 import { show } from './format.ts';
-import { type Builtin, FUNCTIONS, NO_VALUE, type ReadUri } from './functions.ts';
+import { type Builtin, FUNCTIONS, NO_VALUE, type Surroundings } from './functions.ts';
 import { checkSize, LIMITS } from './limits.ts';
 import type {
   Control,
@@ -31,8 +31,8 @@ interface Variable {
 
 type Jump = 'break' | 'continue' | undefined;
 
-export function evaluate(template: Template, data: unknown, readUri: ReadUri): Promise<ByteString> {
-  return new Evaluator(template, readUri).run(data);
+export function evaluate(template: Template, data: unknown, around: Surroundings): Promise<ByteString> {
+  return new Evaluator(template, around).run(data);
 }
 
 function sizeOf(value: TemplateValue): number {
@@ -65,7 +65,7 @@ class Evaluator {
 
   constructor(
     private readonly template: Template,
-    private readonly readUri: ReadUri,
+    private readonly around: Surroundings,
   ) {}
 
   async run(data: unknown): Promise<ByteString> {
@@ -236,7 +236,7 @@ class Evaluator {
     values.push(...piped);
     this.step(head, values.reduce<number>((sum, value) => sum + sizeOf(value), 0) / LIMITS.bytesPerStep);
     this.step(head, builtin.cost?.(values) ?? 0);
-    const result = await builtin.call(values, this.readUri);
+    const result = await builtin.call(values, this.around);
     checkSize(sizeOf(result));
     this.step(head, 1 + sizeOf(result) / LIMITS.bytesPerStep);
     return result;

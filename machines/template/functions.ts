@@ -1,4 +1,4 @@
-import { type ByteString, decode, fromArray } from './bytes.ts';
+import { type ByteString, decode, encode, fromArray } from './bytes.ts';
 import { TemplateFault } from './errors.ts';
 import { escapeHtml, escapeJs, escapeQuery } from './escapes.ts';
 import { checkSize } from './limits.ts';
@@ -18,6 +18,15 @@ import {
 
 export type ReadUri = (uri: string, asText?: boolean) => Promise<Uint8Array>;
 
+/** What a template may reach, and how it is held to account. */
+export interface Surroundings {
+  readonly readUri: ReadUri;
+  /** Without it, the function `secret` is refused. */
+  readonly secret?: (name: string) => Promise<string>;
+}
+
+export const NO_SECRET_HERE = 'secret works only in the options of built-in types, and never in a fileName';
+
 export interface Builtin {
   readonly least: number;
   readonly most: number;
@@ -25,7 +34,7 @@ export interface Builtin {
   readonly stopsAt?: boolean;
   /** Steps beyond those for the size of its arguments and result. */
   cost?(args: readonly TemplateValue[]): number;
-  call(args: readonly TemplateValue[], readUri: ReadUri): TemplateValue | Promise<TemplateValue>;
+  call(args: readonly TemplateValue[], around: Surroundings): TemplateValue | Promise<TemplateValue>;
 }
 
 export const NO_VALUE = '<no value>';
@@ -62,8 +71,12 @@ export const FUNCTIONS: ReadonlyMap<string, Builtin> = new Map(
     call: atLeast(1, ([value]) => {
       throw new TemplateFault(`cannot call ${describe(value)}`);
     }),
-    readURI: exactly(1, async ([uri], readUri) => new List(await read(uri, readUri))),
-    readURIAsText: exactly(1, async ([uri], readUri) => fromArray(await read(uri, readUri, true))),
+    readURI: exactly(1, async ([uri], { readUri }) => new List(await read(uri, readUri))),
+    readURIAsText: exactly(1, async ([uri], { readUri }) => fromArray(await read(uri, readUri, true))),
+    secret: exactly(1, async ([name], { secret }) => {
+      if (secret === undefined) throw new TemplateFault(NO_SECRET_HERE);
+      return encode(await secret(decode(stringOf(name, "a secret's name"))));
+    }),
   }),
 );
 

@@ -103,6 +103,14 @@ export function valueOf(data: unknown, depth = 0): TemplateValue {
   return new Dict(data as Fields, false, depth);
 }
 
+/** For data that many renderings share: its maps are converted now, and not for each of them. */
+export function converted(data: object): object {
+  const isMap = (field: unknown): boolean => typeof field === 'object' && !Array.isArray(field);
+  return Object.fromEntries(
+    Object.entries(data).map(([key, field]) => [key, isMap(field) ? valueOf(field) : field]),
+  );
+}
+
 export function isNil(value: TemplateValue): value is null | undefined {
   return value === null || value === undefined;
 }

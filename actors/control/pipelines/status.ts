@@ -94,6 +94,7 @@ async function reportsOf(front: Front, name: string, inFull = false): Promise<Ta
       launchFailure: task?.context.launchFailure,
       cacheVerdict: front.stage.cacheVerdicts.get(pathOf(plan)),
       pullFailure: front.stage.pullFailures.get(pathOf(plan)),
+      omissions: front.stage.sources.get(pathOf(plan))?.omissions(),
       lowDisk: disk,
       oldestSetAside: stored.setAside.get(plan.task),
     };

@@ -3,19 +3,20 @@ import type { Clock } from '../../../machines/kit/tree.ts';
 import type { TaskPlan } from '../../../machines/pipelines/plan.ts';
 import type { Attempt, RunnerInput, RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import { timedOut, timeoutDelay } from '../../../machines/pipelines/snapshot/failures.ts';
+import type { Omission } from '../../../machines/pipelines/task/diagnosis.ts';
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
-import { namingData, snapshotData } from '../../../machines/pipelines/template-data.ts';
+import { snapshotData } from '../../../machines/pipelines/template-data.ts';
 import type { BuiltInType } from '../../ports/task-types.ts';
-import { poll, within } from '../../../machines/kit/waiting.ts';
+import { orAbort, poll, sleep, within } from '../../../machines/kit/waiting.ts';
 import { sparing, whileStoring } from '../retention/references.ts';
 import { ResultBuilder, timestamp } from '../snapshot/result-builder.ts';
-import { type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
+import { type LiveSource, pathOf, type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
 import { takesAnother } from '../task/backpressure.ts';
 import { addToInbox } from '../task/inbox-values.ts';
 import { filesForStep } from './disk-effects.ts';
-import { render, renderBytes } from './rendering.ts';
+import { OptionSecrets, SECRET_LOOK_MS } from './option-secrets.ts';
 import { namesForAgent, resolveService } from './services.ts';
-import { runAsStep, sourceRun } from './task-runs.ts';
+import { runAsStep, type SourceParts, sourceRun } from './task-runs.ts';
 
 export async function taskTypeOf<Kind extends BuiltInType['kind']>(
   { taskTypes }: Stage,
@@ -57,10 +58,6 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
   const type = await taskTypeOf(stage, plan, 'step');
   const id = snapshotId(taskStoreOf(stage, plan), snapshot.number);
   const startedAt = timestamp(stage);
-  const data = (): unknown => ({
-    ...namingData(plan.spec, snapshot),
-    ...snapshotData(plan.spec, { id, inputs: snapshot.inputs }, namesForAgent(stage, plan)),
-  });
   const builder = new ResultBuilder(stage);
   try {
     await runAsStep(type, {
@@ -70,12 +67,14 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
       signal,
       snapshotId: id,
       inputs: snapshot.inputs,
+      window: snapshot.window,
       add: async (payloads) => {
         signal.throwIfAborted();
         await builder.add(payloads.map((payload) => ({ output: firstOutput(plan), ...payload })));
       },
-      render: (template) => render(stage, template, data()),
-      renderBytes: (template) => renderBytes(stage, template, data()),
+      secrets: stage.secrets,
+      templateData: () =>
+        snapshotData(plan.spec, { id, inputs: snapshot.inputs }, namesForAgent(stage, plan)),
       resolve: (address) => resolveService(stage, plan, address, signal),
     });
     return await builder.finish({ command: [plan.spec.type ?? ''], startedAt, finishedAt: timestamp(stage) });
@@ -84,23 +83,110 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
   }
 }
 
+/** Runs a source again whenever one of its secrets changes. */
 export async function runSource(
   stage: Stage,
   { order: { plan } }: { order: RunOrder },
   signal: AbortSignal,
   clock: Clock,
 ): Promise<void> {
+  for (let isOutdated = true; isOutdated && !signal.aborted; ) {
+    const secrets = new OptionSecrets(stage.secrets);
+    try {
+      isOutdated = await runSourceWith(secrets, stage, plan, signal, clock);
+    } catch (error) {
+      const failure = secrets.concealed(error);
+      if (!signal.aborted)
+        stage.sources.set(pathOf(plan), { catchUp: () => Promise.reject(failure), omissions: () => [] });
+      throw failure;
+    }
+  }
+}
+
+/** Says whether it ended because a secret changed. */
+async function runSourceWith(
+  secrets: OptionSecrets,
+  stage: Stage,
+  plan: TaskPlan,
+  wanted: AbortSignal,
+  clock: Clock,
+): Promise<boolean> {
+  stage.sources.delete(pathOf(plan));
   const type = await taskTypeOf(stage, plan, 'source');
+  const options = await secrets.fill(plan.spec.options, type);
+  const outdated = new AbortController();
+  const over = new AbortController();
+  const signal = AbortSignal.any([wanted, outdated.signal]);
+  const { conceal } = secrets;
+  let catchUp = async (): Promise<void> => {};
+  let omissions = (): readonly Omission[] => [];
+  const running = type.run(
+    sourceRun({
+      ...sourceParts(stage, plan, signal, clock),
+      options,
+      conceal,
+      environment: {
+        ...stage.environment,
+        report: (notice) => stage.environment.report({ ...notice, message: conceal(notice.message) }),
+      },
+      onDrain: (given) => {
+        catchUp = given;
+      },
+      passesOver: (given) => {
+        omissions = given;
+      },
+    }),
+  );
+  const live: LiveSource = {
+    catchUp: () =>
+      orAbort(catchUp(), AbortSignal.any([signal, over.signal])).then(
+        () => true,
+        (error: unknown) =>
+          !signal.aborted && !over.signal.aborted && Promise.reject(secrets.concealed(error)),
+      ),
+    omissions: () => omissions().map((omission) => ({ ...omission, reason: conceal(omission.reason) })),
+  };
+  if (!wanted.aborted) stage.sources.set(pathOf(plan), live);
+  if (secrets.isUsed) {
+    const until = AbortSignal.any([wanted, over.signal]);
+    void untilChanged(secrets, until, clock).then(
+      () => outdated.abort(),
+      () => {},
+    );
+  }
+  try {
+    await running;
+  } catch (error) {
+    if (!outdated.signal.aborted) throw error;
+  } finally {
+    over.abort();
+    if (stage.sources.get(pathOf(plan)) === live) stage.sources.delete(pathOf(plan));
+  }
+  // One that has ended by itself holds nothing more.
+  if (!signal.aborted) stage.sources.set(pathOf(plan), { catchUp: async () => true, omissions: () => [] });
+  return outdated.signal.aborted;
+}
+
+async function untilChanged(secrets: OptionSecrets, signal: AbortSignal, clock: Clock): Promise<void> {
+  do await sleep(clock, SECRET_LOOK_MS, signal);
+  while (!(await secrets.haveChanged().catch(() => false)));
+}
+
+function sourceParts(
+  stage: Stage,
+  plan: TaskPlan,
+  signal: AbortSignal,
+  clock: Clock,
+): Omit<SourceParts, 'options' | 'conceal' | 'environment' | 'onDrain' | 'passesOver'> {
   const { pipeline, task } = plan;
   const output = firstOutput(plan);
   const hasRoom = (): Promise<boolean> =>
     takesAnother(stage, storeOf(stage, pipeline), { pipeline, task, output });
-  const run = sourceRun({
+  return {
     pipeline,
     spec: plan.spec,
     files: stage.files,
     links: stage.links,
-    environment: stage.environment,
     notes: taskStoreOf(stage, plan).notes,
     signal,
     room: async () => {
@@ -112,6 +198,5 @@ export async function runSource(
         await stage.files.accept(payload.uri);
         return addToInbox(taskStoreOf(stage, plan), { output, payload }, key, signal);
       }),
-  });
-  await type.run(run);
+  };
 }

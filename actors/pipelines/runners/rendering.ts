@@ -2,7 +2,12 @@ import { Refused } from '../../../machines/kit/errors.ts';
 import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import type { ExecutorSpec } from '../../../machines/pipelines/spec.ts';
 import { CONTAINER_FOLDERS, commandData, type Folders } from '../../../machines/pipelines/template-data.ts';
-import { renderTemplate, renderTemplateBytes, TEMPLATE_LIMITS } from '../../../machines/template/index.ts';
+import {
+  type RenderSettings,
+  renderTemplate,
+  renderTemplateBytes,
+  TEMPLATE_LIMITS,
+} from '../../../machines/template/index.ts';
 import type { Stage } from '../stage.ts';
 import { bytesOf } from '../../ports/files.ts';
 import { workspaceName } from './naming.ts';
@@ -18,13 +23,23 @@ async function* bounded(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8
   }
 }
 
-export async function render({ files }: Stage, template: string, data: unknown): Promise<string> {
+export async function render(
+  { files }: Pick<Stage, 'files'>,
+  template: string,
+  data: unknown,
+  settings?: RenderSettings,
+): Promise<string> {
   if (!template.includes('{{')) return template;
-  return renderTemplate(template, data, (uri) => bytesOf(bounded(files.read(uri))));
+  return renderTemplate(template, data, (uri) => bytesOf(bounded(files.read(uri))), settings);
 }
 
-export function renderBytes({ files }: Stage, template: string, data: unknown): Promise<Uint8Array> {
-  return renderTemplateBytes(template, data, (uri) => bytesOf(bounded(files.read(uri))));
+export function renderBytes(
+  { files }: Pick<Stage, 'files'>,
+  template: string,
+  data: unknown,
+  settings?: RenderSettings,
+): Promise<Uint8Array> {
+  return renderTemplateBytes(template, data, (uri) => bytesOf(bounded(files.read(uri))), settings);
 }
 
 export function executorOf({ plan }: Pick<RunOrder, 'plan'>): ExecutorSpec {

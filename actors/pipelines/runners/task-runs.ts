@@ -1,16 +1,25 @@
 /** What a task type is given, built on the few calls that reach a task's streams. */
 import type { Produced } from '../../../machines/pipelines/task/ledger.ts';
+import { namingData, valueData } from '../../../machines/pipelines/template-data.ts';
 import { checkedTraits, timeOf } from '../../../machines/pipelines/values/traits.ts';
-import type { Inputs, Payload, Traits } from '../../../machines/pipelines/values/value.ts';
+import type { Payload, SnapshotContents, Traits } from '../../../machines/pipelines/values/value.ts';
+import { preparedData } from '../../../machines/template/index.ts';
 import { payloadOf } from '../../ports/files.ts';
-import type { PayloadContent, TaskType, WholeSourceRun, WholeStepRun } from '../../ports/task-types.ts';
+import type { Secrets } from '../../ports/state.ts';
+import type { BuiltInType, PayloadContent, WholeSourceRun, WholeStepRun } from '../../ports/task-types.ts';
+import { OptionSecrets } from './option-secrets.ts';
+import { render, renderBytes } from './rendering.ts';
 
-export interface StepParts extends Omit<WholeStepRun, 'task' | 'options' | 'inputs' | 'emit'> {
-  readonly inputs: Inputs;
+export interface StepParts
+  extends Pick<WholeStepRun, 'pipeline' | 'spec' | 'files' | 'signal' | 'snapshotId' | 'resolve'>,
+    SnapshotContents {
+  readonly secrets: Secrets;
+  /** What templates see besides names, keys and time. */
+  readonly templateData: () => object;
   readonly add: (payloads: readonly Omit<Produced, 'output'>[]) => Promise<void>;
 }
 
-export interface SourceParts extends Omit<WholeSourceRun, 'task' | 'options' | 'publish'> {
+export interface SourceParts extends Omit<WholeSourceRun, 'task' | 'publish'> {
   readonly add: (payload: Payload, key?: string) => Promise<string>;
 }
 
@@ -27,12 +36,40 @@ function described(payload: Payload, traits: Traits): Payload {
   return { ...payload, ...checkedTraits(traits) };
 }
 
-export async function runAsStep(
-  type: Extract<TaskType<WholeStepRun>, { kind: 'step' }>,
+type Step = Extract<BuiltInType, { kind: 'step' }>;
+
+function renderers(
   parts: StepParts,
-): Promise<void> {
-  const { add, ...given } = parts;
-  const { spec, files, signal } = parts;
+  secrets: OptionSecrets,
+): Pick<WholeStepRun, 'render' | 'renderBytes' | 'renderFor'> {
+  const settings = { secret: secrets.text };
+  let prepared: object | undefined;
+  const data = (): object =>
+    (prepared ??= preparedData({ ...namingData(parts.spec, parts), ...parts.templateData() }));
+  return {
+    render: (template) => render(parts, template, data(), settings),
+    renderBytes: (template) => renderBytes(parts, template, data(), settings),
+    renderFor: (template, value) =>
+      render(
+        parts,
+        template,
+        { ...data(), name: undefined, window: undefined, ...valueData(value) },
+        settings,
+      ),
+  };
+}
+
+export async function runAsStep(type: Step, parts: StepParts): Promise<void> {
+  const secrets = new OptionSecrets(parts.secrets);
+  try {
+    await runWith(secrets, type, parts);
+  } catch (error) {
+    throw secrets.concealed(error);
+  }
+}
+
+async function runWith(secrets: OptionSecrets, type: Step, parts: StepParts): Promise<void> {
+  const { add, pipeline, spec, files, signal, snapshotId, resolve } = parts;
   const inputs = Object.entries(parts.inputs).map(
     ([name, values]) =>
       [
@@ -48,9 +85,16 @@ export async function runAsStep(
   // Values keep the order of the calls, and one that was not awaited is not lost.
   let emitted = Promise.resolve();
   await type.run({
-    ...given,
+    pipeline,
+    spec,
+    files,
+    signal,
+    snapshotId,
+    resolve,
+    ...renderers(parts, secrets),
+    conceal: secrets.conceal,
     task: spec.name,
-    options: { ...spec.options },
+    options: await secrets.fill(spec.options, type),
     inputs: Object.fromEntries(inputs),
     emit(content, { parent, ...traits } = {}) {
       emitted = emitted.then(async () => {
@@ -71,7 +115,6 @@ export function sourceRun(parts: SourceParts): WholeSourceRun {
   return {
     ...given,
     task: parts.spec.name,
-    options: { ...parts.spec.options },
     async publish(content, { key, ...traits } = {}) {
       if (typeof content === 'object' && 'uri' in content) return add(described(content, traits), key);
       await parts.room();

@@ -1,6 +1,8 @@
 import type { TaskTypeDefinition } from '../../../actors/ports/task-types.ts';
+import { SECRET_NAME, SECRET_NAME_RULE } from '../../../machines/desired/identity.ts';
 import type { TaskSpec } from '../../../machines/pipelines/spec.ts';
-import { hint } from '../../shared/suggest.ts';
+import { hasGarbledSecret, SECRET_FORM, secretsNamedIn } from '../../../machines/template/secrets.ts';
+import { hint, quote } from '../../shared/suggest.ts';
 import type { Report } from '../report.ts';
 import type { Path } from '../tree.ts';
 import type { WrittenTask } from './schema.ts';
@@ -47,7 +49,11 @@ export function checkBuiltIn(
     const { check, isTemplate } = known.get(option) ?? {};
     if (!known.has(option))
       report.warn(at, `a ${type} task has no such option${hint(option, [...known.keys()])}`);
-    const fault = value === '' ? undefined : check?.(value);
+    if (!isTemplate && hasGarbledSecret(value)) report.error(at, SECRET_FORM);
+    const secrets = secretsNamedIn(value);
+    for (const name of secrets.filter((name) => !SECRET_NAME.test(name)))
+      report.error(at, `${quote(name)} cannot be used: ${SECRET_NAME_RULE}`);
+    const fault = value === '' || secrets.length > 0 ? undefined : check?.(value);
     if (fault !== undefined) report.error(at, fault);
     for (const { severity, message } of isTemplate ? optionFaults(value, { task, tasks }) : [])
       report.add(severity, at, message);

@@ -9,6 +9,7 @@ import { beingWritten } from '../../shared/disk/open-files.ts';
 import { parseDuration } from '../../shared/units.ts';
 import { Alarm } from '../alarm.ts';
 import { requiredOption, warn } from '../context.ts';
+import { type Drain, Drains } from '../drains.ts';
 import { nameFilter, placeholdersAmong } from './litter.ts';
 import { PublishedFiles, stateOf } from './published-files.ts';
 
@@ -47,8 +48,9 @@ class FolderWatch {
 
   async run(): Promise<void> {
     const { signal } = this.#context;
-    await this.#published.load();
     const change = new Alarm(signal);
+    const drains = new Drains<string[]>(this.#context, change.ring);
+    await this.#published.load();
     const pause = new Alarm(signal);
     let watcher: FSWatcher | undefined;
     try {
@@ -56,10 +58,12 @@ class FolderWatch {
       watcher = tryToWatch(this.#folder, change.ring);
       while (!signal.aborted) {
         const startedAt = performance.now();
+        const asked = drains.waiting();
         await this.#scan();
         const finished = await this.#finished(startedAt);
         const scanMs = performance.now() - startedAt;
         for (const [name, sighting] of finished) if (!signal.aborted) await this.#publish(name, sighting);
+        if (!signal.aborted) for (const drain of asked) this.#answer(drain);
         // A large or busy folder gets no more than a fifth of the time.
         await pause.sleep(Math.max(SHORTEST_PAUSE_MS, 4 * scanMs));
         await change.sleep(this.#nextLookMs(startedAt));
@@ -69,6 +73,15 @@ class FolderWatch {
     } finally {
       watcher?.close();
     }
+  }
+
+  /** A drain waits for the files that its first scan found, so later ones cannot keep it waiting. */
+  #answer(drain: Drain<string[]>): void {
+    drain.goal = (drain.goal ?? [...this.#waiting.keys()]).filter((name) => this.#waiting.has(name));
+    if (drain.goal.some((name) => !this.#waiting.get(name)?.reported)) return;
+    const [unread] = drain.goal;
+    if (unread === undefined) drain.finish();
+    else drain.fail(new Refused(`${JSON.stringify(join(this.#folder, unread))} cannot be read`));
   }
 
   async #scan(): Promise<void> {

@@ -27,6 +27,7 @@ export interface TaskReport extends TaskFacts {
   readonly pullFailure?: string;
   readonly lowDisk: string | undefined;
   readonly oldestSetAside: SetAside | undefined;
+  readonly omissions?: readonly Omission[];
 }
 
 export interface Finding {
@@ -39,6 +40,7 @@ export interface Finding {
     | 'collecting'
     | 'waiting'
     | 'replaced'
+    | 'skipped'
     | 'idle'
     | 'cache';
   readonly reason: string;
@@ -47,6 +49,9 @@ export interface Finding {
   /** All is well, so `status` has nothing to say. */
   readonly routine?: boolean;
 }
+
+/** What a source sees and does not take. */
+export type Omission = Pick<Finding, 'reason' | 'advice' | 'routine'>;
 
 function unreadOn({ holdings, ledger }: TaskReport, { key, from }: TaskPlan['incoming'][number]): number {
   return unread(holdings.get(from.task)?.outputs.get(from.output), cursorOf(ledger, key));
@@ -123,7 +128,8 @@ function routine(report: TaskReport): Finding {
 export function findingsOf(report: TaskReport): Finding[] {
   const { plan, ledger, trouble, launchFailure, lowDisk, oldestSetAside } = report;
   const { pipeline, task, spec } = plan;
-  const logs = `see "troupe logs ${pipeline}/${task}"`;
+  // A built-in type has no log: its reason is all that there is.
+  const logs = runnerOf(plan).builtIn ? {} : { advice: `see "troupe logs ${pipeline}/${task}"` };
   const setAside = report.holdings.get(task)?.setAside ?? 0;
   const retried = ledger.open.find((open) => isUnfinished(open) && open.lastFailure !== undefined);
   const findings: (Finding | false)[] = [
@@ -148,12 +154,12 @@ export function findingsOf(report: TaskReport): Finding[] {
     retried !== undefined && {
       state: 'failing',
       reason: `attempt ${retried.failures} of ${spec.retries + 1} at snapshot ${retried.number} failed: ${retried.lastFailure}`,
-      advice: logs,
+      ...logs,
     },
     launchFailure !== undefined && {
       state: 'failing',
       reason: `its executor failed: ${launchFailure}`,
-      advice: logs,
+      ...logs,
     },
     setAside > 0 && {
       state: 'failing',
@@ -171,6 +177,7 @@ export function findingsOf(report: TaskReport): Finding[] {
       !report.superseded &&
       (!ledger.held?.groups || report.started.length > 0) &&
       routine(report),
+    ...(report.omissions ?? []).map((omission): Finding => ({ state: 'skipped', ...omission })),
     ledger.replaced !== undefined && {
       state: 'replaced',
       reason: `${counted(ledger.replaced, 'value')} gave way to a newer one, and ran in no snapshot`,

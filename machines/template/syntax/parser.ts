@@ -2,6 +2,7 @@ import { type ByteString, decode, encode } from '../bytes.ts';
 import { TemplateError, TemplateFault } from '../errors.ts';
 import { FUNCTIONS } from '../functions.ts';
 import { LIMITS } from '../limits.ts';
+import { SECRET_FORM } from '../secrets.ts';
 import type { TemplateValue } from '../values.ts';
 import { lex, type Token } from './lexer.ts';
 import { parseCharacter, parseNumber, parseString } from './literals.ts';
@@ -226,6 +227,9 @@ class Parser {
     }
     if (kind === 'word' && !KEYWORDS.has(text)) {
       if (CONSTANTS.has(text)) return { kind: 'constant', value: CONSTANTS.get(text) };
+      // A name that came from a value would let its sender pick any secret.
+      if (text === 'secret' && this.tokens[this.position + 1]?.kind !== 'string')
+        this.fail(SECRET_FORM, token);
       if (FUNCTIONS.has(text)) return { kind: 'function', name: text };
       this.fail(`there is no function ${text}; the functions are ${[...FUNCTIONS.keys()].join(', ')}`, token);
     }

@@ -1,14 +1,13 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
-import { buffer } from 'node:stream/consumers';
 import { runAsStep, type StepParts, sourceRun } from '../../../actors/pipelines/runners/task-runs.ts';
 import type { KeyedStore, Links } from '../../../actors/ports/links.ts';
 import { fileStore } from '../../../adapters/storage/files/index.ts';
 import { taskTypesFor } from '../../../assembly/task-types.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 import type { TaskSpec } from '../../../machines/pipelines/spec.ts';
+import type { Omission } from '../../../machines/pipelines/task/diagnosis.ts';
 import type { Payload, ValueRef } from '../../../machines/pipelines/values/value.ts';
-import { renderTemplate, renderTemplateBytes } from '../../../machines/template/index.ts';
 import { textOf } from '../files/stores.ts';
 import type { Scope } from '../suite.ts';
 import { tempDir } from '../temp.ts';
@@ -39,7 +38,6 @@ function taskOf(type: string, options: Options, timeoutMs?: number): TaskSpec {
 /** Runs steps as the agent would, on a real file store. */
 export function steps(scope: Scope, { sync = false } = {}) {
   const files = fileStore({ folder: tempDir(scope), sync });
-  const readUri = (uri: string) => buffer(files.read(uri));
   let made = 0;
 
   async function value(content: string | Uint8Array | Payload, name?: string): Promise<ValueRef> {
@@ -67,8 +65,8 @@ export function steps(scope: Scope, { sync = false } = {}) {
       snapshotId: values.map(({ id }) => id).join('-'),
       inputs: { in: values },
       add: async (payloads) => void batches.push(payloads),
-      render: (template) => renderTemplate(template, data, readUri),
-      renderBytes: (template) => renderTemplateBytes(template, data, readUri),
+      secrets: { get: async () => undefined },
+      templateData: () => data,
       resolve: async () => undefined,
       ...overrides,
     });
@@ -101,6 +99,8 @@ export function source(scope: Scope, typeName: string, options: Options) {
     forgetKeys: () => keys.clear(),
     has: (count: number) => until(() => state.values.length >= count, { what: `${count} values` }),
     start,
+    catchUp: async () => {},
+    omissions: (): readonly Omission[] => [],
   };
   const notes: KeyedStore<unknown> = {
     get: async (key) => JSON.parse(stored.get(key) ?? 'null') ?? undefined,
@@ -121,6 +121,10 @@ export function source(scope: Scope, typeName: string, options: Options) {
       pipeline: 'p',
       spec: taskOf(typeName, options),
       files,
+      options,
+      conceal: (text) => text,
+      onDrain: (catchUp) => void Object.assign(state, { catchUp }),
+      passesOver: (omissions) => void Object.assign(state, { omissions }),
       notes,
       links: links as Links,
       signal: abort.signal,
