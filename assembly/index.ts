@@ -23,6 +23,12 @@ import { manifestReader } from './task-types.ts';
 /** How long a start waits for watched paths to be read before it goes on without them. */
 const LOADING_MS = 20_000;
 
+async function nameMatcher(glob: string): Promise<(name: string) => boolean> {
+  if (glob === '') throw new Refused('the pattern for names is empty');
+  const { default: picomatch } = await import('picomatch');
+  return picomatch(glob, { dot: true, basename: !glob.includes('/') });
+}
+
 /** Runs an agent in this process. Resolves once it listens and has declared what is stored. */
 export async function assembleAgent(options: AssemblyOptions): Promise<RunningAgent> {
   const { maxUploadBytes, backlogLimit, heldLimit, maxRuns, name } = options;
@@ -76,7 +82,10 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
       resources ? [resources] : [],
     );
     const report = (notice: Notice): void => parts.environment.report(notice);
-    const tree: AgentTree = createAgent({ ...parts, inspectorUrl: () => http?.siteUrl }, settings.agent);
+    const tree: AgentTree = createAgent(
+      { ...parts, nameMatcher, inspectorUrl: () => http?.siteUrl },
+      settings.agent,
+    );
     // Each call under way listens to it. Node would warn of a leak at the eleventh, in the middle of the log.
     setMaxListeners(0, tree.stopped);
     const site = inspector.attach({ control: tree.control, drop: tree.ingress.drop, links });
@@ -154,7 +163,7 @@ export async function serveRecording(
   const absent = (): Promise<never> => Promise.reject(new NotFound('this is a recording, and no agent'));
   const access = { token: randomBytes(32).toString('base64url'), allowedHosts: [], maxUploadBytes: 0 };
   const http = await listenHttp(
-    { drop: absent, route: absent, faults: () => [] },
+    { drop: absent, dropForm: absent, route: absent, faults: () => [] },
     { ...listen, ...access, site },
   );
   return { url: http.siteUrl, close: () => http.close() };

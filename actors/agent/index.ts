@@ -7,7 +7,7 @@ import {
 } from '../../machines/agent/agent.machine.ts';
 import { Unavailable } from '../../machines/kit/errors.ts';
 import type { Branch } from '../ports/branch.ts';
-import { agentControl } from '../control/agent.ts';
+import { agentControl, type Controls } from '../control/agent.ts';
 import { fleetControl } from '../control/fleet.ts';
 import type { Fleet } from '../fleet/index.ts';
 import type { AgentControl, AgentIngress, NatsAccess } from '../ports/agent.ts';
@@ -31,6 +31,8 @@ export interface AgentParts extends Pick<ActorOptions<AnyActorLogic>, 'inspect' 
   readonly events: EventLog;
   readonly natsAccess: (signal: AbortSignal) => Promise<NatsAccess>;
   readonly inspectorUrl?: () => string | undefined;
+  /** Without it, a glob matches only itself. */
+  readonly nameMatcher?: Controls['nameMatcher'];
 }
 
 export interface AgentTree {
@@ -99,6 +101,7 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
     events,
     natsAccess,
     inspectorUrl,
+    nameMatcher: parts.nameMatcher ?? (async (glob) => (name) => name === glob),
     faults,
     started,
     stopped,
@@ -114,6 +117,7 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
         await started;
         return pipelines.drop(to, upload, signal);
       },
+      dropForm: (to, form, signal) => started.then(() => pipelines.dropForm(to, form, signal)),
       route: (task) => started.then(() => pipelines.route(task)),
     },
     start(signal) {

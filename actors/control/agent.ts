@@ -1,9 +1,11 @@
 import { messageOf, NotFound, Refused } from '../../machines/kit/errors.ts';
+import { own } from '../../machines/kit/own.ts';
 import type { AgentControl, NatsAccess } from '../ports/agent.ts';
 import type { ApplicationControl, PipelineControl } from '../ports/control.ts';
 import type { Declared, DesiredControl } from '../ports/desired.ts';
 import type { EventLog } from '../ports/state.ts';
 import type { FleetControl } from '../ports/fleet.ts';
+import { shownSetAside, shownValue } from './pipelines/showing.ts';
 
 export interface Controls {
   readonly desired: DesiredControl;
@@ -13,6 +15,7 @@ export interface Controls {
   readonly events: EventLog;
   readonly natsAccess: (signal: AbortSignal) => Promise<NatsAccess>;
   readonly inspectorUrl?: () => string | undefined;
+  readonly nameMatcher: (glob: string) => Promise<(name: string) => boolean>;
   /** What is wrong with the agent itself. */
   readonly faults: () => string[];
   /** Resolves when the start is over, even if the sources could not load. */
@@ -150,27 +153,44 @@ export function agentControl(controls: Controls): AgentControl {
     removeSecret: call(({ name }) => desired.removeSecret(name)),
     secrets: call(() => desired.secrets()),
 
-    push: call(({ to, bytes, name, key }, signal) => pipelines.push(to, { bytes, name, key }, signal)),
+    push: call(({ to, ...upload }, signal) => pipelines.push(to, upload, signal)),
     pushAll: stream(({ to, files }, signal) =>
       pipelines.pushAll(
         to,
-        files.map(({ contents, name, key }) => ({ bytes: [contents], name, key })),
+        files.map(({ contents, ...upload }) => ({ ...upload, bytes: [contents] })),
         signal,
       ),
     ),
     drained: call(({ name, flush }, signal) => pipelines.drained(name, signal, { flush })),
     flush: call(({ name, setAside }, signal) => pipelines.flush(name, { setAside }, signal)),
-    values: stream(({ of, follow }, signal) => pipelines.values(of, { follow }, signal)),
-    value: call(({ id }) => pipelines.value(id)),
+    values: stream(async function* ({ of, follow, name: glob, where = {} }, signal) {
+      const fits = glob === undefined ? undefined : await controls.nameMatcher(glob);
+      const wanted = Object.entries(where);
+      for await (const value of pipelines.values(of, { follow }, signal)) {
+        const { name, keys = {} } = value;
+        if (fits && (name === undefined || !fits(name))) continue;
+        if (wanted.every(([key, text]) => own(keys, key) === text)) yield shownValue(value);
+      }
+    }),
+    value: call(({ id }) => pipelines.value(id).then(shownValue)),
     read: stream(({ id }, signal) => pipelines.read(id, signal)),
-    lineage: stream(({ id, forwards }, signal) =>
-      pipelines.lineage(id, forwards ? 'forwards' : 'backwards', signal),
-    ),
+    lineage: stream(async function* ({ id, forwards }, signal) {
+      for await (const { value, distance } of pipelines.lineage(
+        id,
+        forwards ? 'forwards' : 'backwards',
+        signal,
+      ))
+        yield { value: shownValue(value), distance };
+    }),
     replay: call(({ task, ids }) => pipelines.replay(task, ids)),
     replayStale: call(({ task }, signal) => pipelines.replayStale(task, signal)),
-    failed: stream((_, signal) => pipelines.failed(signal)),
+    failed: stream(async function* (_, signal) {
+      for await (const snapshot of pipelines.failed(signal)) yield shownSetAside(snapshot);
+    }),
     retry: call(({ id }) => pipelines.retry(id)),
     discard: call(({ id }) => pipelines.discard(id)),
+    retryAll: call(({ name }, signal) => pipelines.retryAll(name, signal)),
+    discardAll: call(({ name }, signal) => pipelines.discardAll(name, signal)),
     repair: call(({ name, dryRun }, signal) => pipelines.repair(name, { dryRun }, signal)),
 
     fleetApply: call(controls.fleet.fleetApply),

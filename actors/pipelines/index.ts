@@ -7,9 +7,9 @@ import { type Front, findPlan } from '../control/pipelines/lookup.ts';
 import { gone, has, purge, restart, setStopped, settled } from '../control/pipelines/operations.ts';
 import { repair } from '../control/pipelines/repair.ts';
 import { replay, replayStale } from '../control/pipelines/replay.ts';
-import { discard, failed, retry } from '../control/pipelines/set-aside.ts';
+import { discard, discardAll, failed, retry, retryAll } from '../control/pipelines/set-aside.ts';
 import { status, why } from '../control/pipelines/status.ts';
-import { drop, push, pushAll } from '../control/pipelines/uploads.ts';
+import { drop, dropForm, push, pushAll } from '../control/pipelines/uploads.ts';
 import { lineageOf, valueOf, valuesOf } from '../control/pipelines/values.ts';
 import type { PipelineControl } from '../ports/control.ts';
 import { pipelinesLogic } from './logic.ts';
@@ -39,6 +39,7 @@ export function controlOf(front: Front): PipelineControl {
     push: (to, upload, signal) => push(front, to, upload, signal),
     pushAll: (to, uploads, signal) => pushAll(front, to, uploads, signal),
     drop: (to, upload, signal) => drop(front, to, upload, signal),
+    dropForm: (to, form, signal) => dropForm(front, to, form, signal),
     values: (of, { follow = false }, signal) => valuesOf(front, of, follow, signal),
     value: (id) => valueOf(front, id),
     async *read(id, signal) {
@@ -48,6 +49,8 @@ export function controlOf(front: Front): PipelineControl {
     failed: (signal) => failed(front, signal),
     retry: (id) => retry(front, id),
     discard: (id) => discard(front, id),
+    retryAll: (name, signal) => retryAll(front, name, signal),
+    discardAll: (name, signal) => discardAll(front, name, signal),
     repair: (name, options, signal) => repair(front, name, options, signal),
     replay: (task, ids) => replay(front, task, ids),
     replayStale: (task, signal) => replayStale(front, task, signal),

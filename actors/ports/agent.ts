@@ -1,14 +1,17 @@
 import type { AgentEvent } from '../../machines/kit/events.ts';
-import type { OutputAddress, SetAside, TaskAddress, Value } from '../../machines/pipelines/values/value.ts';
+import type { Keys, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import type {
   ApplicationStatus,
   Explanation,
   LogLine,
   LogQuery,
+  OutputChoice,
   PipelineControl,
   PipelineStatus,
   Relative,
+  ShownSetAside,
+  ShownValue,
   StaleReplay,
   Upload,
 } from './control.ts';
@@ -34,6 +37,13 @@ export interface NatsAccess {
   readonly user?: string;
   readonly password?: string;
   readonly token?: string;
+}
+
+export interface ValueFilter {
+  /** A glob. One without a `/` is matched against the last part of a name. */
+  readonly name?: string;
+  /** Keys that a value must all have. */
+  readonly where?: Keys;
 }
 
 type Call<Request, Result> = (request: Request, signal?: AbortSignal) => Promise<Result>;
@@ -70,11 +80,11 @@ export interface AgentControl extends FleetControl {
   readonly secrets: Call<Nothing, (Named & { readonly type?: SecretType })[]>;
 
   /** Resolves with the value's id once it is stored. `size`, if known, lets too large an upload fail at once. */
-  readonly push: Call<Upload & { readonly to: OutputAddress; readonly size?: number }, string>;
+  readonly push: Call<Upload & { readonly to: OutputChoice; readonly size?: number }, string>;
   /** Many small files in one call. Gives each one's id, in order, once it is stored. */
   readonly pushAll: Stream<
     {
-      readonly to: OutputAddress;
+      readonly to: OutputChoice;
       readonly files: readonly (Omit<Upload, 'bytes'> & { readonly contents: Uint8Array })[];
     },
     string
@@ -83,16 +93,19 @@ export interface AgentControl extends FleetControl {
   readonly drained: Call<Named & { readonly flush?: boolean }, void>;
   /** Closes the open ones of a pipeline or `pipeline/task`. With `setAside`, what waits for a match is set aside. */
   readonly flush: Call<Named & { readonly setAside?: boolean }, void>;
-  readonly values: Stream<{ readonly of: OutputAddress; readonly follow?: boolean }, Value>;
-  readonly value: Call<{ readonly id: string }, Value>;
+  readonly values: Stream<ValueFilter & { readonly of: OutputChoice; readonly follow?: boolean }, ShownValue>;
+  readonly value: Call<{ readonly id: string }, ShownValue>;
   readonly read: Stream<{ readonly id: string }, Uint8Array>;
-  readonly lineage: Stream<{ readonly id: string; readonly forwards?: boolean }, Relative>;
+  readonly lineage: Stream<{ readonly id: string; readonly forwards?: boolean }, Relative<ShownValue>>;
   readonly replay: Call<{ readonly task: TaskAddress; readonly ids: readonly string[] }, void>;
   /** Runs again what another version of the task made. */
   readonly replayStale: Call<{ readonly task: TaskAddress }, StaleReplay>;
-  readonly failed: Stream<Nothing, SetAside>;
+  readonly failed: Stream<Nothing, ShownSetAside>;
   readonly retry: Call<{ readonly id: string }, void>;
   readonly discard: Call<{ readonly id: string }, void>;
+  /** All that is set aside now in a pipeline or `pipeline/task`, or else in all. Each gives how many that were. */
+  readonly retryAll: Call<Partial<Named>, number>;
+  readonly discardAll: Call<Partial<Named>, number>;
   /** Gives up a pipeline's stored data that cannot be read. Resolves with what that costs, a sentence each. */
   readonly repair: Call<Named & { readonly dryRun?: boolean }, string[]>;
 
@@ -103,7 +116,7 @@ export interface AgentControl extends FleetControl {
 }
 
 /** What the TCP listener may ask of an agent. */
-export interface AgentIngress extends Pick<PipelineControl, 'drop' | 'route'> {
+export interface AgentIngress extends Pick<PipelineControl, 'drop' | 'dropForm' | 'route'> {
   /** What is wrong with the agent itself, a sentence each. */
   faults(): string[];
 }

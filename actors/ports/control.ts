@@ -1,10 +1,11 @@
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type {
-  OutputAddress,
+  Keys,
   SetAside,
   TaskAddress,
   Traits,
   Value,
+  ValueRef,
 } from '../../machines/pipelines/values/value.ts';
 import type { Bytes } from './files.ts';
 import type { Address, LogRequest } from './runtime.ts';
@@ -110,6 +111,46 @@ export interface Upload extends Pick<Traits, 'name' | 'keys' | 'time'> {
   readonly key?: string;
 }
 
+/** The key of each of several uploads. No HTTP header holds a line feed, so the later ones meet nobody else's. */
+export function nthUploadKey(key: string | undefined, index: number): string | undefined {
+  return key && index > 0 ? `${key}\n${index}` : key;
+}
+
+/** Files that come in one stream, with what is said of them all anywhere in it. */
+export interface UploadForm extends Pick<Upload, 'key'> {
+  readonly files: AsyncIterable<Pick<Upload, 'bytes' | 'name'>>;
+  /** To be asked once the files are read. */
+  readonly traits: () => Traits;
+}
+
+/** An output. That of a task with just one needs no name. */
+export interface OutputChoice extends TaskAddress {
+  readonly output?: string;
+}
+
+export type Shown<Ref extends ValueRef> = Omit<Ref, 'descent' | 'keys' | 'time'> & {
+  readonly keys: Keys;
+  /** Its event time, or else when it was stored. */
+  readonly time: string;
+};
+
+export interface ShownValue extends Shown<Omit<Value, 'parents'>> {
+  /** In a listing, stands for `inputs` where those are very many. `value` gives them all. */
+  readonly parentCount?: number;
+}
+
+/** With the name and the keys on which its values agree. */
+export interface TraitedSetAside extends SetAside {
+  readonly name?: string;
+  readonly keys: Keys;
+}
+
+export interface ShownSetAside extends Omit<TraitedSetAside, 'inputs' | 'more'> {
+  readonly inputs: Readonly<Record<string, readonly Shown<ValueRef>[]>>;
+  /** The values that are left out of `inputs`, where those are very many. */
+  readonly moreInputs?: number;
+}
+
 export interface StaleReplay {
   /** Snapshots that will run again. */
   readonly queued: number;
@@ -117,8 +158,8 @@ export interface StaleReplay {
   readonly unavailable: number;
 }
 
-export interface Relative {
-  readonly value: Value;
+export interface Relative<Form = Value> {
+  readonly value: Form;
   /** 1 for a parent or child, 2 for theirs, and so on. */
   readonly distance: number;
 }
@@ -141,25 +182,26 @@ export interface PipelineControl extends Operable {
   purge(name: string, signal: AbortSignal): Promise<boolean>;
 
   /** Waits for room, and resolves with the value's id once it is stored. */
-  push(to: OutputAddress, upload: Upload, signal: AbortSignal): Promise<string>;
+  push(to: OutputChoice, upload: Upload, signal: AbortSignal): Promise<string>;
   /** The same for several, in order. */
-  pushAll(to: OutputAddress, uploads: readonly Upload[], signal: AbortSignal): AsyncIterable<string>;
+  pushAll(to: OutputChoice, uploads: readonly Upload[], signal: AbortSignal): AsyncIterable<string>;
   /** The same for a `FileDrop` task's output; `NotFound` for any other task. */
   drop(to: TaskAddress, upload: Upload, signal: AbortSignal): Promise<string>;
+  /** The same for each file of a form. None becomes a value unless the whole form is sound. */
+  dropForm(to: TaskAddress, form: UploadForm, signal: AbortSignal): Promise<string[]>;
   /** Oldest first. With `follow` it goes on until `signal` aborts. */
-  values(
-    of: OutputAddress,
-    options: { readonly follow?: boolean },
-    signal: AbortSignal,
-  ): AsyncIterable<Value>;
+  values(of: OutputChoice, options: { readonly follow?: boolean }, signal: AbortSignal): AsyncIterable<Value>;
   value(id: string): Promise<Value>;
   read(id: string, signal: AbortSignal): AsyncIterable<Uint8Array>;
   /** Nearest first, each once, without the value itself. */
   lineage(id: string, direction: 'backwards' | 'forwards', signal: AbortSignal): AsyncIterable<Relative>;
 
-  failed(signal: AbortSignal): AsyncIterable<SetAside>;
+  failed(signal: AbortSignal): AsyncIterable<TraitedSetAside>;
   retry(snapshotId: string): Promise<void>;
   discard(snapshotId: string): Promise<void>;
+  /** All that is set aside now in a pipeline or task, or else in all. Each gives how many that were. */
+  retryAll(name: string | undefined, signal: AbortSignal): Promise<number>;
+  discardAll(name: string | undefined, signal: AbortSignal): Promise<number>;
   /** Gives up stored data that cannot be read, and says what that costs, a sentence each. */
   repair(name: string, options: { readonly dryRun?: boolean }, signal: AbortSignal): Promise<string[]>;
   /** Runs the task again: over these inputs of its, or over the inputs that made these outputs of its. */

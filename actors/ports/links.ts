@@ -1,6 +1,7 @@
 import type { Absence } from '../../machines/pipelines/ancestry/descent.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type { Extent, Span } from '../../machines/pipelines/values/extent.ts';
+import type { TraitField } from '../../machines/pipelines/values/labelling.ts';
 import type {
   OutputAddress,
   PackedContents,
@@ -70,8 +71,13 @@ export type InboxRequest =
 
 export type InboxEntry = { readonly storedAt: string } & (
   | InboxRequest
-  /** Sent straight to `troupe.in.P.T.O`. */
-  | { readonly kind: 'bytes'; readonly output: string; readonly bytes: Uint8Array; readonly name?: string }
+  /** Sent straight to `troupe.in.P.T.O`. Nobody has checked the fields of its headers. */
+  | {
+      readonly kind: 'bytes';
+      readonly output: string;
+      readonly bytes: Uint8Array;
+      readonly fields?: readonly TraitField[];
+    }
   /** Something that no agent wrote, or what is left of a lost entry. `padding` has been reported already. */
   | { readonly kind: 'unreadable'; readonly reason: string; readonly padding?: true }
 );

@@ -1,5 +1,5 @@
 import type { AgentControl } from '../../actors/ports/agent.ts';
-import type { OutputAddress } from '../../machines/pipelines/values/value.ts';
+import type { OutputChoice } from '../../actors/ports/control.ts';
 import type { FileUpload } from './arguments/input.ts';
 import { metered, withProgress } from './terminal/progress.ts';
 
@@ -11,7 +11,7 @@ type SmallFile = Parameters<AgentControl['pushAll']>[0]['files'][number];
 /** Gives each value's id once it is stored. Small files share a call, which costs far more than they do. */
 export async function* pushInOrder(
   agent: AgentControl,
-  to: OutputAddress,
+  to: OutputChoice,
   uploads: readonly FileUpload[],
 ): AsyncGenerator<string> {
   const files: SmallFile[] = [];
@@ -24,8 +24,8 @@ export async function* pushInOrder(
   }
   for (const { contents, ...upload } of uploads) {
     if (contents !== undefined && (upload.size ?? Infinity) <= SMALL_BYTES) {
-      if (files.push({ contents: contents(), name: upload.name, key: upload.key }) === FILES_A_CALL)
-        yield* flush();
+      const { name, keys, time, key } = upload;
+      if (files.push({ contents: contents(), name, keys, time, key }) === FILES_A_CALL) yield* flush();
     } else {
       yield* flush();
       const { bytes, line } = metered(upload.bytes, upload.name ?? 'stdin', upload.size);

@@ -7,6 +7,8 @@ import { bodyOf, type Exchange, patientServer, uploadLimit } from './exchange.ts
 import { decodeRequest, encodeFailure, METHODS, OUTCOME, PREFIX } from './protocol.ts';
 
 const REQUEST_LIMIT = { bytes: 64 * 1024 * 1024, name: 'the limit on one command' };
+/** Room in the query of a `push` for the longest name and keys, percent-encoded. */
+const HEAD_BYTES = 400_000;
 
 type Method = (request: object, signal: AbortSignal) => unknown;
 
@@ -50,5 +52,5 @@ export function controlServer(control: AgentControl, maxUploadBytes: number): Se
     }
     response.addTrailers({ [OUTCOME]: outcome });
     response.end();
-  });
+  }, HEAD_BYTES);
 }

@@ -17,7 +17,7 @@ export interface Exchange {
 }
 
 /** A server whose requests may take any time, as an upload that waits for room does. */
-export function patientServer(handle: (exchange: Exchange) => Promise<void>): Server {
+export function patientServer(handle: (exchange: Exchange) => Promise<void>, maxHeaderSize?: number): Server {
   function accept(request: IncomingMessage, response: ServerResponse): void {
     const left = new AbortController();
     response.on('close', () => left.abort(new Error('the client has gone')));
@@ -29,7 +29,13 @@ export function patientServer(handle: (exchange: Exchange) => Promise<void>): Se
     handle({ request, response, signal: left.signal }).catch(() => response.destroy());
   }
   const server = createServer(
-    { requestTimeout: 0, headersTimeout: 30_000, keepAlive: true, keepAliveInitialDelay: 60_000 },
+    {
+      maxHeaderSize,
+      requestTimeout: 0,
+      headersTimeout: 30_000,
+      keepAlive: true,
+      keepAliveInitialDelay: 60_000,
+    },
     accept,
   );
   return server.on('checkContinue', accept);

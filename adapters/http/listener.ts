@@ -8,7 +8,8 @@ import type { Site } from '../../actors/ports/site.ts';
 import { messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import type { TaskAddress } from '../../machines/pipelines/values/value.ts';
 import { foreignness, hasToken, isLoopback } from './access.ts';
-import { bodyOf, closeServer, type Exchange, patientServer, TooLarge, uploadLimit } from './exchange.ts';
+import { takeDrop } from './drop.ts';
+import { closeServer, type Exchange, patientServer, TooLarge } from './exchange.ts';
 import { BadGateway, proxyRequest, proxyWebSocket, type Upstream, upstreamPath } from './proxy.ts';
 import { serveSite } from './site.ts';
 
@@ -121,7 +122,7 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
   }
 
   async function serve(exchange: Exchange): Promise<void> {
-    const { request, response, signal } = exchange;
+    const { request, response } = exchange;
     const target = admit(request);
     switch (target.kind) {
       case 'health': {
@@ -144,17 +145,12 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
       }
       case 'drop': {
         allowOnly(request, 'POST', 'PUT');
-        // Stored as it is, the form's boundaries would pass for part of the file.
-        if (/^multipart\/form-data\b/i.test(request.headers['content-type'] ?? ''))
-          throw new Denied(415, 'send the file itself and not a form, as with "curl --data-binary @FILE"');
-        const upload = {
-          bytes: bodyOf(exchange, uploadLimit(options.maxUploadBytes)),
-          name: new URLSearchParams(target.rest.replace(/^\//, '')).get('name') || undefined,
-          key: request.headersDistinct['idempotency-key']?.[0] || undefined,
-        };
-        return sendJson(response, 200, {
-          'annotatedvalue-id': await ingress.drop(target.to, upload, signal),
-        });
+        const query = new URLSearchParams(target.rest.replace(/^\//, ''));
+        return sendJson(
+          response,
+          200,
+          await takeDrop(ingress, exchange, target.to, query, options.maxUploadBytes),
+        );
       }
       case 'route':
         return proxyRequest(exchange, await upstreamOf(target.to, target.rest));

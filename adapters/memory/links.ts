@@ -10,6 +10,7 @@ import type {
   PipelineStore,
   TaskStore,
 } from '../../actors/ports/links.ts';
+import { fieldsInHeaders } from '../../machines/pipelines/values/labelling.ts';
 import { objectionToOpening } from '../../machines/fleet/records.ts';
 import { Fenced, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
@@ -127,7 +128,10 @@ export class FakeNats {
   publish(
     subject: string,
     bytes: Uint8Array,
-    { name, respond = () => {} }: { name?: string; respond?: (bytes: Uint8Array) => void } = {},
+    {
+      headers = {},
+      respond = () => {},
+    }: { headers?: Record<string, string>; respond?: (bytes: Uint8Array) => void } = {},
   ): number | undefined {
     if (this.#outage) throw new Unavailable('NATS is down');
     for (const subscriber of this.subscribers) {
@@ -138,7 +142,14 @@ export class FakeNats {
       for (const output of stored.outputs.keys()) {
         if (publicSubject('in', { pipeline, task, output }) !== subject) continue;
         const storedAt = new Date(this.now()).toISOString();
-        return stored.inbox.add({ storedAt, kind: 'bytes', output, bytes, ...(name ? { name } : {}) });
+        const fields = fieldsInHeaders(Object.entries(headers));
+        return stored.inbox.add({
+          storedAt,
+          kind: 'bytes',
+          output,
+          bytes,
+          ...(fields.length > 0 && { fields }),
+        });
       }
     }
     return undefined;

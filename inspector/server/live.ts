@@ -3,6 +3,7 @@ import type { AgentIngress } from '../../actors/ports/agent.ts';
 import type { LogLine } from '../../actors/ports/control.ts';
 import type { Site, SiteReply, SiteRequest } from '../../actors/ports/site.ts';
 import { messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { traitsInFields } from '../../machines/pipelines/values/labelling.ts';
 import type { Overview, Subject } from '../recorder/overview.ts';
 import type { Recorder } from '../recorder/recorder.ts';
 import { joined, newest, type Segment } from '../recorder/recordings.ts';
@@ -88,8 +89,8 @@ export function liveSite(live: Live): Site {
     'POST retry': action((request) => control.retry({ id: parameter(request, 'id') })),
     'POST upload': action(async (request) => {
       const to = { pipeline: parameter(request, 'pipeline'), task: parameter(request, 'task') };
-      const name = request.url.searchParams.get('name') || undefined;
-      return { id: await live.drop(to, { bytes: request.body(), name }, request.signal) };
+      const traits = traitsInFields(request.url.searchParams);
+      return { id: await live.drop(to, { bytes: request.body(), ...traits }, request.signal) };
     }),
   };
 

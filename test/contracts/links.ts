@@ -23,7 +23,7 @@ export interface LinksWorld {
   /** The links of another agent, which are closed after the test. */
   agent(): Links;
   /** Sends bytes as a plain client does, and resolves once an inbox has stored them. */
-  send(subject: string, bytes: Uint8Array, name?: string): Promise<void>;
+  send(subject: string, bytes: Uint8Array, headers?: Record<string, string>): Promise<void>;
   beginOutage(): Promise<void>;
   endOutage(): Promise<void>;
 }
@@ -193,7 +193,11 @@ export function linksContract(test: Suite, newWorld: (context: Context) => Promi
     const { inbox } = await openOne(world.agent());
     const bytes = new Uint8Array(range(0, 255));
     assert.is(await inbox.add(request('a')), 1);
-    await world.send('troupe.in.p.t.o', bytes, 'é x.bin');
+    await world.send('troupe.in.p.t.o', bytes, {
+      'troupe-name': 'é x.bin',
+      'Troupe-Key-runId': '北',
+      Other: 'x',
+    });
     await world.send('troupe.in.p.t.o', new Uint8Array());
     assert.is(await inbox.add(request('a')), 4);
     const entries = (await readAll(inbox)).map(({ entry: { storedAt, ...rest } }) => {
@@ -202,7 +206,15 @@ export function linksContract(test: Suite, newWorld: (context: Context) => Promi
     });
     assert.equal(entries, [
       request('a'),
-      { kind: 'bytes', output: 'o', bytes, name: 'é x.bin' },
+      {
+        kind: 'bytes',
+        output: 'o',
+        bytes,
+        fields: [
+          ['name', 'é x.bin'],
+          ['key.runId', '北'],
+        ],
+      },
       { kind: 'bytes', output: 'o', bytes: new Uint8Array() },
       request('a'),
     ]);

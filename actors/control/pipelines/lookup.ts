@@ -5,6 +5,7 @@ import type { TaskReport } from '../../../machines/pipelines/task/diagnosis.ts';
 import type { OutputAddress, TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import type { Stage } from '../../pipelines/stage.ts';
 import { declarationOf, declaredNames, pipelineOf, type SupervisorRef } from '../../pipelines/tree.ts';
+import type { OutputChoice } from '../../ports/control.ts';
 import type { OutputLog, PipelineStore, TaskStore } from '../../ports/links.ts';
 import { poll, within } from '../../../machines/kit/waiting.ts';
 
@@ -80,6 +81,19 @@ export async function findOutput(
   if (log === undefined)
     throw missing(`output of ${address.pipeline}/${address.task}`, address.output, found.task.outputs.keys());
   return { ...found, log };
+}
+
+export async function chosenOutput(
+  front: Front,
+  { pipeline, task, output }: OutputChoice,
+  signal?: AbortSignal,
+): Promise<OutputAddress> {
+  if (output !== undefined) return { pipeline, task, output };
+  const names = [...(await findTask(front, { pipeline, task }, signal)).task.outputs.keys()];
+  const [only, another] = names;
+  if (only === undefined) throw new Refused(`${pipeline}/${task} has no output`);
+  if (another === undefined) return { pipeline, task, output: only };
+  throw new Refused(`name one output of ${pipeline}/${task}: ${names.join(', ')}`);
 }
 
 export async function findPlan(

@@ -117,6 +117,8 @@ export function fleetPipelineControl(member: FleetMember, plain: Front): Pipelin
       await caughtUp(to.pipeline, signal);
       yield* alone.pushAll(to, uploads, signal);
     },
+    dropForm: (to, form, signal) =>
+      caughtUp(to.pipeline, signal).then(() => alone.dropForm(to, form, signal)),
     drop: (to, upload, signal) => caughtUp(to.pipeline, signal).then(() => alone.drop(to, upload, signal)),
   };
 }

@@ -12,10 +12,10 @@ import { aRunMayFreeDisk } from '../../pipelines/runners/disk-effects.ts';
 import { lowDisk, roomForUploads } from '../../pipelines/task/backpressure.ts';
 import { addAllToInbox, addToInbox } from '../../pipelines/task/inbox-values.ts';
 import { declarationOf } from '../../pipelines/tree.ts';
-import type { Upload } from '../../ports/control.ts';
+import { nthUploadKey, type OutputChoice, type Upload, type UploadForm } from '../../ports/control.ts';
 import type { TaskStore } from '../../ports/links.ts';
 import { poll, sleep, within } from '../../../machines/kit/waiting.ts';
-import { clockAt, type Front, findOutput, findTask } from './lookup.ts';
+import { chosenOutput, clockAt, type Front, findOutput, findTask } from './lookup.ts';
 
 /** Storing a small file holds up the agent for a moment, so a group is kept short. */
 const MOST_TOGETHER = 100;
@@ -90,27 +90,48 @@ async function payloadOf(
 async function mustHold(
   { inbox }: TaskStore,
   id: string,
-  { uri }: Payload,
+  payload: Payload,
   signal: AbortSignal,
 ): Promise<void> {
   const origin = parseValueId(id)?.origin;
   if (origin?.kind !== 'inbox') return;
   const [held] = await inbox.read(origin.position - 1, 1, signal);
-  if (held?.position !== origin.position || held.entry.kind !== 'value' || held.entry.payload.uri === uri)
-    return;
+  if (held?.position !== origin.position || held.entry.kind !== 'value') return;
+  const difference = differenceOf(held.entry.payload, payload);
+  if (difference === undefined) return;
   throw new Refused(
-    `this key was used for ${id}, which has other contents: give each upload a key of its own`,
+    `this key was used for ${id}, which has ${difference}: give each upload a key of its own`,
   );
+}
+
+function differenceOf(first: Payload, second: Payload): string | undefined {
+  const keysOf = ({ keys = {} }: Payload): string =>
+    JSON.stringify(
+      Object.keys(keys)
+        .sort()
+        .map((key) => [key, keys[key]]),
+    );
+  if (first.uri !== second.uri) return 'other contents';
+  if (keysOf(first) !== keysOf(second)) return 'other keys';
+  return first.time === second.time ? undefined : 'another time';
+}
+
+async function enter(
+  front: Front,
+  to: OutputAddress,
+  payload: Payload,
+  key: string | undefined,
+  signal: AbortSignal,
+): Promise<string> {
+  const { task } = await findOutput(front, to, signal);
+  const id = await addToInbox(task, { output: to.output, payload }, key, signal);
+  if (key !== undefined) await mustHold(task, id, payload, signal);
+  return id;
 }
 
 async function store(front: Front, to: OutputAddress, upload: Upload, signal: AbortSignal): Promise<string> {
   const payload = await payloadOf(front, upload, signal);
-  return sparing(front.stage, [payload], async () => {
-    const { task } = await findOutput(front, to, signal);
-    const id = await addToInbox(task, { output: to.output, payload }, upload.key, signal);
-    if (upload.key !== undefined) await mustHold(task, id, payload, signal);
-    return id;
-  });
+  return sparing(front.stage, [payload], () => enter(front, to, payload, upload.key, signal));
 }
 
 /** Those before an upload that cannot be stored still get their ids. */
@@ -146,20 +167,22 @@ async function* storeTogether(
 
 export async function push(
   front: Front,
-  to: OutputAddress,
+  choice: OutputChoice,
   upload: Upload,
   signal: AbortSignal,
 ): Promise<string> {
+  const to = await chosenOutput(front, choice, signal);
   await awaitRoom(front, to, 1, signal);
   return store(front, to, upload, signal);
 }
 
 export async function* pushAll(
   front: Front,
-  to: OutputAddress,
+  choice: OutputChoice,
   uploads: readonly Upload[],
   signal: AbortSignal,
 ): AsyncGenerator<string> {
+  const to = await chosenOutput(front, choice, signal);
   for (let done = 0; done < uploads.length; ) {
     const room = await awaitRoom(front, to, Math.min(uploads.length - done, MOST_TOGETHER), signal);
     const group = uploads.slice(done, (done += room));
@@ -168,15 +191,43 @@ export async function* pushAll(
   }
 }
 
+async function dropOutput(front: Front, to: TaskAddress, signal: AbortSignal): Promise<OutputAddress> {
+  const { pipeline } = await findTask(front, to, signal);
+  const spec = pipeline.spec.tasks.find(({ name }) => name === to.task);
+  const output = spec && isFileDrop(spec) ? spec.outputs[0] : undefined;
+  if (output === undefined) throw new NotFound(`${to.pipeline}/${to.task} is not a FileDrop`);
+  return { ...to, output: output.name };
+}
+
 export async function drop(
   front: Front,
   to: TaskAddress,
   upload: Upload,
   signal: AbortSignal,
 ): Promise<string> {
-  const { pipeline } = await findTask(front, to, signal);
-  const spec = pipeline.spec.tasks.find(({ name }) => name === to.task);
-  const output = spec && isFileDrop(spec) ? spec.outputs[0] : undefined;
-  if (output === undefined) throw new NotFound(`${to.pipeline}/${to.task} is not a FileDrop`);
-  return push(front, { ...to, output: output.name }, upload, signal);
+  return push(front, await dropOutput(front, to, signal), upload, signal);
+}
+
+export async function dropForm(
+  front: Front,
+  task: TaskAddress,
+  { files, traits, key }: UploadForm,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const to = await dropOutput(front, task, signal);
+  await awaitRoom(front, to, 1, signal);
+  const payloads: Payload[] = [];
+  front.stage.arriving.add(payloads);
+  try {
+    for await (const file of files) payloads.push(await payloadOf(front, file, signal));
+    const shared = checkedTraits(traits());
+    const ids: string[] = [];
+    for (const [index, payload] of payloads.entries()) {
+      if (index > 0) await awaitRoom(front, to, 1, signal);
+      ids.push(await enter(front, to, { ...payload, ...shared }, nthUploadKey(key, index), signal));
+    }
+    return ids;
+  } finally {
+    front.stage.arriving.delete(payloads);
+  }
 }

@@ -1,14 +1,14 @@
 import { Corrupt, NotFound } from '../../../machines/kit/errors.ts';
 import { linksFrom } from '../../../machines/pipelines/plan.ts';
-import { type OutputAddress, parseValueId, type Value } from '../../../machines/pipelines/values/value.ts';
+import { parseValueId, type Value } from '../../../machines/pipelines/values/value.ts';
 import { heldRefs } from '../../pipelines/retention/references.ts';
 import { reportDamage } from '../../pipelines/task/damage.ts';
 import { valueOfEntry } from '../../pipelines/task/inbox-values.ts';
 import { parentIds } from '../../pipelines/task/pages.ts';
 import { entriesOf, ledgerOf } from '../../pipelines/task/reading.ts';
-import type { Relative } from '../../ports/control.ts';
+import type { OutputChoice, Relative } from '../../ports/control.ts';
 import type { OutputLog } from '../../ports/links.ts';
-import { type Front, findOutput, findPipeline } from './lookup.ts';
+import { chosenOutput, type Front, findOutput, findPipeline } from './lookup.ts';
 
 async function* follow(log: OutputLog, signal: AbortSignal): AsyncGenerator<Value> {
   let wake = (): void => {};
@@ -35,10 +35,11 @@ async function* follow(log: OutputLog, signal: AbortSignal): AsyncGenerator<Valu
 /** A pushed value is listed from the moment it is stored, even while it waits in the inbox. */
 export async function* valuesOf(
   front: Front,
-  of: OutputAddress,
+  choice: OutputChoice,
   following: boolean,
   signal: AbortSignal,
 ): AsyncGenerator<Value> {
+  const of = await chosenOutput(front, choice, signal);
   const { task, log } = await findOutput(front, of, signal);
   if (following) {
     yield* follow(log, signal);
@@ -85,6 +86,10 @@ export async function valueOf(front: Front, id: string, signal?: AbortSignal): P
   const value = await lookUp(front, id, signal);
   if (value === undefined)
     throw new NotFound(`no value has the id ${JSON.stringify(id)}; retention may have removed it`);
+  return withAllParents(front, value, signal);
+}
+
+async function withAllParents(front: Front, value: Value, signal?: AbortSignal): Promise<Value> {
   const { parents: _, ...record } = value;
   return { ...record, inputs: await parentIds(front.stage.files, value, signal) };
 }
@@ -143,7 +148,7 @@ export async function* lineageOf(
       if (seen.has(value.id)) continue;
       seen.add(value.id);
       next.push(value);
-      yield { value, distance };
+      yield { value: await withAllParents(front, value, signal), distance };
     }
     generation = next;
   }

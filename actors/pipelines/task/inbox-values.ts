@@ -1,3 +1,5 @@
+import { taskNotice } from '../../../machines/pipelines/task/notices.ts';
+import { traitsInFields } from '../../../machines/pipelines/values/labelling.ts';
 import {
   type Payload,
   type TaskAddress,
@@ -22,7 +24,7 @@ export async function valueOfEntry(
       ? entry.payload
       : {
           ...(await stage.files.putSmall(entry.bytes, 'application/octet-stream')),
-          ...(entry.name === undefined ? {} : { name: entry.name }),
+          ...traitsInFields(entry.fields ?? [], () => {}),
         };
   return {
     id: valueId(log.key, {
@@ -37,6 +39,23 @@ export async function valueOfEntry(
     createdAt: entry.storedAt,
     inputs: (entry.kind === 'value' ? entry.inputs : undefined) ?? {},
   };
+}
+
+/** A message is acknowledged before anyone reads its headers, so a bad one can only be left out. */
+export function reportBadHeaders(
+  stage: Stage,
+  address: TaskAddress,
+  store: TaskStore,
+  { position, entry }: Placed<InboxEntry>,
+): void {
+  if (entry.kind !== 'bytes') return;
+  const faults: string[] = [];
+  traitsInFields(entry.fields ?? [], (reason) => faults.push(reason));
+  if (faults.length === 0) return;
+  const id = idAt(store, entry.output, position, store.unflushed?.cuts);
+  const headers = faults.length === 1 ? 'a header' : `${faults.length} headers`;
+  const message = `the value ${id} is stored without ${headers} of its message: ${faults[0]}`;
+  stage.environment.report(taskNotice(address, { type: 'value.mislabelled', level: 'warn', message }));
 }
 
 /** Stores a value in its task's inbox, and gives the id that it will have. */

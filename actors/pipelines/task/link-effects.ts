@@ -17,7 +17,7 @@ import { forgetPassedAppends, sparing, whileStoring } from '../retention/referen
 import { outputLogOf, type Stage, taskStoreOf } from '../stage.ts';
 import { reportDamage } from './damage.ts';
 import { entryOf } from './entries.ts';
-import { valueOfEntry } from './inbox-values.ts';
+import { reportBadHeaders, valueOfEntry } from './inbox-values.ts';
 import { unpacked } from './pages.ts';
 import { appendWhatFits, fromOutside } from './publishing.ts';
 
@@ -99,6 +99,7 @@ export async function moveValues(
   if (blocked !== undefined)
     moved = { through: (positions[count] ?? after + 1) - 1, next: { kind: 'blocked', reason: blocked } };
   for (const { position, entry } of read) {
+    if (position <= moved.through) reportBadHeaders(stage, address, store, { position, entry });
     if (position > moved.through || entry.kind !== 'unreadable' || entry.padding) continue;
     const message = `an entry of its inbox is lost, and what it held must be sent again: ${entry.reason}`;
     stage.environment.report(taskNotice(address, { type: 'nats.lost', level: 'error', message }));

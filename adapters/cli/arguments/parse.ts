@@ -1,17 +1,20 @@
 import { InvalidArgumentError } from 'commander';
+import type { OutputChoice } from '../../../actors/ports/control.ts';
 import type { Address } from '../../../actors/ports/runtime.ts';
-import type { OutputAddress, TaskAddress } from '../../../machines/pipelines/values/value.ts';
+import { messageOf } from '../../../machines/kit/errors.ts';
+import { traitsInFields } from '../../../machines/pipelines/values/labelling.ts';
+import type { Keys, TaskAddress, Traits } from '../../../machines/pipelines/values/value.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
 
 function invalid(expected: string): never {
   throw new InvalidArgumentError(`Expected ${expected}.`);
 }
 
-export function outputAddress(text: string): OutputAddress {
+export function outputChoice(text: string): OutputChoice {
   const [pipeline, task, output, ...more] = text.split('/');
-  return pipeline && task && output && more.length === 0
+  return pipeline && task && output !== '' && more.length === 0
     ? { pipeline, task, output }
-    : invalid('PIPELINE/TASK/OUTPUT');
+    : invalid('PIPELINE/TASK/OUTPUT, or PIPELINE/TASK for a task with one output');
 }
 
 export function taskAddress(text: string): TaskAddress {
@@ -50,6 +53,23 @@ export function duration(text: string): number {
 export function label(text: string, earlier: Labels = {}): Labels {
   const [, key, value = ''] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
   return key === undefined ? invalid('KEY=VALUE') : { ...earlier, [key]: value };
+}
+
+function traitsIn(fields: readonly [string, string][]): Traits {
+  try {
+    return traitsInFields(fields);
+  } catch (error) {
+    throw new InvalidArgumentError(`${messageOf(error).replace(/^./, (first) => first.toUpperCase())}.`);
+  }
+}
+
+export function valueKey(text: string, earlier: Keys = {}): Keys {
+  const pairs = [...Object.entries(earlier), ...Object.entries(label(text))];
+  return traitsIn(pairs.map(([key, value]) => [`key.${key}`, value])).keys ?? {};
+}
+
+export function eventTime(text: string): string | undefined {
+  return traitsIn([['time', nonEmpty(text)]]).time;
 }
 
 export function several(text: string, earlier: readonly string[] = []): string[] {

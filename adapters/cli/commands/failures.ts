@@ -1,15 +1,19 @@
+import type { Command } from 'commander';
+import type { ShownSetAside } from '../../../actors/ports/control.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import { counted } from '../../../machines/pipelines/values/extent.ts';
-import type { SetAside, TaskAddress } from '../../../machines/pipelines/values/value.ts';
-import { taskAddress } from '../arguments/parse.ts';
+import type { TaskAddress } from '../../../machines/pipelines/values/value.ts';
+import { nonEmpty, taskAddress } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
-import { type Columns, note, print, printList, readerGone } from '../terminal/output.ts';
+import { type Columns, keysView, note, print, printList, readerGone } from '../terminal/output.ts';
 
-const COLUMNS: Columns<SetAside> = {
+const COLUMNS: Columns<ShownSetAside> = {
   ID: ({ id }) => id,
   TASK: ({ pipeline, task }) => `${pipeline}/${task}`,
   ATTEMPTS: ({ attempts }) => attempts,
   FAILED: ({ failedAt }) => failedAt,
+  NAME: ({ name }) => name,
+  KEYS: ({ keys }) => keysView(keys),
   REASON: ({ reason }) => reason,
 };
 
@@ -24,9 +28,19 @@ export function addFailureCommands({ command, agent }: Cli): void {
     .action((flags: JsonFlag) => printList(agent().failed({}, readerGone), COLUMNS, flags));
 
   for (const [verb, outcome, description] of DECISIONS)
-    command(verb, description, [`troupe ${verb} ID`])
-      .argument('<id...>', 'ids from "troupe failed"')
-      .action(async (ids: string[]) => {
+    command(verb, description, [`troupe ${verb} ID`, `troupe ${verb} --all lab/stats`])
+      .argument('[id...]', 'ids from "troupe failed"')
+      .option(
+        '--all [pipeline[/task]]',
+        'all that is set aside now, or all of this pipeline or task',
+        nonEmpty,
+      )
+      .action(async (ids: string[], { all }: { all?: string | true }, self: Command) => {
+        if (ids.length > 0 === (all !== undefined)) self.error('error: give either ids or --all');
+        if (all !== undefined) {
+          const count = await agent()[`${verb}All`]({ name: all === true ? undefined : all });
+          return print(count === 0 ? 'nothing is set aside' : `${counted(count, 'snapshot')} ${outcome}`);
+        }
         for (const id of new Set(ids)) {
           try {
             await agent()[verb]({ id });

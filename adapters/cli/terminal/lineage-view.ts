@@ -1,5 +1,6 @@
 import type { Value } from '../../../machines/pipelines/values/value.ts';
 import { printable } from '../../shared/terminal.ts';
+import { keysView } from './output.ts';
 
 interface Edge {
   readonly id: string;
@@ -54,7 +55,13 @@ export function* lineageView(
     described.add(id);
     const below = level < depth ? (edges.get(id) ?? []) : [];
     yield printable(
-      [head, `${value.pipeline}/${value.task}/${value.output}`, `${value.size} bytes`, value.name]
+      [
+        head,
+        `${value.pipeline}/${value.task}/${value.output}`,
+        `${value.size} bytes`,
+        value.name,
+        keysView(value.keys),
+      ]
         .filter(Boolean)
         .join('  '),
     );

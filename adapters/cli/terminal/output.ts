@@ -104,3 +104,10 @@ export async function printList<T>(
   const rest = lay(batch);
   if (rest) await print(rest);
 }
+
+/** As `K=V K=V`. Text that could pass for another key, or for none, is quoted. */
+export function keysView(keys: Readonly<Record<string, string>> = {}): string {
+  return Object.entries(keys)
+    .map(([key, text]) => `${key}=${/^[\p{L}\p{N}_@%+:,./-]+$/u.test(text) ? text : JSON.stringify(text)}`)
+    .join(' ');
+}

@@ -19,6 +19,7 @@ export function statusView({ applications, pipelines, errors }: AgentStatus): st
         EXECUTING: ({ executing }) => executing,
         PUBLISHED: ({ published }) => published,
         FAILED: ({ failed }) => failed,
+        ...(tasks.some(({ replaced }) => replaced) && { REPLACED: ({ replaced = 0 }) => replaced }),
         ...(tasks.some(({ owner }) => owner !== undefined) && { OWNER: ({ owner }) => owner }),
         REASON: ({ reason }) => reason,
       }),

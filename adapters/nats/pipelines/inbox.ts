@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Inbox, InboxEntry, InboxRequest } from '../../../actors/ports/links.ts';
 import { Corrupt, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Damaged } from '../../../machines/pipelines/values/extent.ts';
+import { fieldsInHeaders } from '../../../machines/pipelines/values/labelling.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
 import { type Documents, HEADER_BYTES, type Packed, partsOf, toJson } from '../streams/documents.ts';
 import { paddingSubject, storedSubject, tokenOf } from '../streams/layout.ts';
@@ -143,23 +144,25 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     for (const seq of hidden.toReversed()) {
       const message = await this.stream.get({ seq }, signal);
       if (message === undefined) continue;
-      const name = message.headers.get('troupe-name');
-      const headers = {
-        'Nats-Msg-Id': `rescued ${seq} ${message.storedAt}`,
-        ...(name && { 'Troupe-Name': name }),
-      };
+      const headers = { ...sendersHeaders(message), 'Nats-Msg-Id': `rescued ${seq} ${message.storedAt}` };
       await this.stream.publish(message.subject, message.body, headers, signal);
     }
     if (hidden.length > 0) this.#read = undefined;
   }
 
   protected async decode(message: Stored, signal?: AbortSignal): Promise<InboxEntry | undefined> {
-    const { storedAt, subject, headers, body } = message;
+    const { storedAt, subject, rawHeaders, body } = message;
     this.wasRead(message.sequence, storedAt);
     if (isFromOutside(message)) {
       const output = decodeURIComponent(subject.slice(subject.lastIndexOf('.') + 1));
-      const name = headers.get('troupe-name');
-      return { storedAt, kind: 'bytes', output, bytes: new Uint8Array(body), ...(name ? { name } : {}) };
+      const fields = fieldsInHeaders(rawHeaders);
+      return {
+        storedAt,
+        kind: 'bytes',
+        output,
+        bytes: new Uint8Array(body),
+        ...(fields.length > 0 && { fields }),
+      };
     }
     if (subject === paddingSubject(this.stream.layout)) {
       return {
@@ -222,6 +225,14 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
 
 function isFromOutside({ subject }: Stored): boolean {
   return subject.startsWith('troupe.in.');
+}
+
+/** Those that describe its value, the first of each, in a form that the client will send. */
+function sendersHeaders({ rawHeaders }: Stored): Record<string, string> {
+  const own = rawHeaders.filter((header) => fieldsInHeaders([header]).length > 0).toReversed();
+  return Object.fromEntries(
+    own.map(([name, text]) => [name.replace(/[^!-~]/g, '?'), text.replace(/[\r\n]/g, ' ')]),
+  );
 }
 
 function isRequest(document: unknown): document is InboxRequest {

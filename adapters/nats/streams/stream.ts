@@ -18,6 +18,8 @@ export interface Stored {
   readonly storedAt: string;
   /** By lower-case name. */
   readonly headers: ReadonlyMap<string, string>;
+  /** As they were sent. */
+  readonly rawHeaders: readonly (readonly [name: string, text: string])[];
   readonly body: Buffer;
 }
 
@@ -159,11 +161,13 @@ export class Stream {
     const answer = await this.#call<Answer>('MSG.GET', query, this.#orAbsent(ERROR.noMessage), signal);
     if (answer === undefined) return undefined;
     const { subject, seq, time, hdrs = '', data = '' } = answer.message;
+    const rawHeaders = parseHeaders(Buffer.from(hdrs, 'base64').toString());
     return {
       sequence: seq,
       subject,
       storedAt: new Date(time).toISOString(),
-      headers: parseHeaders(Buffer.from(hdrs, 'base64').toString()),
+      headers: new Map(rawHeaders.map(([name, text]) => [name.toLowerCase(), text])),
+      rawHeaders,
       body: Buffer.from(data, 'base64'),
     };
   }
@@ -364,11 +368,11 @@ function parseReply<T>(reply: Msg): T & { error?: ApiError } {
   }
 }
 
-function parseHeaders(block: string): Map<string, string> {
-  const headers = new Map<string, string>();
+function parseHeaders(block: string): [string, string][] {
+  const headers: [string, string][] = [];
   for (const line of block.split('\r\n').slice(1)) {
     const colon = line.indexOf(':');
-    if (colon > 0) headers.set(line.slice(0, colon).toLowerCase(), line.slice(colon + 1).trim());
+    if (colon > 0) headers.push([line.slice(0, colon), line.slice(colon + 1).trim()]);
   }
   return headers;
 }

@@ -179,7 +179,9 @@ test('a plain client is answered once its bytes are stored, with no agent runnin
   context.defer(inbox.watch(() => {}));
   await until(async () => (await inbox.extent()).last === 3);
   assert.equal(
-    (await readAll(inbox)).map(({ entry }) => entry.kind === 'bytes' && [entry.bytes.length, entry.name]),
+    (await readAll(inbox)).map(
+      ({ entry }) => entry.kind === 'bytes' && [entry.bytes.length, entry.fields?.[0]?.[1]],
+    ),
     [
       [3, undefined],
       [3, undefined],

@@ -10,9 +10,9 @@ linksContract(test, async (context) => {
   const server = await startNats(context);
   return {
     agent: () => linksTo(context, server.url, { addMs: 500 }),
-    async send(subject, bytes, name) {
+    async send(subject, bytes, given = {}) {
       const sent = headers();
-      if (name) sent.set('Troupe-Name', name);
+      for (const [name, text] of Object.entries(given)) sent.set(name, text);
       await (await plainClient(context, server.url)).jetstream().publish(subject, bytes, { headers: sent });
     },
     beginOutage: () => server.kill(),

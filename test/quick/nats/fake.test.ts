@@ -11,7 +11,7 @@ linksContract(test, async () => {
   const nats = new FakeNats();
   return {
     agent: () => fakeLinks(nats),
-    send: async (subject, bytes, name) => assert.ok(nats.publish(subject, bytes, { name })),
+    send: async (subject, bytes, headers) => assert.ok(nats.publish(subject, bytes, { headers })),
     beginOutage: async () => void (nats.outage = true),
     endOutage: async () => void (nats.outage = false),
   };

@@ -74,16 +74,8 @@ test('a drop takes the raw body, a name and a key, and answers as Koalja does', 
   await send('PUT', '/drop/p/t');
   assert.equal(drops, [
     { pipeline: 'p', task: 't', name: 'ré.txt', key: 'k', body: '0123456789' },
-    { pipeline: 'p', task: 't', name: undefined, key: undefined, body: '' },
+    { pipeline: 'p', task: 't', key: undefined, body: '' },
   ]);
-});
-
-test('a form is refused, and not stored as if it were its file', async (context) => {
-  const { send, drops } = await listen(context);
-  const form = { 'content-type': 'multipart/form-data; boundary=b' };
-  const { status, body } = await send('POST', '/drop/p/t', form, '--b--');
-  assert.equal([status, drops], [415, []]);
-  assert.match(body, '--data-binary');
 });
 
 test('a drop that also offers HTTP/2 is taken', async (context) => {
