@@ -74,6 +74,20 @@ export const ROWS = {
   },
 
   'scale-values': { ...ms, work: 'Time for 100,000 values', peer: 'For 10,000', must: 12 },
+  'scale-keys': {
+    ...ms,
+    work: 'Time to open 100,000 keys of a join, restart, and match them',
+    peer: 'For 10,000',
+    must: 12,
+  },
+  'scale-keys-memory': { unit: 'MB', more: false, work: "The agent's peak memory for those", must: 300 },
+  'scale-gather': {
+    ...ms,
+    work: 'Time to split a file into 100,000 parts and gather them',
+    peer: 'For 10,000',
+    must: 12,
+  },
+  'scale-gather-memory': { unit: 'MB', more: false, work: "The agent's peak memory for that", must: 300 },
   'scale-applications': {
     ...ms,
     work: 'Time to start 1,000 simulated applications',

@@ -16,6 +16,8 @@ const bug = (name: string, file: string, from: string, to: string, aim?: Bug['ai
   aim,
 });
 
+const POLICIES = 'machines/pipelines/policies';
+
 export const BUGS: readonly Bug[] = [
   bug(
     'skip the "still latest" guard',
@@ -85,7 +87,12 @@ export const BUGS: readonly Bug[] = [
     'if (outcome === undefined) break;',
     'if (outcome === undefined) continue;',
   ),
-  bug('lose slots on recovery', 'machines/pipelines/task/resume.ts', '.resume(stored.slots)', '.resume({})'),
+  bug(
+    'lose slots on recovery',
+    'machines/pipelines/task/resume.ts',
+    'return { slots: policy.resume(slots) }',
+    'return { slots: policy.resume({}) }',
+  ),
   bug(
     'collect a live run',
     'machines/pipelines/task/collector.machine.ts',
@@ -101,8 +108,8 @@ export const BUGS: readonly Bug[] = [
   bug(
     'sweep a needed payload',
     'actors/pipelines/retention/references.ts',
-    'yield* refsOf(inputs);',
-    'void inputs;',
+    'yield* urisInContents(stage, snapshot);',
+    'void snapshot;',
   ),
   bug(
     'trim values that were not read',
@@ -166,5 +173,82 @@ export const BUGS: readonly Bug[] = [
     'yield* urisInUnanswered(stage, task, signal);',
     '',
     'lateCommit',
+  ),
+  bug(
+    'let a batch wait for ever',
+    `${POLICIES}/batch/index.ts`,
+    'waitMs === undefined ? undefined',
+    'true ? undefined',
+    'batch',
+  ),
+  bug(
+    'join in the order of arrival',
+    `${POLICIES}/join/index.ts`,
+    'keyedId(value, by)',
+    'keyedId(value, [])',
+    'join',
+  ),
+  bug(
+    'run a group that is one short',
+    `${POLICIES}/group/index.ts`,
+    'size + 1 >= wanted',
+    'size + 2 >= wanted',
+    'group',
+  ),
+  bug(
+    'put a late value into its closed window',
+    `${POLICIES}/window/index.ts`,
+    'end > progress.through &&',
+    '',
+    'window',
+  ),
+  bug(
+    'use up a kept value',
+    `${POLICIES}/keep-latest/index.ts`,
+    'return { ...made, inputs:',
+    'return { ...made, left: { ...made.left, slots: {} }, inputs:',
+    'kept',
+  ),
+  bug(
+    'pair branches in the order of arrival',
+    `${POLICIES}/join/index.ts`,
+    'if (kinship === undefined) return',
+    'return',
+    'ancestor',
+  ),
+  bug(
+    'gather without the part that was discarded',
+    `${POLICIES}/gather/index.ts`,
+    'if (lost[0] === undefined) return',
+    'return',
+    'missingParts',
+  ),
+  bug(
+    'count an absent part again after a crash',
+    'actors/pipelines/task/publishing.ts',
+    '`absent ${snapshot} ${input}`',
+    'undefined',
+    'missingParts',
+  ),
+  bug(
+    'leave a filtered part unreported',
+    'machines/pipelines/task/publisher.machine.ts',
+    "{ guard: 'isAwaited', target: 'reportingAbsences' },",
+    '',
+    'gather',
+  ),
+  bug(
+    'forget the newest changes to what is held',
+    'actors/pipelines/task/entries.ts',
+    'changed(paged, apart.changes)',
+    'paged',
+    'quiet',
+  ),
+  bug(
+    'sweep the pages of a journal',
+    'actors/pipelines/retention/references.ts',
+    'yield* urisOf(pagesOf(ledger));',
+    '',
+    'join',
   ),
 ];

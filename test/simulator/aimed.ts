@@ -1,6 +1,6 @@
 /** Scenarios that aim at a rare race. A seed varies their timing and faults, so some seed hits it whatever the code. */
 import { randomFor } from './random.ts';
-import type { Action, Scenario, TaskShape } from './scenario.ts';
+import { type Action, type Scenario, scenarioOf, type TaskShape } from './scenario.ts';
 
 function oneTask(task: Partial<TaskShape>): Scenario['pipeline'] {
   const plain = { name: 'work', kind: 'map', from: ['drop'], concurrency: 1, retries: 0 } as const;
@@ -12,7 +12,37 @@ const push = (text: string): Action => ({ do: 'push', to: 'drop', text });
 const after = (afterMs: number, action: Action) => ({ ...action, afterMs, agent: 0 });
 const alone = { agents: 1, fleet: false };
 
+const around = (kind: TaskShape['kind']) => (seed: number) => scenarioOf(seed, kind);
+
 export const AIMED = {
+  // The usual scenarios, each with this one policy.
+  batch: around('batch'),
+  join: around('keyed'),
+  group: around('group'),
+  quiet: around('quiet'),
+  gather: around('gather'),
+  window: around('timed'),
+  kept: around('kept'),
+  ancestor: around('join'),
+
+  /** One file whose parts are filtered, fail and are discarded, while answers get lost. */
+  missingParts(seed: number): Scenario {
+    const part = { concurrency: 1, retries: 0, picky: false, warm: false, cache: false };
+    const tasks = [
+      { ...part, name: 'split1', kind: 'split', from: ['drop'] },
+      { ...part, name: 'filter2', kind: 'filter', from: ['split1'], picky: true },
+      { ...part, name: 'gather3', kind: 'gather', from: ['filter2'] },
+    ] as const;
+    return {
+      ...alone,
+      seed,
+      pipeline: { ...oneTask({}), tasks, grouping: { paged: seed % 2 === 0 } },
+      steps: [after(2000, push('v2\nbad')), after(10, push('v3\nv0')), after(15_000, { do: 'discard' })],
+      faults: ['lost'],
+      faultRate: 0.2,
+    };
+  },
+
   /** A worker leaves after its failed job, while a create that it gave up on is still on its way. */
   lateWorker: (seed: number): Scenario => ({
     ...alone,

@@ -129,7 +129,7 @@ function pipelineShape(random: Random): PipelineShape {
 }
 
 /** One policy that groups, behind the steps that make it hard. */
-function groupingShape(random: Random, plain: PipelineShape): PipelineShape {
+function groupingShape(random: Random, plain: PipelineShape, wanted?: TaskShape['kind']): PipelineShape {
   const tasks: TaskShape[] = [];
   const add = (kind: TaskShape['kind'], ...from: string[]): string => {
     const name = `${kind}${tasks.length + 1}`;
@@ -145,7 +145,7 @@ function groupingShape(random: Random, plain: PipelineShape): PipelineShape {
   };
   const step = (from: string) =>
     random.chance(0.5) ? add(random.pick(['map', 'filter'] as const), from) : from;
-  const kind = random.pick(GROUPING_KINDS);
+  const kind = wanted ?? random.pick(GROUPING_KINDS);
   const drops = kind === 'keyed' || kind === 'kept' ? ['left', 'right'] : ['drop'];
   if (kind === 'gather')
     add(kind, step(add(random.pick(['map', 'filter', 'auto'] as const), add('split', 'drop'))));
@@ -236,12 +236,12 @@ function arrival(random: Random, { drops, grouping }: PipelineShape): Action {
 }
 
 /** Each seed leaves out some kinds of step and fault altogether, which lets the others reach further. */
-export function scenarioOf(seed: number): Scenario {
+export function scenarioOf(seed: number, grouping?: TaskShape['kind']): Scenario {
   const random = randomFor(seed, 'scenario');
-  const theme = THEMES[seed % THEMES.length] as Theme;
+  const theme = grouping ? 'pipeline' : (THEMES[seed % THEMES.length] as Theme);
   const agents = theme === 'fleet' ? random.pick([2, 3]) : theme === 'rivals' ? 2 : 1;
   const plain = theme === 'applications' ? undefined : pipelineShape(random);
-  const pipeline = plain && seed % 3 === 0 ? groupingShape(random, plain) : plain;
+  const pipeline = plain && (grouping || seed % 3 === 0) ? groupingShape(random, plain, grouping) : plain;
   const hasApplications = theme === 'applications' || theme === 'both';
 
   const menu: Menu = [

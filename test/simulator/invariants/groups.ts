@@ -29,6 +29,8 @@ interface View {
   readonly streams: ReadonlyMap<string, Seen[]>;
   readonly endings: ReadonlyMap<string, Map<number, Ending>>;
   readonly user: User;
+  /** How many groups the task's journal has open. */
+  readonly groups: number;
 }
 
 /** The snapshots that are owed, the values that must be set aside, and the snapshots that must not run unasked. */
@@ -36,6 +38,7 @@ interface Owed {
   runs: Cut[];
   refused: Cut[];
   partial?: Cut[];
+  mostOpen?: number;
 }
 
 const ONE_OF_EACH = ['map', 'auto', 'filter', 'custom', 'split', 'join', 'keyed'];
@@ -96,6 +99,7 @@ function gathered({ from }: TaskShape, view: View): Owed {
   const done = wholes.filter(({ open, ids }) => !open && ids.length > 0);
   const cutOf = ({ ids }) => ({ a: ids });
   return {
+    mostOpen: wholes.filter(({ open }) => open).length,
     runs: done.map(cutOf),
     refused: [],
     partial: done.filter(({ discarded }) => discarded).map(cutOf),
@@ -238,7 +242,12 @@ export function flawInGroups(shape: TaskShape, firsts: readonly Ending[], view: 
       .join(' ');
   const cutsOf = (holds: (ending: Ending) => unknown) => firsts.filter(holds).map(({ inputs }) => inputs);
   const made = cutsOf(({ unmatched }) => !unmatched);
-  const { runs, refused, partial = [] } = owedBy(shape, made, view);
+  const { runs, refused, partial = [], mostOpen = Infinity } = owedBy(shape, made, view);
+  if (view.groups > mostOpen)
+    return {
+      invariant: 'nothing waits for what has all come',
+      detail: `${shape.name} has ${view.groups} open`,
+    };
   const published = cutsOf(({ setAside }) => !setAside);
   const flaw = [
     ['made', made, runs] as const,

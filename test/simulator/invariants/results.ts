@@ -135,7 +135,14 @@ export const exactlyOnce: Invariant = ({ world, user, devices, workloads }) => {
         owed.push(key);
     }
     const misgrouped =
-      isSorted && flawInGroups(shape, firsts, { tasks: pipeline?.tasks ?? [], streams, endings, user });
+      isSorted &&
+      flawInGroups(shape, firsts, {
+        tasks: pipeline?.tasks ?? [],
+        streams,
+        endings,
+        user,
+        groups: storedLedger(world, name)?.held?.groups ?? 0,
+      });
     if (misgrouped) return misgrouped;
     const [due] = [...(isSorted ? [] : mayFollow(kind, cuts, links).map(keyOf)), ...owed];
     return due === undefined ? undefined : { invariant: ONCE, detail: `${name} has no result for ${due}` };
