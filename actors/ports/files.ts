@@ -24,6 +24,8 @@ export interface Workspace {
   stage(
     layout: {
       readonly inputs: readonly { readonly path: string; readonly uri: string }[];
+      /** Made below `inputsPath` even if no payload goes into them. */
+      readonly folders?: readonly string[];
       readonly outputs: readonly string[];
       readonly copy: boolean;
     },
@@ -36,6 +38,19 @@ export interface Workspace {
    * never true under a warm worker, whose container lives on. It spares a copy of a large file.
    */
   store(output: string, localPath: string, settled: boolean, signal?: AbortSignal): Promise<Payload>;
+  /**
+   * Stores in the same way each file below an output's folder whose path matches, and gives it to `take` with that
+   * path as its name, in the order of the names' bytes. A link that matches, or may lead out, is `Refused`.
+   */
+  storeEach(
+    output: string,
+    glob: string,
+    settled: boolean,
+    take: (payload: Payload) => Promise<void>,
+    signal?: AbortSignal,
+  ): Promise<void>;
+  /** Whether anything is in an output's folder. */
+  holdsFiles(output: string): Promise<boolean>;
   /** Adds these to the run's held list, which survives a crash, and gives the index of the first. */
   hold(entries: readonly Held[]): Promise<number>;
   /** The held list, in order. */

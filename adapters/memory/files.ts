@@ -3,6 +3,7 @@ import { basename, dirname, relative } from 'node:path/posix';
 import { type Held, INLINE_BYTES } from '../../actors/ports/files.ts';
 import type { PayloadCache } from '../../actors/ports/fleet.ts';
 import { Corrupt, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { OUTPUT_NAME } from '../../machines/pipelines/executors/staging.ts';
 import {
   dataUri,
   type FileUri,
@@ -13,7 +14,14 @@ import {
 } from '../../machines/pipelines/values/uri.ts';
 import type { Payload } from '../../machines/pipelines/values/value.ts';
 import { staysInside } from '../shared/disk/tree.ts';
-import { folderName, LONGEST_INLINE_URI, partsOf, tooLarge } from '../shared/payload-rules.ts';
+import {
+  folderName,
+  LONGEST_INLINE_URI,
+  linkAmongValues,
+  matcherOf,
+  partsOf,
+  tooLarge,
+} from '../shared/payload-rules.ts';
 
 type Node =
   | { kind: 'file'; bytes: Uint8Array; executable: boolean }
@@ -218,13 +226,14 @@ export function fakeFiles({ now = (): number => 0, totalBytes = 2 ** 40 } = {}):
       return {
         inputsPath,
         outputsPath,
-        async stage({ inputs, outputs }, signal) {
+        async stage({ inputs, folders = [], outputs }, signal) {
           signal?.throwIfAborted();
           needRoom();
           heldLists.delete(name);
           folderAt(`${WORK}/${name}`).delete(ABANDONED);
           place(inputsPath, folder());
           place(outputsPath, folder());
+          for (const each of folders) place(`${inputsPath}/${folderName(each)}`, folder());
           const staged = inputs.map(({ path, uri }) => [partsOf(path).join('/'), fetch(uri)] as const);
           for (const [path, node] of staged) place(`${inputsPath}/${path}`, node);
           for (const output of outputs) place(`${outputsPath}/${folderName(output)}`, folder());
@@ -246,6 +255,20 @@ export function fakeFiles({ now = (): number => 0, totalBytes = 2 ** 40 } = {}):
           }
           return keep(node, () => safeLocalPath(localPath));
         },
+        async storeEach(output, glob, _settled, take, signal) {
+          const matches = await matcherOf(glob);
+          for (const [path, node] of below(find(`${outputsPath}/${folderName(output)}`) ?? folder())) {
+            signal?.throwIfAborted();
+            if (
+              node.kind === 'link' &&
+              (matches(path) || !staysInside(node.target, partsOf(path).length - 1))
+            )
+              throw linkAmongValues(`${output}/${path}`);
+            if (node.kind === 'file' && matches(path))
+              await take({ ...keep(node, () => OUTPUT_NAME), name: path });
+          }
+        },
+        holdsFiles: async (output) => Boolean(disk.list(`${outputsPath}/${folderName(output)}`)?.length),
         async hold(entries) {
           needRoom();
           folderAt(`${WORK}/${name}`);

@@ -1,6 +1,7 @@
 import type { OfferedSnapshot } from '../../actors/ports/executor-services.ts';
 import type { LaunchPolicy, OutputSpec } from '../../machines/pipelines/spec.ts';
-import { CONTAINER_FOLDERS, type Folders, OUTPUT_NAME } from '../../machines/pipelines/template-data.ts';
+import { OUTPUT_NAME } from '../../machines/pipelines/executors/staging.ts';
+import { CONTAINER_FOLDERS, type Folders } from '../../machines/pipelines/template-data.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import type { FakeExecutorServices } from './executor-services.ts';
 import type { FakeDisk } from './files.ts';
@@ -48,7 +49,9 @@ function stagedInputs({ disk, folders: { inputs } }: Part): Contents {
   return Object.fromEntries(
     (disk.list(inputs) ?? []).map((name) => [
       name,
-      (disk.list(`${inputs}/${name}`) ?? []).map((_, index) => onlyFile(`${inputs}/${name}/${index}`)),
+      (disk.list(`${inputs}/${name}`) ?? [])
+        .toSorted((a, b) => Number.parseInt(a, 10) - Number.parseInt(b, 10))
+        .map((entry) => onlyFile(`${inputs}/${name}/${entry}`)),
     ]),
   );
 }

@@ -20,3 +20,12 @@ export function folderName(name: string): string {
 export function tooLarge(maxBytes: number): Refused {
   return new Refused(`the file is larger than the upload limit of ${maxBytes} bytes`);
 }
+
+export async function matcherOf(glob: string): Promise<(path: string) => boolean> {
+  // A wildcard is to match a line break in a name too.
+  return (await import('picomatch')).default(glob, { flags: 's' });
+}
+
+export function linkAmongValues(label: string): Refused {
+  return new Refused(`${JSON.stringify(label)} is a symbolic link; write a file there`);
+}

@@ -132,6 +132,8 @@ export interface ExecutorSpec {
   /** Templates. `command` replaces the image's entrypoint. */
   readonly command?: readonly string[];
   readonly args?: readonly string[];
+  /** Shell text in their place, which is no template. */
+  readonly script?: string;
   readonly env: Labels;
   /** Resources, working folder, user and security context in the runtime's terms. */
   readonly options: ContainerOptions;

@@ -1,10 +1,10 @@
 import { own } from '../kit/own.ts';
 import { taskData } from '../template/index.ts';
+import { localPathOf, OUTPUT_NAME, outputPath } from './executors/staging.ts';
 import { slotInputs } from './policies/slots.ts';
-import { type TaskSpec, takesSeveral } from './spec.ts';
+import { type OutputSpec, type TaskSpec, takesSeveral } from './spec.ts';
 import { stated, timeOf, traitsOf } from './values/traits.ts';
-import { type ParsedUri, parseUri } from './values/uri.ts';
-import type { SnapshotContents, Inputs, Traits, ValueRef } from './values/value.ts';
+import type { SnapshotContents, Traits, ValueRef } from './values/value.ts';
 
 /** Where a run finds its folders: Koalja's paths in a container, or host paths for a process. */
 export interface Folders {
@@ -14,36 +14,23 @@ export interface Folders {
 
 export const CONTAINER_FOLDERS: Folders = { inputs: '/koalja/inputs', outputs: '/koalja/outputs' };
 
-/** The name, inside its folder, of the file or folder that a `Succeeded` output must leave. */
-export const OUTPUT_NAME = 'output';
-
 /** The host names of the tasks that have a service. */
 export type ServiceNames = ReadonlyMap<string, string>;
 
-function localPathOf(parsed: ParsedUri): string {
-  return parsed.scheme === 'data' ? 'data' : parsed.localPath;
-}
-
-/** Where each input goes, below the folder of inputs. */
-export function inputLayout(inputs: Inputs): { path: string; uri: string }[] {
-  return Object.entries(inputs).flatMap(([name, values]) =>
-    values.map(({ uri }, index) => ({ path: `${name}/${index}/${localPathOf(parseUri(uri))}`, uri })),
-  );
-}
-
-function inputRecord(mountPath: string, uri: string): Record<string, string> {
-  const parsed = parseUri(uri);
-  const localPath = localPathOf(parsed);
+function inputRecord(mountPath: string, value: ValueRef): Record<string, string> {
+  const localPath = localPathOf(value);
   const common = { mountPath, path: `${mountPath}/${localPath}`, volumeName: '', nodeName: '' };
-  if (parsed.scheme === 'data') return common;
+  if (/^data:/i.test(value.uri)) return common;
   const slash = localPath.lastIndexOf('/');
   const place = { base: localPath.slice(slash + 1), dir: slash < 0 ? '.' : localPath.slice(0, slash) };
   return { ...common, ...place, volumeClaimName: '', volumePath: '', subPath: '' };
 }
 
-function outputRecord(folders: Folders, name: string): Record<string, string> {
+function outputRecord(folders: Folders, output: OutputSpec): Record<string, string> {
+  const { name, each } = output;
   const mountPath = `${folders.outputs}/${name}`;
-  const place = { mountPath, path: `${mountPath}/${OUTPUT_NAME}`, base: OUTPUT_NAME, dir: mountPath };
+  const path = `${folders.outputs}/${outputPath(output)}`;
+  const place = { mountPath, path, base: each === undefined ? OUTPUT_NAME : '', dir: mountPath };
   return {
     ...place,
     volumeName: name,
@@ -106,9 +93,9 @@ export function commandData(
     ...traitsData(traitsOf(spec, contents)),
     inputs: byInput(spec, contents.inputs, (value, name, index) => ({
       ...valueData(value),
-      ...inputRecord(`${folders.inputs}/${name}/${index}`, value.uri),
+      ...inputRecord(`${folders.inputs}/${name}/${index}`, value),
     })),
-    outputs: Object.fromEntries(spec.outputs.map(({ name }) => [name, outputRecord(folders, name)])),
+    outputs: Object.fromEntries(spec.outputs.map((output) => [output.name, outputRecord(folders, output)])),
     task: taskOf(spec),
     tasks: tasksData(services),
   };
@@ -127,9 +114,4 @@ export function snapshotData(
 ): object {
   const inputs = byInput(spec, snapshot?.inputs ?? {}, ({ id, uri }) => ({ id, uri }));
   return { snapshot: snapshot && { id: snapshot.id, ...inputs }, tasks: tasksData(services) };
-}
-
-/** Kubernetes replaces `$(NAME)` in a command where the container has that variable, and leaves the rest. */
-export function expandVariables(word: string, env: Readonly<Record<string, string>>): string {
-  return word.replace(/\$\(([A-Za-z_][\w.-]*)\)/g, (written, name: string) => own(env, name) ?? written);
 }

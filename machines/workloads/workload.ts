@@ -82,6 +82,11 @@ export interface WorkloadSpec extends ContainerOptions {
   /** Replaces the image's entrypoint. A host process runs `entrypoint` followed by `args`. */
   readonly entrypoint?: readonly string[];
   readonly args?: readonly string[];
+  /**
+   * For each word of `entrypoint` and then `args`: where a `$(NAME)` starts that the runtime may replace by a variable
+   * that only it knows. All other text stays as it is.
+   */
+  readonly references?: readonly (readonly number[])[];
   /** May hold secrets. */
   readonly env: Labels;
   /** Read-only files that the runtime writes, and removes with the workload. May hold secrets. */

@@ -1,17 +1,19 @@
 import { messageOf, NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { folderInputs, inputLayout, OUTPUT_NAME } from '../../../machines/pipelines/executors/staging.ts';
 import { callsAgent, type TaskPlan } from '../../../machines/pipelines/plan.ts';
 import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import { FULL_DISK_BYTES } from '../../../machines/pipelines/runners/disk.ts';
 import type { ReadyImage, RegistryTrouble } from '../../../machines/pipelines/runners/image.machine.ts';
+import { runnerOf } from '../../../machines/pipelines/runners/index.ts';
 import type { RunExit } from '../../../machines/pipelines/runners/run.machine.ts';
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
-import { inputLayout, OUTPUT_NAME } from '../../../machines/pipelines/template-data.ts';
-import type { RunRecord } from '../../../machines/pipelines/values/value.ts';
+import { checkedTraits } from '../../../machines/pipelines/values/traits.ts';
+import type { Payload, RunRecord } from '../../../machines/pipelines/values/value.ts';
 import { carries, type Workload, type WorkloadSpec } from '../../../machines/workloads/workload.ts';
 import { ResultBuilder } from '../snapshot/result-builder.ts';
 import { offersOf, pathOf, type Stage } from '../stage.ts';
 import { labelsOf, runName, workspaceName } from './naming.ts';
-import { executorOf, foldersOf, recordedCommand, renderCommand } from './rendering.ts';
+import { executorOf, foldersOf, renderCommand } from './command.ts';
 import { LOG_TAIL_LINES } from './shell.ts';
 import { workloadSpecOf } from './workload-spec.ts';
 
@@ -48,11 +50,13 @@ export async function fetchImage(
 }
 
 export function stageFolders(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<void> {
-  const inputs = inputLayout(order.snapshot?.inputs ?? {});
+  const values = order.snapshot?.inputs ?? {};
+  const inputs = inputLayout(order.plan.spec, values);
+  const folders = folderInputs(order.plan.spec, values);
   const outputs = order.plan.spec.outputs.map(({ name }) => name);
   return stage.files
     .workspace(workspaceName(stage, order))
-    .stage({ inputs, outputs, copy: !stage.runtime.isolated }, signal);
+    .stage({ inputs, folders, outputs, copy: !stage.runtime.isolated }, signal);
 }
 
 function recordOf(
@@ -87,7 +91,7 @@ export async function launch(
   const { order, imageId } = input;
   const command = await renderCommand(stage, order);
   if (order.snapshot === undefined)
-    offersOf(stage, order.plan).launch = recordOf(stage, order, recordedCommand(command), imageId);
+    offersOf(stage, order.plan).launch = recordOf(stage, order, command.recorded, imageId);
   const { id } = await createRun(stage, workloadSpecOf(stage, input, command), signal);
   signal.throwIfAborted();
   await stage.runtime.start(id, signal);
@@ -103,9 +107,26 @@ export async function storeOutputs(
   const settled = stage.runtime.isolated && !order.plan.spec.warm;
   const builder = new ResultBuilder(stage);
   try {
-    if (callsAgent(order.plan)) for await (const held of workspace.held()) await builder.add([held]);
-    for (const { name, ready } of order.plan.spec.outputs) {
-      if (ready !== 'Succeeded') continue;
+    const published = new Set<string>();
+    for await (const held of callsAgent(order.plan) ? workspace.held() : []) {
+      published.add(held.output);
+      await builder.add([held]);
+    }
+    for (const { name, ready, each } of order.plan.spec.outputs) {
+      if (ready === 'Auto') {
+        if (runnerOf(order.plan).commitsAtExit && !published.has(name) && (await workspace.holdsFiles(name)))
+          throw new Refused(
+            `wrote into its output ${name} but published nothing there: under "ready: Auto" only a call of OutputReady publishes; leave "ready" out to have the file published at exit`,
+          );
+        continue;
+      }
+      if (each !== undefined) {
+        const take = async (payload: Payload): Promise<void> => {
+          await builder.add([{ output: name, ...payload, ...checkedTraits(payload) }]);
+        };
+        await workspace.storeEach(name, each, settled, take, signal);
+        continue;
+      }
       const payload = await workspace.store(name, OUTPUT_NAME, settled, signal).catch((error: unknown) => {
         if (!(error instanceof NotFound)) throw error;
         const path = `${foldersOf(stage, order).outputs}/${name}/${OUTPUT_NAME}`;
@@ -113,7 +134,7 @@ export async function storeOutputs(
       });
       await builder.add([{ output: name, ...payload }]);
     }
-    const words = command ?? recordedCommand(await renderCommand(stage, order));
+    const words = command ?? (await renderCommand(stage, order)).recorded;
     const record = recordOf(stage, order, words, seen?.imageId);
     return await builder.finish({ ...record, startedAt: seen?.startedAt, finishedAt: seen?.finishedAt });
   } finally {

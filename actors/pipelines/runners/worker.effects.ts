@@ -1,17 +1,18 @@
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { SHELL } from '../../../machines/pipelines/executors/script.ts';
+import { expanded, type Word } from '../../../machines/pipelines/executors/words.ts';
 import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import type { ReadyImage } from '../../../machines/pipelines/runners/image.machine.ts';
 import type { Callback, StagedRun } from '../../../machines/pipelines/runners/run.machine.ts';
 import type { Execution, ShellEvent } from '../../../machines/pipelines/runners/worker.machine.ts';
-import { expandVariables } from '../../../machines/pipelines/template-data.ts';
 import { timestamp } from '../snapshot/result-builder.ts';
 import { type Stage } from '../stage.ts';
 import { judgeDisk } from './disk-effects.ts';
 import { runName, workspaceName } from './naming.ts';
-import { recordedCommand, renderCommand } from './rendering.ts';
+import { renderCommand } from './command.ts';
 import { createRun } from './run.effects.ts';
 import { LOG_TAIL_LINES, Shell } from './shell.ts';
-import { addressVariables, environmentOf, SHELL, workerSpecOf } from './workload-spec.ts';
+import { addressVariables, environmentOf, workerSpecOf } from './workload-spec.ts';
 
 export async function prepareWorker(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<void> {
   await stage.runtime.remove(runName(stage, order), signal);
@@ -69,21 +70,24 @@ export async function execute(
   if (shell === undefined) throw new Unavailable('the worker has no shell');
   const rendered = await renderCommand(stage, order);
   const env = environmentOf(stage, order, callback);
-  const expanded = (words: readonly string[] | undefined): string[] | undefined =>
-    words?.map((word) => expandVariables(word, env));
+  const texts = (words: readonly Word[] | undefined): string[] | undefined =>
+    words?.map((word) => expanded(word, env).text);
   // As in a fresh container: a command of its own also replaces the image's arguments.
   const defaults = rendered.entrypoint === undefined ? image?.defaults : undefined;
   const words = [
-    ...(expanded(rendered.entrypoint) ?? defaults?.entrypoint ?? []),
-    ...(expanded(rendered.args) ?? defaults?.args ?? []),
+    ...(texts(rendered.entrypoint) ?? defaults?.entrypoint ?? []),
+    ...(texts(rendered.args) ?? defaults?.args ?? []),
   ];
   if (words.length === 0) throw new Refused('neither the executor nor its image gives a command');
   signal.throwIfAborted();
   const startedAt = timestamp(stage);
-  const { exitCode, outOfMemory } = await shell.run(words, addressVariables(callback));
+  const { exitCode, outOfMemory } = await shell.run(words, {
+    ...addressVariables(callback),
+    ...rendered.variables,
+  });
   const seen = { exitCode, imageId: image?.id, startedAt, finishedAt: timestamp(stage) };
   const disk = await judgeDisk(stage, { order, freeAtStart, seen }, signal);
-  return { seen, command: recordedCommand(rendered), outOfMemory, disk };
+  return { seen, command: rendered.recorded, outOfMemory, disk };
 }
 
 export async function lastLines(stage: Stage, order: RunOrder): Promise<string[]> {

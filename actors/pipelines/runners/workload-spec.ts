@@ -1,10 +1,12 @@
+import { SHELL } from '../../../machines/pipelines/executors/script.ts';
+import { expanded, type Word } from '../../../machines/pipelines/executors/words.ts';
 import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import type { Callback } from '../../../machines/pipelines/runners/run.machine.ts';
-import { CONTAINER_FOLDERS, expandVariables } from '../../../machines/pipelines/template-data.ts';
+import { CONTAINER_FOLDERS } from '../../../machines/pipelines/template-data.ts';
 import type { Labels, Mount, WorkloadSpec } from '../../../machines/workloads/workload.ts';
 import type { Stage } from '../stage.ts';
 import { labelsOf, RUN_LABEL, runName, serviceName, specHash, workspaceName } from './naming.ts';
-import { type Command, executorOf } from './rendering.ts';
+import { type Command, executorOf } from './command.ts';
 
 /** `READ` for `READY` is Koalja's own spelling, and executors depend on it. */
 const ADDRESS_VARIABLES = [
@@ -13,8 +15,6 @@ const ADDRESS_VARIABLES = [
   'KOALJA_SNAPSHOT_SERVICE_ADDRESS',
   'KOALJA_FILESYSTEM_ADDRESS',
 ];
-
-export const SHELL = '/bin/sh';
 
 export function addressVariables(callback: Callback | undefined): Labels {
   if (callback === undefined) return {};
@@ -54,13 +54,14 @@ export function workloadSpecOf(
     imageId,
     callback,
   }: { order: RunOrder; imageId: string | undefined; callback: Callback | undefined },
-  { entrypoint, args }: Command,
+  { entrypoint, args, variables }: Omit<Command, 'recorded'>,
 ): WorkloadSpec {
   const { plan } = order;
   const { options, container } = executorOf(order);
   const name = runName(stage, order);
-  const env = environmentOf(stage, order, callback);
-  const expanded = (words: readonly string[]): string[] => words.map((word) => expandVariables(word, env));
+  const env = { ...environmentOf(stage, order, callback), ...variables };
+  const texts = (words: readonly Word[]): string[] => words.map((word) => expanded(word, env).text);
+  const references = [...(entrypoint ?? []), ...(args ?? [])].map((word) => expanded(word, env).left);
   const reaches = plan.services.map(({ task }) => serviceName(stage, { pipeline: plan.pipeline, task }));
   return {
     ...options,
@@ -73,8 +74,9 @@ export function workloadSpecOf(
       ...(callback && { [RUN_LABEL.port]: String(callback.port) }),
     },
     ...(imageId !== undefined && { image: imageId }),
-    ...(entrypoint && { entrypoint: expanded(entrypoint) }),
-    ...(args && { args: expanded(args) }),
+    ...(entrypoint && { entrypoint: texts(entrypoint) }),
+    ...(args && { args: texts(args) }),
+    ...(references.flat().length > 0 && { references }),
     env,
     container,
     ...(stage.runtime.isolated && {
@@ -89,7 +91,7 @@ export function workerSpecOf(stage: Stage, order: RunOrder, imageId: string | un
   const spec = workloadSpecOf(
     stage,
     { order, imageId, callback: undefined },
-    { entrypoint: [SHELL], args: [] },
+    { entrypoint: [[SHELL]], args: [], variables: {} },
   );
   if (!stage.runtime.isolated) return { ...spec, interactive: true };
   const { inputsPath, outputsPath } = stage.files.workspace(workspaceName(stage, order));

@@ -1,4 +1,6 @@
 import { Corrupt } from '../../../machines/kit/errors.ts';
+import { traitVariables } from '../../../machines/pipelines/executors/script.ts';
+import { inputLayout, tellingPart } from '../../../machines/pipelines/executors/staging.ts';
 import type { TaskPlan } from '../../../machines/pipelines/plan.ts';
 import type { Attempt } from '../../../machines/pipelines/runners/attempt.ts';
 import {
@@ -8,9 +10,12 @@ import {
   type Recipe,
 } from '../../../machines/pipelines/snapshot/cache.ts';
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
+import { CONTAINER_FOLDERS } from '../../../machines/pipelines/template-data.ts';
 import { parseUri } from '../../../machines/pipelines/values/uri.ts';
+import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
 import type { TaskStore } from '../../ports/links.ts';
 import { urisInResult } from '../retention/references.ts';
+import { executorOf, renderCommand } from '../runners/command.ts';
 import { ensureImage } from '../runners/run.effects.ts';
 import { pathOf, type Stage, taskStoreOf } from '../stage.ts';
 import { timestamp } from './result-builder.ts';
@@ -21,12 +26,38 @@ function contentOf(uri: string): string {
   return parsed.scheme === 'data' ? uri.slice(uri.indexOf(',')) : parsed.digest;
 }
 
-function keyOf({ environment }: Stage, { snapshot }: Attempt): string {
+/** The command, unless it is the same for values that have no name, keys or time. */
+async function printedTraits(stage: Stage, attempt: Attempt): Promise<unknown> {
+  const { command = [], args = [] } = executorOf(attempt);
+  if (![...command, ...args].some((word) => word.includes('{{'))) return undefined;
+  const { number, inputs } = attempt.snapshot;
+  const bare = Object.entries(inputs).map(([name, values]): [string, ValueRef[]] => [
+    name,
+    values.map(({ id, task, output, uri, size }) => ({ id, task, output, uri, size, createdAt: '' })),
+  ]);
+  const printed = async (order: Attempt): Promise<string> => {
+    const { entrypoint, args } = await renderCommand(stage, order, CONTAINER_FOLDERS);
+    return JSON.stringify([entrypoint, args]);
+  };
+  const real = await printed(attempt);
+  const blank = printed({ ...attempt, snapshot: { number, inputs: Object.fromEntries(bare) } });
+  return real === (await blank.catch(() => undefined)) ? undefined : real;
+}
+
+/** The inputs' contents, and all else of them that the run can see. */
+async function keyOf(stage: Stage, attempt: Attempt): Promise<string> {
+  const { plan, snapshot } = attempt;
   const inputs = Object.entries(snapshot.inputs).map(([name, values]) => [
     name,
     values.map(({ uri }) => contentOf(uri)),
   ]);
-  return `cache ${environment.sha256(JSON.stringify(inputs))}`;
+  const paths = inputLayout(plan.spec, snapshot.inputs).map(({ path }) =>
+    tellingPart(path.replace(/^[^/]+\/(?:\d+\/)?/, '')),
+  );
+  const variables = Object.entries(traitVariables(plan.spec, snapshot)).sort(([a], [b]) => (a < b ? -1 : 1));
+  const printed = await printedTraits(stage, attempt);
+  const seen = paths.some(Boolean) || variables.length > 0 || printed ? [paths, variables, printed] : [];
+  return `cache ${stage.environment.sha256(JSON.stringify([...inputs, ...seen]))}`;
 }
 
 /** The task's key salts the hashes, since the environment may hold a secret. */
@@ -38,7 +69,7 @@ function recipeOf(stage: Stage, plan: TaskPlan, imageId: string): Recipe {
   return {
     // A runtime may put the repository before the digest in one place and not in another.
     image: imageId.slice(imageId.lastIndexOf('@') + 1),
-    command: hash([command, args, inputs, outputs]),
+    command: hash([executor?.script ?? command, args, inputs, outputs]),
     environment: hash(rest),
   };
 }
@@ -56,9 +87,10 @@ async function isStillStored(stage: Stage, result: Result): Promise<boolean> {
 
 export async function recall(stage: Stage, attempt: Attempt, signal: AbortSignal): Promise<Recalled> {
   const { plan } = attempt;
+  const key = await keyOf(stage, attempt);
   const [{ id: imageId }, note] = await Promise.all([
     ensureImage(stage, plan, signal),
-    taskStoreOf(stage, plan).notes.get(keyOf(stage, attempt), signal),
+    taskStoreOf(stage, plan).notes.get(key, signal),
   ]);
   const entry = note as CacheEntry | undefined;
   let miss = missOf(entry, recipeOf(stage, plan, imageId));
@@ -78,7 +110,7 @@ export async function remember(
   signal: AbortSignal,
 ): Promise<void> {
   const { plan } = attempt;
-  const key = keyOf(stage, attempt);
+  const key = await keyOf(stage, attempt);
   const recipe = recipeOf(stage, plan, result.run.imageId ?? plan.spec.executor?.image ?? '');
   const entry: CacheEntry = { format: 1, key, recipe, result };
   await taskStoreOf(stage, plan).notes.put(key, entry, signal);

@@ -18,6 +18,7 @@ export const container = z.looseObject({
   imagePullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']).optional(),
   command: texts.optional(),
   args: texts.optional(),
+  script: text.optional(),
   workingDir: field.absolutePath.optional(),
   env: z.array(z.object({ name: field.variableName, value: text.optional(), valueFrom: passed })).optional(),
   resources: z

@@ -7,6 +7,7 @@ import { BAD_IMAGE, isImageName } from '../image.ts';
 import type { Report } from '../report.ts';
 import { fieldName, type Path } from '../tree.ts';
 import type { WrittenExecutor } from './executor-schema.ts';
+import { readScript } from './script.ts';
 
 const SMALLEST_MEMORY = 6 * 1024 * 1024;
 const GPU = 'nvidia.com/gpu';
@@ -16,7 +17,7 @@ const split = (words: string): string[] => words.split(' ');
 /** Mapped to every runtime, or without effect on what the executor does. */
 const CONTAINER = {
   portable: split(
-    'name image imagePullPolicy command args workingDir env resources securityContext ports ' +
+    'name image imagePullPolicy command args script workingDir env resources securityContext ports ' +
       'terminationMessagePath terminationMessagePolicy',
   ),
   kubernetes: split(
@@ -38,8 +39,10 @@ export function readExecutor(written: WrittenExecutor, path: Path, report: Repor
     if (value && valueFrom)
       report.error([...path, 'env', index], 'has both "value" and "valueFrom"; keep one');
   });
+  const script = readScript(written, path, report);
+  const { script: _, ...kubernetes } = known(written, CONTAINER, path, report);
   const container = {
-    ...known(written, CONTAINER, path, report),
+    ...kubernetes,
     name: written.name ?? 'executor',
     securityContext:
       written.securityContext &&
@@ -48,7 +51,7 @@ export function readExecutor(written: WrittenExecutor, path: Path, report: Repor
   return {
     image: written.image,
     pullPolicy: written.imagePullPolicy ?? 'IfNotPresent',
-    ...stated({ command: written.command, args: written.args }),
+    ...stated({ command: written.command, args: written.args, script }),
     env: Object.fromEntries(
       env.filter(({ valueFrom }) => !valueFrom).map(({ name, value = '' }) => [name, value]),
     ),

@@ -8,6 +8,7 @@ import { checkAncestry } from './ancestry.ts';
 import { readLinks } from './links.ts';
 import { checkBuiltIn } from './options.ts';
 import { pipelineSchema, taskExecutorSchema, type WrittenPipeline } from './schema.ts';
+import { runFaults } from './script.ts';
 import { withDefaults } from './short-form.ts';
 import { readTask } from './task.ts';
 import { executorFaults } from './templates.ts';
@@ -27,6 +28,10 @@ export function readPipeline(
   spec.tasks.forEach((writtenTask, index) => {
     const path = ['spec', 'tasks', index];
     const task = tasks[index];
+    // Those of a task that a TaskExecutor runs are found once that is known.
+    if (task && (task.executor || types.has(task.type ?? '')))
+      for (const fault of runFaults(task))
+        report.add(fault.severity, [...path, ...fault.path], fault.message);
     if (task?.executor) {
       for (const fault of executorFaults(task.executor, { task, tasks })) {
         report.add(fault.severity, [...path, 'executor', ...fault.path], fault.message);

@@ -4,6 +4,7 @@ import type { TaskExecutorSpec, TaskSpec } from '../../../machines/pipelines/spe
 import { hint, quote } from '../../shared/suggest.ts';
 import { canonical } from '../fields.ts';
 import { fieldName } from '../tree.ts';
+import { runFaults } from './script.ts';
 import { executorFaults } from './templates.ts';
 
 const SYSTEM_NAMESPACE = 'koalja-system';
@@ -41,7 +42,11 @@ export function resolve(
     for (const { path, message } of faults.filter(({ severity }) => severity === 'error')) {
       refuse(`${fieldName(path)} of TaskExecutor ${quote(found.name)}: ${message}`);
     }
-    return { ...task, executor: found.executor, routes: found.routes };
+    const resolved = { ...task, executor: found.executor, routes: found.routes };
+    for (const { severity, path, message } of runFaults(resolved))
+      if (severity === 'error')
+        refuse(`${fieldName(path)}, with TaskExecutor ${quote(found.name)}: ${message}`);
+    return resolved;
   });
 
   if (problems.length > 0) return { documents: [], problems };

@@ -12,6 +12,7 @@ const UNDERSTOOD: ReadonlySet<string> = new Set<keyof WorkloadSpec>([
   'labels',
   'entrypoint',
   'args',
+  'references',
   'env',
   'workDir',
   'network',

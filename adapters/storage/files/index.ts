@@ -132,6 +132,9 @@ export function fileStore({
         stage: (staging, signal) => onDisk(() => workspaces.stage(name, staging, signal)),
         store: (output, localPath, settled, signal) =>
           onDisk(() => workspaces.store(name, output, localPath, settled, signal)),
+        storeEach: (output, glob, settled, take, signal) =>
+          onDisk(() => workspaces.storeEach(name, { output, glob, settled }, take, signal)),
+        holdsFiles: (output) => onDisk(() => workspaces.holdsFiles(name, output)),
         hold: (entries) => onDisk(() => workspaces.hold(name, entries)),
         held: () => streamed(() => workspaces.held(name)),
         abandon: () => onDisk(() => workspaces.abandon(name)),

@@ -3,14 +3,15 @@ import { lstat, mkdir, readdir, rm, rmdir, statfs, unlink, writeFile } from 'nod
 import { join } from 'node:path';
 import type { Held, Workspace } from '../../../actors/ports/files.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
+import { OUTPUT_NAME } from '../../../machines/pipelines/executors/staging.ts';
 import { fileUri, parseUri, safeLocalPath } from '../../../machines/pipelines/values/uri.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
 import { hasCode, ignoring } from '../../shared/disk/basics.ts';
 import { CHUNK_BYTES, chunksOf, copy } from '../../shared/disk/content.ts';
 import { flush } from '../../shared/disk/flush.ts';
-import { isExecutable, type Opened, removeTree, within } from '../../shared/disk/tree.ts';
+import { entriesOf, isExecutable, type Opened, removeTree, within } from '../../shared/disk/tree.ts';
 import { usedBytes } from '../../shared/disk/usage.ts';
-import { folderName, partsOf } from '../../shared/payload-rules.ts';
+import { folderName, linkAmongValues, matcherOf, partsOf } from '../../shared/payload-rules.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { appendHeld, type HeldExtent, readHeld } from './held.ts';
 import { inlinePayload, locate } from './inline.ts';
@@ -84,7 +85,10 @@ export class Workspaces {
     const before = this.#restageable.get(name);
     if (before === undefined || staging.inputs.length > QUICK_FILES) return undefined;
     const { inputs, outputs } = this.pathsOf(name);
-    const folders = new Set([inputs]);
+    const folders = new Set([
+      inputs,
+      ...(staging.folders ?? []).map((each) => `${inputs}/${folderName(each)}`),
+    ]);
     const files = new Map<string, Uint8Array>();
     for (const input of staging.inputs) {
       const payload = locate(parseUri(input.uri));
@@ -133,6 +137,43 @@ export class Workspaces {
       );
       return { uri: fileUri({ ...key, localPath: safeLocalPath(localPath) }), size };
     });
+  }
+
+  async storeEach(
+    name: string,
+    { output, glob, settled }: { output: string; glob: string; settled: boolean },
+    take: (payload: Payload) => Promise<void>,
+    signal?: AbortSignal,
+  ): Promise<void> {
+    const matches = await matcherOf(glob);
+    const untouchable = settled && this.#confined.has(name);
+    await within(this.pathsOf(name).outputs, [folderName(output)], async (folder) => {
+      for await (const entry of entriesOf(folder, output)) {
+        signal?.throwIfAborted();
+        if (entry.kind === 'folder' || !matches(entry.path)) continue;
+        const label = `${output}/${entry.path}`;
+        if (entry.kind === 'link') throw linkAmongValues(label);
+        const { file } = entry;
+        if (this.#inlineBytes > 0 && file.stats.size <= this.#inlineBytes && !isExecutable(file)) {
+          const { buffer, bytesRead } = await file.handle.read({
+            buffer: Buffer.alloc(file.stats.size),
+            position: 0,
+          });
+          await take({
+            ...inlinePayload(buffer.subarray(0, bytesRead), () => OUTPUT_NAME),
+            name: entry.path,
+          });
+          continue;
+        }
+        const { size, ...key } = await this.#take(file, label, untouchable, signal);
+        await take({ uri: fileUri({ ...key, localPath: OUTPUT_NAME }), size, name: entry.path });
+      }
+    });
+  }
+
+  async holdsFiles(name: string, output: string): Promise<boolean> {
+    const folder = `${this.pathsOf(name).outputs}/${folderName(output)}`;
+    return ((await readdir(folder).catch(ignoring('ENOENT', 'ENOTDIR'))) ?? []).length > 0;
   }
 
   hold(name: string, entries: readonly Held[]): Promise<number> {
@@ -234,6 +275,11 @@ export class Workspaces {
     const { maker } = this.#layout;
     const folders = new Set([root]);
     const files: string[] = [];
+    for (const name of staging.folders ?? []) {
+      const path = `${root}/${folderName(name)}`;
+      await maker.folder(path, 0o755);
+      folders.add(path);
+    }
     for (const input of staging.inputs) {
       const payload = locate(parseUri(input.uri));
       let path = root;

@@ -76,7 +76,11 @@ promise("an executor's container passes through whole, and a misspelt field is r
     resources: { requests: { cpu: '1m' } },
   };
   const words = ['sh', '-c', 'id -u; echo "$@" "$ADDED"', 'sh', '$(POD)', '$(ADDED)', '$$'];
-  const { id, name } = await bench.start(words, { container, env: { ADDED: '$(POD)$$' } });
+  const { id, name } = await bench.start([...words, '$(POD)'], {
+    container,
+    references: [[], [], [], [], [0], [0]],
+    env: { ADDED: '$(POD)$$' },
+  });
   await bench.runtime.wait(id);
   assert.equal(await bench.logs(id), ['1234', `${name} $(ADDED) $$ $(POD)$$`]);
 

@@ -11,9 +11,9 @@ export const variableKey = (index: number): string => `env-${index}`;
  * The kubelet expands `$(NAME)` and turns `$$` into `$`. Words come to us expanded, so it is left only
  * the variables that the agent cannot know.
  */
-function escaped(word: string, isKubelets: (name: string) => boolean = () => false): string {
-  return word.replace(/\$(?:\(([A-Za-z_][\w.-]*)\))?/g, (written, name: string | undefined) =>
-    name !== undefined && isKubelets(name) ? written : `$${written}`,
+function escaped(word: string, isKubelets: (name: string, at: number) => boolean = () => false): string {
+  return word.replace(/\$(?:\(([A-Za-z_][\w.-]*)\))?/g, (written, name: string | undefined, at: number) =>
+    name !== undefined && isKubelets(name, at) ? written : `$${written}`,
   );
 }
 
@@ -106,9 +106,10 @@ export function containerFor(spec: WorkloadSpec, secret: string): V1Container {
   const isKubelets = (name: string): boolean =>
     Boolean(written?.envFrom?.length) ||
     Boolean(written?.env?.some((each) => each.name === name && each.valueFrom));
-  const [command, args] = [spec.entrypoint, spec.args].map((words) =>
-    words?.map((word) => escaped(word, isKubelets)),
-  );
+  const forKubelet = (word: string, index: number): string =>
+    escaped(word, (name, at) => isKubelets(name) && spec.references?.[index]?.includes(at) === true);
+  const command = spec.entrypoint?.map(forKubelet);
+  const args = spec.args?.map((word, index) => forKubelet(word, index + (command?.length ?? 0)));
   return {
     ...(written ? fromExecutor(written, spec) : fromOptions(spec, secret)),
     name: CONTAINER,
