@@ -34,6 +34,7 @@ await runCli(process.argv.slice(2), {
     return agent;
   },
   connectFleet: async (fleet, options) => (await import('./assembly/index.ts')).connectFleet(fleet, options),
+  manifestsAt: async (paths) => (await import('./adapters/sources/once.ts')).manifestsAt(paths),
   async clusterManifests(namespace) {
     const { defaultKubernetesSettings, resourceSource } = await import(
       './adapters/runtimes/kubernetes/index.ts'

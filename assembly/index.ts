@@ -5,14 +5,17 @@ import { setMaxListeners } from 'node:events';
 import { type AgentTree, createAgent } from '../actors/agent/index.ts';
 import { Desired, fleetControl } from '../actors/fleet/index.ts';
 import type { NatsOptions, RunningAgent } from '../actors/ports/agent.ts';
+import type { Declared } from '../actors/ports/desired.ts';
 import type { FleetControl } from '../actors/ports/fleet.ts';
 import type { Address } from '../actors/ports/runtime.ts';
+import type { Records } from '../actors/ports/state.ts';
 import { closeServer, controlServer, listenHttp } from '../adapters/http/index.ts';
 import { createMetrics } from '../adapters/metrics/index.ts';
 import { namedServer, natsLinks } from '../adapters/nats/index.ts';
 import { type KubernetesSettings, resourceSource } from '../adapters/runtimes/kubernetes/index.ts';
 import { openStateFolder, serveControlSocket, stateFolderPath } from '../adapters/storage/state/index.ts';
 import { overridden } from '../machines/agent/settings.ts';
+import type { Catalog } from '../machines/desired/catalog.ts';
 import { messageOf, NotFound, Refused } from '../machines/kit/errors.ts';
 import type { AgentEvent, Notice } from '../machines/kit/events.ts';
 import { type Closer, chooseParts, digest } from './parts.ts';
@@ -27,6 +30,21 @@ async function nameMatcher(glob: string): Promise<(name: string) => boolean> {
   if (glob === '') throw new Refused('the pattern for names is empty');
   const { default: picomatch } = await import('picomatch');
   return picomatch(glob, { dot: true, basename: !glob.includes('/') });
+}
+
+async function refuseOthers(
+  catalog: Records<Catalog>,
+  only: readonly Declared[],
+  folder: string,
+): Promise<void> {
+  const others = [...(await catalog.all()).values()]
+    .flatMap(({ entries }) => entries.map(({ document }) => document.spec))
+    .filter(({ kind, name }) => !only.some((each) => each.kind === kind && each.name === name));
+  if (others.length === 0) return;
+  const names = others.map(({ name }) => name).join(', ');
+  throw new Refused(
+    `${folder} also holds ${names}, which --once would remove: give it a --state-dir of its own`,
+  );
 }
 
 /** Runs an agent in this process. Resolves once it listens and has declared what is stored. */
@@ -71,6 +89,7 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
   };
 
   try {
+    if (options.only) await refuseOthers(folder.records('catalog'), options.only, folder.path);
     const cluster = { ...(settings.kubernetes as KubernetesSettings), namespace: options.namespace };
     const resources = onCluster && options.resources !== false ? resourceSource(cluster) : undefined;
     if (resources) closers.push(() => resources.close());

@@ -28,7 +28,7 @@ export const defaultSettings = {
 export type Settings = typeof defaultSettings & Readonly<Record<string, object>>;
 
 /** With what is ours to change between versions. */
-export interface AssemblyOptions extends AgentOptions, Pick<StartOptions, 'revisePipeline'> {
+export interface AssemblyOptions extends AgentOptions, Pick<StartOptions, 'revisePipeline' | 'only'> {
   readonly settings?: Overrides<typeof defaultSettings> & Readonly<Record<string, object>>;
   /** An XState inspector, which sees every actor of the tree. */
   readonly inspect?: AgentParts['inspect'];

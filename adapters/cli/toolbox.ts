@@ -6,6 +6,7 @@ import type {
   RunningAgent,
   RunOptions,
 } from '../../actors/ports/agent.ts';
+import type { Declared } from '../../actors/ports/desired.ts';
 import type { FleetControl } from '../../actors/ports/fleet.ts';
 import type { ManifestFile, Reading, SchemaKind } from '../../actors/ports/manifests.ts';
 import type { Address, Runtime } from '../../actors/ports/runtime.ts';
@@ -23,6 +24,8 @@ export interface Charts {
 export interface StartOptions extends RunOptions {
   /** Gives the pipeline to run in place of each one that is declared. */
   readonly revisePipeline?: (spec: PipelineSpec) => PipelineSpec;
+  /** Refuses a state folder in which anything else is declared, since everything will be withdrawn. */
+  readonly only?: readonly Declared[];
 }
 
 /** What the commands need of other adapters. Each loads its code when it is called. */
@@ -40,6 +43,8 @@ export interface Toolbox {
   connectFleet(fleet: string, options: NatsOptions): Promise<FleetControl & { close(): Promise<void> }>;
   /** The Pipeline and TaskExecutor resources of a namespace. */
   clusterManifests(namespace: string | undefined): Promise<ManifestFile[]>;
+  /** The files that an agent would watch at these paths. */
+  manifestsAt(paths: readonly string[]): Promise<ManifestFile[]>;
   createLog(level: AgentEvent['level']): Promise<(event: AgentEvent) => void>;
   /** Reads manifests that belong together, as an agent with these variables would. */
   validate(files: readonly ManifestFile[], variables?: Labels): Promise<Reading>;

@@ -1,5 +1,5 @@
-import { once } from 'node:events';
-import { Option } from 'commander';
+import { once as eventOf } from 'node:events';
+import { type Command, Option } from 'commander';
 import type { RunOptions } from '../../../actors/ports/agent.ts';
 import type { AgentEvent } from '../../../machines/kit/events.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
@@ -16,29 +16,32 @@ import {
 } from '../arguments/parse.ts';
 import type { Cli } from '../context.ts';
 import { onStopSignal } from '../terminal/signals.ts';
+import type { OnceFlags } from '../trial/once.ts';
 import type { TryFlags } from '../trial/try.ts';
 
 interface RunFlags
-  extends Pick<
-    RunOptions,
-    | 'runtime'
-    | 'namespace'
-    | 'node'
-    | 'stateClaim'
-    | 'resources'
-    | 'nats'
-    | 'listen'
-    | 'source'
-    | 'name'
-    | 'sync'
-    | 'backlogLimit'
-    | 'heldLimit'
-    | 'maxRuns'
-  > {
+  extends OnceFlags,
+    Pick<
+      RunOptions,
+      | 'runtime'
+      | 'namespace'
+      | 'node'
+      | 'stateClaim'
+      | 'resources'
+      | 'nats'
+      | 'listen'
+      | 'source'
+      | 'name'
+      | 'sync'
+      | 'backlogLimit'
+      | 'heldLimit'
+      | 'maxRuns'
+    > {
   readonly allowHost?: string[];
   readonly label?: Labels;
   readonly env?: Labels;
   readonly rm?: boolean;
+  readonly once?: boolean;
   readonly record?: string;
   readonly stately?: boolean;
   readonly statelyUrl?: string;
@@ -52,9 +55,12 @@ const runtimeOption = (kinds: readonly string[] = ['docker', 'process']): Option
     'where executors run; "process" runs their commands on this host, unconfined',
   ).choices(kinds);
 
+const SECRET_HELP = 'a secret, from a file or else from the variable NAME in capitals (repeatable)';
+
 export function addRunCommands({ command, tools, stateFolder }: Cli): void {
   const run = command('run', 'run the agent in the foreground', [
     'troupe run ./manifests',
+    'troupe run --once --state-dir .troupe pipeline.yaml',
     'troupe run --rm --runtime process pipeline.yaml',
     'troupe run --runtime kubernetes --namespace data',
     'troupe run --nats nats.example.com --fleet shops --label site=north',
@@ -98,6 +104,16 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
       'a device variable, for ${VAR} in manifests and for applications (repeatable); see also TROUPE_ENV',
       label,
     )
+    .addOption(
+      new Option(
+        '--once',
+        'take what the sources hold, and exit: 1 if anything failed or is left over',
+      ).conflicts(['fleet', 'source']),
+    )
+    .option('--timeout <duration>', 'with --once: give up after this long', duration)
+    .option('--secret <name[=file]>', `with --once: ${SECRET_HELP}`, several)
+    .option('--retry', 'with --once: first retry what earlier runs have set aside')
+    .option('--drop-data', "with --once: allow a changed manifest to drop a pipeline's values")
     .option('--rm', 'remove every workload on exit')
     .option(
       '--record <file>',
@@ -134,9 +150,17 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
         .default('info'),
     )
     .action(
-      async (paths: string[], { rm, allowHost, label, env, maxUpload, logLevel, ...flags }: RunFlags) => {
+      async (
+        paths: string[],
+        { once, timeout, secret, retry, dropData, ...ofAgent }: RunFlags,
+        self: Command,
+      ) => {
+        const { rm, allowHost, label, env, maxUpload, logLevel, ...flags } = ofAgent;
+        if (once && paths.length === 0) self.error('error: --once needs a manifest file or folder');
+        if (!once && (timeout ?? secret ?? retry ?? dropData) !== undefined)
+          self.error('error: --timeout, --secret, --retry and --drop-data need --once');
         const log = await tools.createLog(logLevel);
-        const starting = tools.startAgent({
+        const options: RunOptions = {
           ...flags,
           paths,
           log,
@@ -145,7 +169,14 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
           labels: label,
           variables: deviceVariablesWith(env, process.env),
           maxUploadBytes: maxUpload,
-        });
+        };
+        if (once) {
+          // Jobs that share a machine must not meet on the usual port.
+          const listen = self.getOptionValueSource('listen') === 'default' ? undefined : flags.listen;
+          const { runOnce } = await import('../trial/once.ts');
+          return runOnce(tools, { ...options, listen }, { timeout, secret, retry, dropData });
+        }
+        const starting = tools.startAgent(options);
         // A second signal gives up the removal. The outcome is reported below.
         let signals = 0;
         onStopSignal(() => {
@@ -153,7 +184,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
           starting.then((agent) => agent.stop({ removeWorkloads })).catch(() => {});
         });
         const agent = await starting;
-        if (!agent.stopped.aborted) await once(agent.stopped, 'abort');
+        if (!agent.stopped.aborted) await eventOf(agent.stopped, 'abort');
         await agent.stop();
       },
     );
@@ -178,6 +209,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .argument('<input...>', 'files to send through it; - is stdin')
     .addOption(runtimeOption().default('docker'))
     .option('--to <task/output>', 'where the files go in (default: the only FileDrop task, or source)')
+    .option('--secret <name[=file]>', SECRET_HELP, several)
     .option('--timeout <duration>', 'give up after this long', duration)
     .action(async (file: string, inputs: string[], flags: TryFlags) =>
       (await import('../trial/try.ts')).tryPipeline(tools, file, inputs, flags),

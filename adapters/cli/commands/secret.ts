@@ -2,16 +2,9 @@ import { Option } from 'commander';
 import type { SecretType } from '../../../actors/ports/state.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { readUpTo } from '../arguments/input.ts';
+import { LONGEST_SECRET, withoutLineEnd } from '../arguments/secrets.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { print, printList } from '../terminal/output.ts';
-
-const LONGEST_SECRET = 1024 * 1024;
-
-/** `echo` and the Enter key add a line end that is no part of a password. A value of several lines keeps its own. */
-function withoutLineEnd(value: Buffer): Buffer {
-  const line = /^([^\r\n]*)\r?\n$/.exec(value.toString('latin1'))?.[1];
-  return line === undefined ? value : value.subarray(0, line.length);
-}
 
 async function typed(type: SecretType | undefined): Promise<Buffer> {
   const { readHidden } = await import('../terminal/hidden-input.ts');

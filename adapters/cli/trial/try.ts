@@ -1,25 +1,23 @@
 import type { AgentControl, RunOptions } from '../../../actors/ports/agent.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import type { AgentEvent } from '../../../machines/kit/events.ts';
-import { counted } from '../../../machines/pipelines/changes.ts';
 import { isFileDrop, type PipelineSpec } from '../../../machines/pipelines/spec.ts';
 import type { OutputAddress } from '../../../machines/pipelines/values/value.ts';
 import { describeEvent } from '../../shared/terminal.ts';
 import { readManifests, reportProblems, uploadsOf } from '../arguments/input.ts';
+import { readSecrets } from '../arguments/secrets.ts';
 import { dockerTrouble } from '../docker.ts';
 import { note, printPayload } from '../terminal/output.ts';
 import type { Toolbox } from '../toolbox.ts';
+import { finish, reportShortfalls, shortfalls } from './finishing.ts';
 import { isSink, isSource, outputsOf, rehearsalOf, resultsOf } from './rehearsal.ts';
-import { stalled } from './stall.ts';
 import { interruption, withThrowawayAgent } from './throwaway.ts';
 
 export interface TryFlags extends Pick<RunOptions, 'runtime'> {
   readonly to?: string;
+  readonly secret?: readonly string[];
   readonly timeout?: number;
 }
-
-/** How long an outage is waited for, unless `--timeout` says otherwise. */
-const PATIENCE_MS = 30_000;
 
 const nameOf = ({ task, output }: OutputAddress): string => `${task}/${output}`;
 
@@ -50,33 +48,11 @@ async function printResults(
   return count;
 }
 
-/** A sentence for each thing that did not get through. */
-async function shortfalls(
-  agent: AgentControl,
-  { name }: PipelineSpec,
-  signal: AbortSignal,
-): Promise<string[]> {
-  const found: string[] = [];
-  for await (const { task, reason } of agent.failed({}, signal))
-    found.push(`a snapshot of ${task} failed: ${reason}`);
-  const findings = await agent.why({ name }, signal);
-  for (const task of (await agent.status({}, signal)).pipelines.flatMap(({ tasks }) => tasks)) {
-    const cause = findings.find(
-      (each) => each.name === `${name}/${task.name}` && ['blocked', 'collecting'].includes(each.state),
-    );
-    const where = `at ${task.name}: ${cause?.reason ?? task.reason}`;
-    if (cause?.state === 'blocked' && task.executing > 0)
-      found.push(`${counted(task.executing, 'snapshot')} unfinished ${where}`);
-    if (task.backlog > 0) found.push(`${counted(task.backlog, 'value')} left over ${where}`);
-  }
-  return found;
-}
-
 export async function tryPipeline(
   tools: Toolbox,
   path: string,
   inputs: string[],
-  { runtime, to, timeout }: TryFlags,
+  { runtime, to, timeout, secret }: TryFlags,
 ): Promise<void> {
   const files = await readManifests([path], String);
   const { documents, problems } = await tools.validate(files);
@@ -87,6 +63,7 @@ export async function tryPipeline(
     throw new Refused(`${path} must hold one pipeline, and holds ${pipelines.length}`);
   const entrance = entranceOf(pipeline, to);
   const uploads = await uploadsOf(inputs);
+  const secrets = await readSecrets(secret);
   const rehearsal = rehearsalOf(pipeline);
   const trouble =
     runtime === 'docker' && rehearsal.tasks.some(({ executor }) => executor) && (await dockerTrouble(tools));
@@ -104,30 +81,21 @@ export async function tryPipeline(
   };
   const options = { runtime, log, revisePipeline: rehearsalOf };
   await withThrowawayAgent(tools, options, signal, async ({ control: agent }) => {
+    for (const each of secrets) await agent.setSecret(each, signal);
     const applied = await agent.apply({ files }, signal);
     if (!applied.ok && reportProblems(applied.problems)) throw new Refused(`${path} was refused`);
     for (const each of applied.changes) await agent.settled(each, signal);
-    const over = new AbortController();
-    const racing = AbortSignal.any([signal, over.signal]);
-    const run = async (): Promise<void> => {
-      for (const upload of uploads) await agent.push({ ...upload, to: entrance }, racing);
-      await agent.drained({ name: pipeline.name }, racing);
+    const feed = async (until: AbortSignal): Promise<void> => {
+      for (const upload of uploads) await agent.push({ ...upload, to: entrance }, until);
     };
-    const patienceMs = timeout === undefined ? PATIENCE_MS : Infinity;
-    const gaveUp = await Promise.race([
-      run().then(() => false),
-      stalled(agent, rehearsal, { patienceMs, tell: note }, racing).then(() => true),
-    ]).finally(() => over.abort());
+    const gaveUp = await finish(agent, [rehearsal], { hasTimeout: timeout !== undefined, feed }, signal);
+    signal.throwIfAborted();
 
     if ((await printResults(agent, pipeline, signal)) === 0) {
       note('There were no results.');
       for (const { name, state, reason } of await agent.why({ name: pipeline.name }, signal))
         note(`  ${name}: ${reason || state}`);
     }
-    const errors = await shortfalls(agent, pipeline, signal);
-    if (gaveUp)
-      errors.push(`gave up after ${PATIENCE_MS / 1000} s without progress; to wait longer, add --timeout`);
-    for (const error of errors) note(`error: ${error}`);
-    if (errors.length > 0) process.exitCode = 1;
+    reportShortfalls([...(await shortfalls(agent)), gaveUp]);
   });
 }
