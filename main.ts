@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { runCli } from './adapters/cli/index.ts';
-import { trimHeapWhenIdle } from './adapters/heap/index.ts';
+import { limitHeapGrowth, trimHeapWhenIdle } from './adapters/heap/index.ts';
 import { controlClient } from './adapters/http/control-client.ts';
 import { dialControlSocket } from './adapters/storage/state/control-socket.ts';
 import { stateFolderPath } from './adapters/storage/state/location.ts';
@@ -29,6 +29,7 @@ await runCli(process.argv.slice(2), {
     (await import('./adapters/storage/state/index.ts')).checkStateFolder(path),
   async startAgent(options) {
     const { assembleAgent } = await import('./assembly/index.ts');
+    limitHeapGrowth();
     const agent = await assembleAgent({ ...options, settings: settingsFromEnvironment() });
     trimHeapWhenIdle(agent.stopped);
     return agent;

@@ -6,30 +6,13 @@
 #   troupe values all-new/pair/line
 apiVersion: koalja.aljabr.io/v1alpha1
 kind: Pipeline
-metadata:
-  name: all-new
+metadata: { name: all-new }
 spec:
   tasks:
-    - name: names
-      type: FileDrop
-      outputs: [{ name: name, typeRef: text, ready: Auto }]
-    - name: scores
-      type: FileDrop
-      outputs: [{ name: score, typeRef: text, ready: Auto }]
+    - { name: names, type: FileDrop }
+    - { name: scores, type: FileDrop }
     - name: pair
       snapshotPolicy: AllNew
-      inputs:
-        - { name: name, typeRef: text }
-        - { name: score, typeRef: text }
-      outputs: [{ name: line, typeRef: text }]
-      executor:
-        image: busybox
-        command:
-          - sh
-          - -c
-          - echo "$(cat {{.inputs.name.path}}) scored $(cat {{.inputs.score.path}})" > {{.outputs.line.path}}
-  links:
-    - { name: names, sourceRef: names/name, destinationRef: pair/name }
-    - { name: scores, sourceRef: scores/score, destinationRef: pair/score }
-  types:
-    - { name: text, protocol: File }
+      inputs: [{ name: player, from: names }, { name: score, from: scores }]
+      outputs: [{ name: line }]
+      executor: { image: busybox, script: 'echo "$(cat "$player") scored $(cat "$score")" > "$line"' }

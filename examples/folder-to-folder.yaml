@@ -4,45 +4,9 @@
 #   echo '{"title": "Hello"}' > inbox/first.json
 apiVersion: koalja.aljabr.io/v1alpha1
 kind: Pipeline
-metadata:
-  name: folder-to-folder
+metadata: { name: folder-to-folder }
 spec:
   tasks:
-    - name: watch
-      type: FolderWatch
-      outputs:
-        - name: document
-          typeRef: text
-          ready: Auto
-          options:
-            path: inbox
-            pattern: "*.json"
-            settle: 500ms
-    - name: pick
-      type: JSONQuery
-      inputs:
-        - name: document
-          typeRef: text
-      outputs:
-        - name: title
-          typeRef: text
-          ready: Auto
-          options:
-            query: .title
-    - name: save
-      type: FolderSink
-      inputs:
-        - name: title
-          typeRef: text
-      options:
-        path: outbox
-  links:
-    - name: documents
-      sourceRef: watch/document
-      destinationRef: pick/document
-    - name: titles
-      sourceRef: pick/title
-      destinationRef: save/title
-  types:
-    - name: text
-      protocol: File
+    - { name: watch, type: FolderWatch, options: { path: inbox, pattern: "*.json", settle: 500ms } }
+    - { name: pick, type: JSONQuery, inputs: [{ name: document, from: watch }], options: { query: .title } }
+    - { name: save, type: FolderSink, inputs: [{ name: title, from: pick }], options: { path: outbox } }

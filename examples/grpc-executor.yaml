@@ -5,30 +5,15 @@
 #   troupe values shout/upper/loud
 apiVersion: koalja.aljabr.io/v1alpha1
 kind: Pipeline
-metadata:
-  name: shout
+metadata: { name: shout }
 spec:
-  types:
-    - name: text
-      protocol: File
-      format: Text
   tasks:
-    - name: drop
-      type: FileDrop
-      outputs:
-        - name: file
-          typeRef: text
-          ready: Auto
+    - { name: drop, type: FileDrop }
     - name: upper
       launchPolicy: Custom
       timeout: 60s
-      inputs:
-        - name: text
-          typeRef: text
-      outputs:
-        - name: loud
-          typeRef: text
-          ready: Auto
+      inputs: [{ name: text, from: drop }]
+      outputs: [{ name: loud, ready: Auto }]
       executor:
         image: fullstorydev/grpcurl:latest-alpine
         env:
@@ -63,7 +48,3 @@ spec:
               call "$snapshots" SnapshotService/Ack "{\"SnapshotID\": \"$id\"}" > /dev/null
               echo "finished $id"
             done
-  links:
-    - name: drop-upper
-      sourceRef: drop/file
-      destinationRef: upper/text

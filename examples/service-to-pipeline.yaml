@@ -33,24 +33,15 @@ spec:
 ---
 apiVersion: koalja.aljabr.io/v1alpha1
 kind: Pipeline
-metadata:
-  name: uptime
+metadata: { name: uptime }
 spec:
   tasks:
-    - name: readings
-      type: FileDrop
-      outputs: [{ name: seconds, typeRef: text, ready: Auto }]
+    - { name: readings, type: FileDrop, outputs: [{ name: seconds }] }
     - name: describe
       warm: true
-      inputs: [{ name: seconds, typeRef: text }]
-      outputs: [{ name: sentence, typeRef: text }]
-      executor:
-        image: busybox
-        command: [sh, -c, 'echo "Up for $(cat {{.inputs.seconds.path}}) seconds" > {{.outputs.sentence.path}}']
-  links:
-    - { name: readings, sourceRef: readings/seconds, destinationRef: describe/seconds }
-  types:
-    - { name: text, protocol: File }
+      inputs: [{ name: seconds, from: readings }]
+      outputs: [{ name: sentence }]
+      executor: { image: busybox, script: 'echo "Up for $(cat "$seconds") seconds" > "$sentence"' }
   retention:
     intermediates: { maxAge: 1h }
     results: { maxAge: 1h }

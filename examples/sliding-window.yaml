@@ -5,26 +5,14 @@
 #   troupe values sliding-window/smooth/mean
 apiVersion: koalja.aljabr.io/v1alpha1
 kind: Pipeline
-metadata:
-  name: sliding-window
+metadata: { name: sliding-window }
 spec:
   tasks:
-    - name: readings
-      type: FileDrop
-      outputs: [{ name: reading, typeRef: number, ready: Auto }]
+    - { name: readings, type: FileDrop }
     - name: smooth
       snapshotPolicy: SlidingWindow
-      inputs: [{ name: readings, typeRef: number, requiredSequenceLength: 3, slide: 1 }]
-      outputs: [{ name: mean, typeRef: number }]
+      inputs: [{ name: readings, from: readings, requiredSequenceLength: 3, slide: 1 }]
+      outputs: [{ name: mean }]
       executor:
         image: busybox
-        command:
-          - sh
-          - -c
-          - >-
-            awk '{ sum += $1 } END { print sum / NR }'
-            {{range .inputs.readings}}{{.path}} {{end}} > {{.outputs.mean.path}}
-  links:
-    - { name: readings, sourceRef: readings/reading, destinationRef: smooth/readings }
-  types:
-    - { name: number, protocol: File }
+        script: awk '{ sum += $1 } END { print sum / NR }' "$readings"/* > "$mean"

@@ -7,31 +7,16 @@
 #   troupe values swap-new-for-old/search/matches
 apiVersion: koalja.aljabr.io/v1alpha1
 kind: Pipeline
-metadata:
-  name: swap-new-for-old
+metadata: { name: swap-new-for-old }
 spec:
   tasks:
-    - name: patterns
-      type: FileDrop
-      outputs: [{ name: pattern, typeRef: text, ready: Auto }]
-    - name: logs
-      type: FileDrop
-      outputs: [{ name: log, typeRef: text, ready: Auto }]
+    - { name: patterns, type: FileDrop }
+    - { name: logs, type: FileDrop }
     - name: search
       snapshotPolicy: SwapNew4Old
-      inputs:
-        - { name: pattern, typeRef: text }
-        - { name: log, typeRef: text }
-      outputs: [{ name: matches, typeRef: text }]
+      inputs: [{ name: pattern, from: patterns }, { name: log, from: logs }]
+      outputs: [{ name: matches }]
       executor:
         image: busybox
-        command:
-          - sh
-          - -c
-          # grep exits with 1 when nothing matches, which is a result like any other.
-          - grep -f {{.inputs.pattern.path}} {{.inputs.log.path}} > {{.outputs.matches.path}} || [ $? = 1 ]
-  links:
-    - { name: patterns, sourceRef: patterns/pattern, destinationRef: search/pattern }
-    - { name: logs, sourceRef: logs/log, destinationRef: search/log }
-  types:
-    - { name: text, protocol: File }
+        # grep exits with 1 when nothing matches, which is a result like any other.
+        script: grep -f "$pattern" "$log" > "$matches" || [ $? = 1 ]

@@ -1,9 +1,15 @@
 import { performance } from 'node:perf_hooks';
+import { setFlagsFromString } from 'node:v8';
 
 const LOOK_EVERY_MS = 5000;
 /** The share of its time for which an idle event loop may still work. */
 const IDLE_SHARE = 0.05;
 const WORTHWHILE_BYTES = 8 * 2 ** 20;
+
+/** On a large machine V8 lets the heap grow to four times what is alive before it collects. */
+export function limitHeapGrowth(): void {
+  setFlagsFromString('--heap-growing-percent=25');
+}
 
 /** Only V8's inspector offers the collection that also shrinks the heap. A session within the process opens no port. */
 async function collect(): Promise<void> {

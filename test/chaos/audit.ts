@@ -76,6 +76,8 @@ export async function audit(
     expected.push(...uploads.map(entry));
     actual.push(...published[task].map(entry));
   }
+  // The gather's audit covers its parts.
+  published.scatter = await valuesOf(agent, 'scatter');
   for (const [task, snapshotsOf] of Object.entries(owed)) {
     published[task] = await valuesOf(agent, task);
     const entry = (parents: object, body: string) => `${task} ${JSON.stringify(parents)} ${body}`;

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { timeOf, traitsOf } from './subject.ts';
 
 export interface Accepted {
   readonly id: string;
@@ -34,9 +35,9 @@ export class Uploader {
 
   async #send(number: number): Promise<void> {
     const body = this.#bodyOf(number);
-    const request = { method: 'POST', body, headers: { 'Idempotency-Key': `upload ${number}` } };
+    const request = { method: 'POST', body, headers: { 'Idempotency-Key': `upload ${number}`, 'Troupe-Time': timeOf(number) } };
     for (let attempt = 1; ; attempt++) {
-      const answer = await fetch(this.#url(), { ...request, signal: this.#signal })
+      const answer = await fetch(`${this.#url()}?${traitsOf(number)}`, { ...request, signal: this.#signal })
         .then(async (response) => ({ status: response.status, text: await response.text() }))
         .catch(() => undefined);
       if (answer?.status === 200) {

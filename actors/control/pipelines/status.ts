@@ -45,7 +45,7 @@ async function readStored(store: PipelineStore, signal: AbortSignal): Promise<St
   return { holdings, setAside };
 }
 
-/** With `inFull`, the groups of a task that does not run here are read too. */
+/** With `inFull`, the groups of a task that another agent runs are read too. */
 async function reportsOf(front: Front, name: string, inFull = false): Promise<TaskReport[]> {
   const store = front.stage.stores.get(name);
   const nothing: Stored = { holdings: new Map(), setAside: new Map() };
@@ -73,7 +73,7 @@ async function reportsOf(front: Front, name: string, inFull = false): Promise<Ta
     const own = task && outageIn(task);
     const { settings, environment, files } = front.stage;
     const outline = stored.holdings.get(plan.task)?.ledger ?? emptyLedger;
-    const ledger = inFull && !isActive ? (await wholeLedger(files, outline)).ledger : outline;
+    const ledger = inFull && plan.fleet && task === undefined ? (await wholeLedger(files, outline)).ledger : outline;
     const asStored = {
       settings,
       ledger,

@@ -82,7 +82,10 @@ export function isStill(report: TaskReport): boolean {
   const { plan, ledger, holdings, started } = report;
   const serving =
     runnerOf(plan).runsUntilReplaced === true && ledger.open.length === 1 && started.length === 1;
+  // Of a task that is still starting, only an outline is known.
+  const { rows, groups, queued } = ledger.held ?? NOTHING_HELD;
   return (
+    (rows !== undefined || groups + queued === 0) &&
     (ledger.open.length === 0 || serving) &&
     holdings.get(plan.task)?.inbox === 0 &&
     !canCut(report) &&
