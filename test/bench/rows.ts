@@ -80,14 +80,26 @@ export const ROWS = {
     peer: 'For 10,000',
     must: 12,
   },
-  'scale-keys-memory': { unit: 'MB', more: false, work: "The agent's peak memory for those", must: 300, absolute: true },
+  'scale-keys-memory': {
+    unit: 'MB',
+    more: false,
+    work: "The agent's peak memory for those",
+    must: 300,
+    absolute: true,
+  },
   'scale-gather': {
     ...ms,
     work: 'Time to split a file into 100,000 parts and gather them',
     peer: 'For 10,000',
     must: 12,
   },
-  'scale-gather-memory': { unit: 'MB', more: false, work: "The agent's peak memory for that", must: 300, absolute: true },
+  'scale-gather-memory': {
+    unit: 'MB',
+    more: false,
+    work: "The agent's peak memory for that",
+    must: 300,
+    absolute: true,
+  },
   'scale-applications': {
     ...ms,
     work: 'Time to start 1,000 simulated applications',

@@ -80,7 +80,8 @@ function runsOf(values: Seen[], length: number, step: number): Snapshot[] {
   return range(count).map((n) => ({ in: values.slice((n - 1) * step, (n - 1) * step + length) }));
 }
 
-const zipped = (a: Seen[], b: Seen[]): Snapshot[] => a.slice(0, b.length).map((value, n) => ({ a: [value], b: [b[n]] }));
+const zipped = (a: Seen[], b: Seen[]): Snapshot[] =>
+  a.slice(0, b.length).map((value, n) => ({ a: [value], b: [b[n]] }));
 
 /** For each task, the snapshots that it owes for what the tasks before it have published. */
 export const owed: Record<string, (published: Record<string, Seen[]>) => Snapshot[]> = {
@@ -95,7 +96,10 @@ export const owed: Record<string, (published: Record<string, Seen[]>) => Snapsho
     // Which one was the newest depends on timing, but it never goes back.
     let newest = 0;
     return left.map((a, n) => {
-      newest = Math.max(newest, right.findIndex(({ id }) => id === kept[n]?.inputs?.b[0]));
+      newest = Math.max(
+        newest,
+        right.findIndex(({ id }) => id === kept[n]?.inputs?.b[0]),
+      );
       return { a: [a], b: [right[newest]] };
     });
   },
@@ -106,9 +110,12 @@ export const owed: Record<string, (published: Record<string, Seen[]>) => Snapsho
     return cuts;
   },
   group: ({ left }) => left.flatMap((value, n) => (n % 6 >= 3 ? { in: [left[n - 3], value] } : [])),
-  timed: ({ left }) => range(Math.floor(left.length / 4)).map((n) => ({ in: left.slice(Math.max(0, 4 * n - 5), 4 * n - 1) })),
+  timed: ({ left }) =>
+    range(Math.floor(left.length / 4)).map((n) => ({ in: left.slice(Math.max(0, 4 * n - 5), 4 * n - 1) })),
   gather: ({ right, scatter }) =>
-    right.map(({ body }, n) => ({ in: range(3).map((part) => ({ id: scatter[3 * n + part - 1]?.id, body: body + part })) })),
+    right.map(({ body }, n) => ({
+      in: range(3).map((part) => ({ id: scatter[3 * n + part - 1]?.id, body: body + part })),
+    })),
 };
 
 export function resultOf(task: string, snapshot: Snapshot): string {

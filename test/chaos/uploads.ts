@@ -35,7 +35,11 @@ export class Uploader {
 
   async #send(number: number): Promise<void> {
     const body = this.#bodyOf(number);
-    const request = { method: 'POST', body, headers: { 'Idempotency-Key': `upload ${number}`, 'Troupe-Time': timeOf(number) } };
+    const request = {
+      method: 'POST',
+      body,
+      headers: { 'Idempotency-Key': `upload ${number}`, 'Troupe-Time': timeOf(number) },
+    };
     for (let attempt = 1; ; attempt++) {
       const answer = await fetch(`${this.#url()}?${traitsOf(number)}`, { ...request, signal: this.#signal })
         .then(async (response) => ({ status: response.status, text: await response.text() }))

@@ -83,6 +83,7 @@ export interface TestAgentOptions {
   settings?: AssemblyOptions['settings'];
   env?: CommandOptions['env'];
   main?: CommandOptions['main'];
+  cwd?: string;
   stateDir?: string;
 }
 
@@ -140,10 +141,12 @@ export class TestAgent {
       settings = {},
       env,
       main,
+      cwd,
     } = (this.#options = { ...this.#options, ...changes });
     const run = spawnTroupe([command, '--state-dir', this.stateDir, '--listen', '127.0.0.1:0', ...args], {
       env: { TROUPE_SETTINGS: JSON.stringify(settings), ...env },
       main,
+      cwd,
     });
     this.#runs.push(run);
     const address = () => /listening on (http:[^"\s]+)"/.exec(run.stderr())?.[1];

@@ -73,7 +73,8 @@ async function reportsOf(front: Front, name: string, inFull = false): Promise<Ta
     const own = task && outageIn(task);
     const { settings, environment, files } = front.stage;
     const outline = stored.holdings.get(plan.task)?.ledger ?? emptyLedger;
-    const ledger = inFull && plan.fleet && task === undefined ? (await wholeLedger(files, outline)).ledger : outline;
+    const ledger =
+      inFull && plan.fleet && task === undefined ? (await wholeLedger(files, outline)).ledger : outline;
     const asStored = {
       settings,
       ledger,

@@ -110,6 +110,31 @@ test('a killed owner is replaced, and removes its run when it returns', async (c
   await untilSpread(agents, 'killed');
 });
 
+test("a join's open keys move with it when its owner is killed", async () => {
+  const both = {
+    name: 'both',
+    type: 'JSONQuery',
+    options: { query: '.' },
+    join: { by: 'k' },
+    outputs: [{ name: 'out' }],
+    inputs: ['a', 'b'].map((name) => ({ name, from: name })),
+  };
+  await applyToFleet(agents[0], pipeline('keyed', [fileDrop('a'), fileDrop('b'), both]));
+  const { both: owner } = await untilSpread(agents, 'keyed');
+  const [witness] = others(owner);
+  const push = async (task: string, numbers: number[]) => {
+    const files = numbers.map((n) => ({ contents: Buffer.from(`${n}`), keys: { k: `${n}` } }));
+    for await (const _ of witness.control.pushAll({ to: { pipeline: 'keyed', task, output: 'out' }, files }));
+    return finalResults(witness, 'keyed/both/out');
+  };
+  assert.equal(await push('a', range(100)), []);
+  assert.match(await witness.run(['why', 'keyed/both']), 'k="1" lacks a value on the input b');
+  await owner.kill();
+  assert.equal(await push('b', [100, 1, 50]), ['100', '1', '50']);
+  await owner.start();
+  await untilSpread(agents, 'keyed');
+});
+
 test('an owner that thaws after its lease has run out publishes nothing twice', async (context) => {
   const folder = tempDir(context);
   const pids = join(folder, 'pids');
