@@ -153,6 +153,7 @@ export interface PipelineStore {
 export interface Message {
   readonly subject: string;
   readonly bytes: Uint8Array;
+  readonly headers?: readonly (readonly [name: string, text: string])[];
   /** Answers a request; does nothing for a plain message. */
   respond(bytes: Uint8Array): void;
 }

@@ -62,6 +62,8 @@ export type TaskType<Step = StepRun, Source = SourceRun> =
 interface Insides {
   readonly spec: TaskSpec;
   readonly files: Files;
+  /** What the task remembers between runs. */
+  readonly notes: KeyedStore<unknown>;
   /** Removes the run's secrets. Errors and events get this anyway, so it is for text that is about to be cut short. */
   readonly conceal: (text: string) => string;
 }
@@ -89,7 +91,6 @@ export interface WholeStepRun extends StepRun, Insides {
 export interface WholeSourceRun extends SourceRun, Insides {
   readonly links: Links;
   readonly environment: Environment;
-  readonly notes: KeyedStore<unknown>;
   /** Resolves when the task's first output has room. */
   readonly room: () => Promise<void>;
   /**

@@ -26,12 +26,16 @@ export function filesOfFirstInput({ spec, inputs }: WholeStepRun): readonly Valu
   return values;
 }
 
+export function labelOf({ id, name }: ValueRef): string {
+  return `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''}`;
+}
+
 /** A value's text, without a byte-order mark and never in UTF-16. */
 export function readText(
-  { id, name, uri }: ValueRef,
+  value: ValueRef,
   { files, signal }: WholeStepRun,
 ): AsyncGenerator<Uint8Array, void, void> {
-  return plainText(files.read(uri, signal), `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''}`);
+  return plainText(files.read(value.uri, signal), labelOf(value));
 }
 
 export function stamped<T extends object>(note: T): T & { version: number } {

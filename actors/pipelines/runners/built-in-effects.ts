@@ -72,6 +72,7 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
         signal.throwIfAborted();
         await builder.add(payloads.map((payload) => ({ output: firstOutput(plan), ...payload })));
       },
+      notes: taskStoreOf(stage, plan).notes,
       secrets: stage.secrets,
       templateData: () =>
         snapshotData(plan.spec, { id, inputs: snapshot.inputs }, namesForAgent(stage, plan)),

@@ -11,7 +11,7 @@ import { OptionSecrets } from './option-secrets.ts';
 import { render, renderBytes } from './rendering.ts';
 
 export interface StepParts
-  extends Pick<WholeStepRun, 'pipeline' | 'spec' | 'files' | 'signal' | 'snapshotId' | 'resolve'>,
+  extends Pick<WholeStepRun, 'pipeline' | 'spec' | 'files' | 'notes' | 'signal' | 'snapshotId' | 'resolve'>,
     SnapshotContents {
   readonly secrets: Secrets;
   /** What templates see besides names, keys and time. */
@@ -69,7 +69,7 @@ export async function runAsStep(type: Step, parts: StepParts): Promise<void> {
 }
 
 async function runWith(secrets: OptionSecrets, type: Step, parts: StepParts): Promise<void> {
-  const { add, pipeline, spec, files, signal, snapshotId, resolve } = parts;
+  const { add, pipeline, spec, files, notes, signal, snapshotId, resolve } = parts;
   const inputs = Object.entries(parts.inputs).map(
     ([name, values]) =>
       [
@@ -88,6 +88,7 @@ async function runWith(secrets: OptionSecrets, type: Step, parts: StepParts): Pr
     pipeline,
     spec,
     files,
+    notes,
     signal,
     snapshotId,
     resolve,

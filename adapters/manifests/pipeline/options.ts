@@ -53,7 +53,7 @@ export function checkBuiltIn(
     const secrets = secretsNamedIn(value);
     for (const name of secrets.filter((name) => !SECRET_NAME.test(name)))
       report.error(at, `${quote(name)} cannot be used: ${SECRET_NAME_RULE}`);
-    const fault = value === '' || secrets.length > 0 ? undefined : check?.(value);
+    const fault = value === '' || (secrets.length > 0 && !isTemplate) ? undefined : check?.(value);
     if (fault !== undefined) report.error(at, fault);
     for (const { severity, message } of isTemplate ? optionFaults(value, { task, tasks }) : [])
       report.add(severity, at, message);

@@ -1,3 +1,4 @@
+import type { Msg } from 'nats';
 import type { Message } from '../../../actors/ports/links.ts';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
@@ -7,6 +8,19 @@ import { orAbort } from '../../../machines/kit/waiting.ts';
 
 const MOST_WAITING = 65_536;
 const MOST_WAITING_BYTES = 64 * 1024 * 1024;
+
+/** The client parses headers when they are first read, and throws on those that it would not send. */
+function headersOf(message: Msg): Message['headers'] {
+  try {
+    return [...(message.headers ?? [])].map(([name, [text = '']]) => [name, text]);
+  } catch {
+    return [];
+  }
+}
+
+function sizeOf({ bytes, headers = [] }: Message): number {
+  return headers.reduce((sum, [name, text]) => sum + name.length + text.length, bytes.length);
+}
 
 /** Plain NATS has no backpressure, so what a slow reader leaves waiting is bounded, and the rest is dropped. */
 export async function subscribe(
@@ -45,8 +59,14 @@ export async function subscribe(
       const respond = (bytes: Uint8Array): void => {
         if (message.reply) connection.publish(message.reply, bytes);
       };
-      waiting.push({ subject: message.subject, bytes: new Uint8Array(message.data), respond });
-      waitingBytes += message.data.length;
+      const taken = {
+        subject: message.subject,
+        bytes: new Uint8Array(message.data),
+        headers: headersOf(message),
+        respond,
+      };
+      waiting.push(taken);
+      waitingBytes += sizeOf(taken);
       wake();
     },
     onRefusal: (error) => {
@@ -72,7 +92,7 @@ export async function subscribe(
       while (!isOver) {
         const message = waiting.shift();
         if (message) {
-          waitingBytes -= message.bytes.length;
+          waitingBytes -= sizeOf(message);
           yield message;
         } else {
           isDropping = false;

@@ -5,19 +5,22 @@ import { basename } from 'node:path';
 const OPEN_FOR_WRITING = 0o200;
 
 /**
- * The names of those files that a process has open for writing. Only Linux tells, and only of the processes that
+ * The names or paths of those files that a process has open for writing. Only Linux tells, and only of the processes that
  * we may look into.
  */
 export async function beingWritten(files: ReadonlyMap<string, BigIntStats>): Promise<Set<string>> {
   const names = new Set<string>();
+  const lastParts = new Set([...files.keys()].map((path) => basename(path)));
+  const byInode = new Map<string, string[]>();
+  for (const [path, { dev, ino }] of files)
+    byInode.set(`${dev}/${ino}`, [...(byInode.get(`${dev}/${ino}`) ?? []), path]);
 
   async function inspect(descriptor: string): Promise<void> {
     // Only the last part: a process in a container knows the folder by another path.
     const name = basename(await readlink(descriptor));
-    const wanted = files.get(name);
-    if (wanted === undefined || !((await lstat(descriptor)).mode & OPEN_FOR_WRITING)) return;
+    if (!lastParts.has(name) || !((await lstat(descriptor)).mode & OPEN_FOR_WRITING)) return;
     const { dev, ino } = await stat(descriptor, { bigint: true });
-    if (dev === wanted.dev && ino === wanted.ino) names.add(name);
+    for (const path of byInode.get(`${dev}/${ino}`) ?? []) names.add(path);
   }
 
   const processes = (await readdir('/proc').catch(() => [])).filter((name) => /^\d+$/.test(name));

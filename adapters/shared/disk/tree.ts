@@ -44,7 +44,8 @@ export function staysInside(target: string, depth: number): boolean {
   return !target.startsWith('/') && climbs <= depth && parts.slice(0, climbs).every((part) => part === '..');
 }
 
-function anchor(handle: FileHandle, via: string): string {
+/** A path that leads to an open folder, whatever becomes of its name. */
+export function anchor(handle: FileHandle, via: string): string {
   return HAS_PROC ? `/proc/self/fd/${handle.fd}` : via;
 }
 

@@ -1,21 +1,21 @@
 import type { BigIntStats } from 'node:fs';
 import { link, lstat, mkdir, realpath, rename, utimes } from 'node:fs/promises';
-import { dirname, extname, join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import type { WholeStepRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
-import { asOutage, hasCode, ignoring } from '../../shared/disk/basics.ts';
+import { asOutage, codeOf, hasCode, ignoring } from '../../shared/disk/basics.ts';
 import { hashOf, sha256 } from '../../shared/disk/content.ts';
 import { flush, flushTree } from '../../shared/disk/flush.ts';
-import { removeTree, within } from '../../shared/disk/tree.ts';
+import { anchor, removeTree, within } from '../../shared/disk/tree.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { requiredOption } from '../context.ts';
+import { type Destination, DRAFTS_PREFIX, destinationOf, uniqueName, unwritable } from './names.ts';
+import { replace } from './replace.ts';
 import { isTornCopy } from './torn-copy.ts';
 
-/** Leaves room for an id within the 255 bytes of a file name. */
-const LONGEST_STEM_BYTES = 160;
-const LONGEST_EXTENSION = 16;
 const DRAFT = 'draft';
+const BAD_NAME = ['EINVAL', 'EILSEQ', 'ENAMETOOLONG'];
 
 const claims = new Turns();
 
@@ -51,36 +51,107 @@ async function flushParents(folder: string): Promise<void> {
   await flushParents(parent);
 }
 
+/** A folder by a path that no link can divert, and by the one that users know. */
+interface Place {
+  readonly via: string;
+  readonly shown: string;
+}
+
 async function deliverAll(folder: string, sync: boolean, context: WholeStepRun): Promise<void> {
-  const { pipeline, task, snapshotId, inputs, files, signal } = context;
+  const byFolder = new Map<string, [Destination, ...Destination[]]>();
+  for (const value of Object.values(context.inputs).flat()) {
+    const destination = await destinationOf(value, context);
+    const key = destination.folders.join('/');
+    if (!byFolder.get(key)?.push(destination)) byFolder.set(key, [destination]);
+  }
+  for (const destinations of byFolder.values()) {
+    const [first] = destinations;
+    const descend = async (place: Place, [name, ...rest]: readonly string[]): Promise<void> => {
+      if (name === undefined) return deliverInto(place, destinations, sync, context);
+      const shown = join(place.shown, name);
+      await mkdir(join(place.via, name)).catch(ignoring('EEXIST')).catch(refusingName(first));
+      const stats = await lstat(join(place.via, name));
+      if (!stats.isDirectory()) {
+        const kind = stats.isSymbolicLink()
+          ? 'a symbolic link, which could lead outside the folder'
+          : 'not a folder';
+        throw unwritable(first.value, pathOf(first), `${JSON.stringify(shown)} is ${kind}`);
+      }
+      await within(place.via, [name], async ({ handle, via }) => {
+        await descend({ via: anchor(handle, via), shown }, rest);
+        if (sync) await flush(anchor(handle, via));
+      });
+    };
+    await descend({ via: folder, shown: folder }, first.folders);
+  }
+}
+
+function pathOf({ folders, name }: Destination): string {
+  return [...folders, name].join('/');
+}
+
+/** A name that the file system cannot hold would otherwise be waited out for ever. */
+function refusingName(destination: Destination): (error: unknown) => never {
+  return (error) => {
+    if (!hasCode(error, ...BAD_NAME)) throw error;
+    throw unwritable(
+      destination.value,
+      pathOf(destination),
+      `the file system refuses that name (${codeOf(error)})`,
+    );
+  };
+}
+
+async function deliverInto(
+  place: Place,
+  destinations: readonly Destination[],
+  sync: boolean,
+  context: WholeStepRun,
+): Promise<void> {
+  const { pipeline, task, snapshotId, options, files, signal } = context;
   // Named after the snapshot, so that a repeat clears away what a crash left.
-  const drafts = join(folder, `.troupe-${fingerprint(`${pipeline}/${task}/${snapshotId}`)}`);
+  const drafts = join(place.via, DRAFTS_PREFIX + fingerprint(`${pipeline}/${task}/${snapshotId}`));
   const draft = join(drafts, DRAFT);
+  const deliverAs = (name: string, value: ValueRef): Promise<void> => {
+    const shown = join(place.shown, name);
+    return claims.take(shown, () => {
+      signal.throwIfAborted();
+      return options.onConflict === 'replace'
+        ? replace(value, { draft, path: join(place.via, name), shown }, context)
+        : keepBoth(value, name, { ...place, drafts }, sync, signal);
+    });
+  };
   try {
-    for (const value of Object.values(inputs).flat()) {
+    for (const destination of destinations) {
+      const { value, name, plainer } = destination;
       await removeTree(drafts);
       await mkdir(drafts);
       await files.copyTo(value.uri, draft, signal);
       await utimes(draft, timeOf(value), timeOf(value)).catch(ignoring('EPERM', 'ENOTSUP'));
       // The store has flushed the content. A repeat knows the file by its time, so that must last too.
       if (sync) await flush(draft);
-      await deliver(value, drafts, folder, sync, signal);
+      await deliverAs(name, value)
+        .catch((error: unknown) => {
+          if (plainer === undefined || !hasCode(error, ...BAD_NAME)) throw error;
+          return deliverAs(plainer, value);
+        })
+        .catch(refusingName(destination));
     }
   } finally {
     await removeTree(drafts).catch(() => {});
   }
 }
 
-/** Gives the draft its final name, unless an earlier attempt has delivered it. */
-async function deliver(
+/** Gives the draft its name, or that with its id if the name is taken, unless an earlier attempt has delivered it. */
+async function keepBoth(
   value: ValueRef,
-  drafts: string,
-  folder: string,
+  plain: string,
+  { via: folder, shown, drafts }: Place & { readonly drafts: string },
   sync: boolean,
   signal: AbortSignal,
 ): Promise<void> {
   const draft = join(drafts, DRAFT);
-  const { plain, unique } = namesOf(value);
+  const unique = uniqueName(plain, value);
 
   /** Whether the value is at this name in the end. With `mayMend`, it takes the place of a torn copy. */
   async function isDeliveredAs(name: string, mayMend: boolean): Promise<boolean> {
@@ -96,19 +167,16 @@ async function deliver(
     return true;
   }
 
-  await claims.take(join(folder, plain), async () => {
-    signal.throwIfAborted();
-    if (plain !== unique && !(await statsAt(join(folder, unique)))) {
-      if (await claim(draft, join(folder, plain))) return;
-      // Both times have been rounded by the same file system. Without its microseconds, one could be another value's.
-      const time = microsecondsOf(await lstat(draft, { bigint: true }));
-      const found = await statsAt(join(folder, plain));
-      if (found && microsecondsOf(found) === time && (await isDeliveredAs(plain, time % 10_000n !== 0n)))
-        return;
-    }
-    if ((await claim(draft, join(folder, unique))) || (await isDeliveredAs(unique, true))) return;
-    throw new Refused(`${join(folder, unique)} exists with other content; move it away, then retry`);
-  });
+  if (plain !== unique && !(await statsAt(join(folder, unique)))) {
+    if (await claim(draft, join(folder, plain))) return;
+    // Both times have been rounded by the same file system. Without its microseconds, one could be another value's.
+    const time = microsecondsOf(await lstat(draft, { bigint: true }));
+    const found = await statsAt(join(folder, plain));
+    if (found && microsecondsOf(found) === time && (await isDeliveredAs(plain, time % 10_000n !== 0n)))
+      return;
+  }
+  if ((await claim(draft, join(folder, unique))) || (await isDeliveredAs(unique, true))) return;
+  throw new Refused(`${join(shown, unique)} exists with other content; move it away, then retry`);
 }
 
 /** When the value was made, with microseconds from its id: that tells our own copy from an equal value's. */
@@ -146,17 +214,6 @@ function contentAt(folder: string, name: string, signal: AbortSignal): Promise<s
       throw error;
     },
   );
-}
-
-/** The remembered name as one visible file name that cannot pass for a flag; and that with the id. */
-function namesOf({ id, name = '' }: ValueRef): { plain: string; unique: string } {
-  const safe = (name.split(/[/\\]/).at(-1) ?? '').replace(/[^\p{L}\p{M}\p{N} _.,+=@%()-]|^[ .-]| $/gu, '_');
-  if (safe === '') return { plain: id, unique: id };
-  const extension = Buffer.byteLength(extname(safe)) <= LONGEST_EXTENSION ? extname(safe) : '';
-  const stem = Buffer.from(safe.slice(0, safe.length - extension.length))
-    .toString('utf8', 0, LONGEST_STEM_BYTES)
-    .replace(/\uFFFD$/, '');
-  return { plain: stem + extension, unique: `${stem}-${id}${extension}` };
 }
 
 function fingerprint(text: string): string {

@@ -1,5 +1,6 @@
 import type { OptionCheck, TaskTypeDefinition } from '../../../actors/ports/task-types.ts';
 import { parseDuration } from '../../shared/units.ts';
+import { patternFault } from './captures.ts';
 
 const duration: OptionCheck = (value) =>
   parseDuration(value) === undefined ? 'must be a duration with its unit, such as 2s' : undefined;
@@ -8,6 +9,6 @@ const duration: OptionCheck = (value) =>
 export const folderWatch: TaskTypeDefinition = {
   reads: false,
   writes: true,
-  options: { path: { isRequired: true }, pattern: {}, settle: { check: duration } },
-  load: async () => (await import('./run.ts')).folderWatch,
+  options: { path: { isRequired: true }, pattern: { check: patternFault }, settle: { check: duration } },
+  load: async () => (await import('./run.ts')).folderWatch(),
 };

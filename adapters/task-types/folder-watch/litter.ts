@@ -1,5 +1,4 @@
 /** The names that copy tools, browsers, editors and desktops give to files that are nobody's data, or not yet. */
-import picomatch from 'picomatch';
 
 /** Each matches just the part of a name that gives it away. */
 const MARKS = [
@@ -18,11 +17,19 @@ const MARKS = [
   /[:\uF03A\uF022]Zone\.Identifier$/,
 ];
 
-/** Whether a name is wanted. A pattern takes litter only if it spells out the mark, as `*.tmp` does. */
-export function nameFilter(pattern: string | undefined): (name: string) => boolean {
-  const matches = pattern ? picomatch(pattern) : () => true;
-  return (name) =>
-    matches(name) && !MARKS.some((mark) => mark.test(name) && matches(name.replace(mark, unmarked)));
+/** Archives made on macOS, the bins and indexes of Windows and of storage boxes, and `fsck`. */
+const FOLDER_MARKS = [
+  ...MARKS,
+  /^(__MACOSX|\$RECYCLE\.BIN|System Volume Information|@eaDir|@Recycle|#recycle|#snapshot|lost\+found)$/i,
+];
+
+/** A pattern that `matches` the name takes it all the same if it spells out the mark, as `*.tmp` does. */
+export function isLitter(name: string, matches = (_: string): boolean => true, marks = MARKS): boolean {
+  return marks.some((mark) => mark.test(name) && matches(name.replace(mark, unmarked)));
+}
+
+export function isLitterFolder(name: string, matches?: (name: string) => boolean): boolean {
+  return isLitter(name, matches, FOLDER_MARKS);
 }
 
 /** Keeps the dots inside, so that `*.*` spells nothing out. */

@@ -1,16 +1,19 @@
-import { type BigIntStats, constants, type FSWatcher, watch } from 'node:fs';
-import { lstat, mkdir, open, readdir } from 'node:fs/promises';
+import { type BigIntStats, constants } from 'node:fs';
+import { mkdir, open, realpath } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
 import type { WholeSourceRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
-import { asOutage, hasCode, ignoring } from '../../shared/disk/basics.ts';
+import { asOutage, hasCode } from '../../shared/disk/basics.ts';
 import { beingWritten } from '../../shared/disk/open-files.ts';
 import { parseDuration } from '../../shared/units.ts';
 import { Alarm } from '../alarm.ts';
 import { requiredOption, warn } from '../context.ts';
 import { type Drain, Drains } from '../drains.ts';
-import { nameFilter, placeholdersAmong } from './litter.ts';
+import { FolderEvents } from './folder-events.ts';
+import { type FolderListing, listFolder } from './listing.ts';
+import { omissionsOf, type Watched } from './omissions.ts';
+import { PathPattern } from './pattern.ts';
 import { PublishedFiles, stateOf } from './published-files.ts';
 
 const DEFAULT_SETTLE = '2s';
@@ -21,45 +24,52 @@ const SHORTEST_PAUSE_MS = 50;
 interface Sighting {
   readonly stats: BigIntStats;
   readonly unchangedSince: number;
-  /** Set once it has been reported as unreadable. */
-  reported?: boolean;
+  /** Why it cannot be read. */
+  fault?: string;
 }
 
-export const folderWatch: BuiltInType = { kind: 'source', run: (context) => new FolderWatch(context).run() };
+export function folderWatch(): BuiltInType {
+  const watchers = new Set<Watched>();
+  return { kind: 'source', run: async (context) => new FolderWatch(context).run(watchers) };
+}
 
 class FolderWatch {
   readonly #context: WholeSourceRun;
   readonly #folder: string;
   readonly #settleMs: number;
-  readonly #wanted: (name: string) => boolean;
+  readonly #pattern: PathPattern;
   readonly #published: PublishedFiles;
-  /** The files that are yet to be published, by name. */
+  /** The files that are yet to be published, by their path below the folder. */
   #waiting = new Map<string, Sighting>();
-  readonly #misnamed = new Set<string>();
+  #listing: FolderListing | undefined;
 
   constructor(context: WholeSourceRun) {
     const { pattern, settle } = context.options;
     this.#context = context;
     this.#folder = resolve(requiredOption(context, 'path'));
     this.#settleMs = settleMs(settle || DEFAULT_SETTLE);
-    this.#wanted = nameFilter(pattern);
+    this.#pattern = new PathPattern(pattern || '*');
     this.#published = new PublishedFiles(context);
   }
 
-  async run(): Promise<void> {
+  async run(watchers: Set<Watched>): Promise<void> {
     const { signal } = this.#context;
     const change = new Alarm(signal);
     const drains = new Drains<string[]>(this.#context, change.ring);
-    await this.#published.load();
+    this.#context.passesOver(() =>
+      this.#listing ? omissionsOf(this.#listing, this.#unreadable(), this.#folder, [...watchers]) : [],
+    );
     const pause = new Alarm(signal);
-    let watcher: FSWatcher | undefined;
+    const events = new FolderEvents(change.ring);
+    const watched = { folder: this.#folder, pattern: this.#pattern };
+    watchers.add(watched);
     try {
+      await this.#published.load();
       await mkdir(this.#folder, { recursive: true });
-      watcher = tryToWatch(this.#folder, change.ring);
       while (!signal.aborted) {
         const startedAt = performance.now();
         const asked = drains.waiting();
-        await this.#scan();
+        await this.#scan(events);
         const finished = await this.#finished(startedAt);
         const scanMs = performance.now() - startedAt;
         for (const [name, sighting] of finished) if (!signal.aborted) await this.#publish(name, sighting);
@@ -71,48 +81,47 @@ class FolderWatch {
     } catch (error) {
       throw asOutage(error, this.#folder);
     } finally {
-      watcher?.close();
+      watchers.delete(watched);
+      events.close();
     }
   }
 
   /** A drain waits for the files that its first scan found, so later ones cannot keep it waiting. */
   #answer(drain: Drain<string[]>): void {
     drain.goal = (drain.goal ?? [...this.#waiting.keys()]).filter((name) => this.#waiting.has(name));
-    if (drain.goal.some((name) => !this.#waiting.get(name)?.reported)) return;
-    const [unread] = drain.goal;
+    if (drain.goal.some((name) => this.#waiting.get(name)?.fault === undefined)) return;
+    const [unread] = this.#unreadable();
     if (unread === undefined) drain.finish();
-    else drain.fail(new Refused(`${JSON.stringify(join(this.#folder, unread))} cannot be read`));
+    else
+      drain.fail(
+        new Refused(`${JSON.stringify(join(this.#folder, unread[0]))} cannot be read: ${unread[1]}`),
+      );
   }
 
-  async #scan(): Promise<void> {
+  #unreadable(): Map<string, string> {
+    const unreadable = new Map(this.#listing?.unreadable);
+    for (const [name, { fault }] of this.#waiting) if (fault !== undefined) unreadable.set(name, fault);
+    return unreadable;
+  }
+
+  async #scan(events: FolderEvents): Promise<void> {
     const now = performance.now();
-    const listing = await this.#list();
-    await this.#published.match(listing);
+    const listing = await listFolder(this.#folder, this.#pattern, events.enter);
+    events.prune();
+    for (const [name, cause] of listing.unreadable)
+      if (!this.#listing?.unreadable.has(name)) this.#skip(join(this.#folder, name), cause);
+    this.#listing = listing;
+    await this.#published.match(
+      new Map([...listing.wanted].map(([name, stats]) => [join(this.#folder, name), stats])),
+    );
     const waiting = new Map<string, Sighting>();
-    for (const [path, stats] of listing) {
-      if (this.#published.isUpToDate(path, stats)) continue;
-      const earlier = this.#waiting.get(basename(path));
+    for (const [name, stats] of listing.wanted) {
+      if (this.#published.isUpToDate(join(this.#folder, name), stats)) continue;
+      const earlier = this.#waiting.get(name);
       const unchanged = earlier && stateOf(earlier.stats) === stateOf(stats);
-      waiting.set(basename(path), unchanged ? earlier : { stats, unchangedSince: now });
+      waiting.set(name, unchanged ? earlier : { stats, unchangedSince: now });
     }
     this.#waiting = waiting;
-  }
-
-  /** The wanted files, by path. */
-  async #list(): Promise<Map<string, BigIntStats>> {
-    const names = await readdir(this.#folder);
-    const isPlaceholder = placeholdersAmong(names);
-    const listing = new Map<string, BigIntStats>();
-    for (const name of names.filter(this.#wanted)) {
-      const path = join(this.#folder, name);
-      const stats = await lstat(path, { bigint: true }).catch(ignoring('ENOENT'));
-      if (stats === undefined && name.includes('\uFFFD') && !this.#misnamed.has(name)) {
-        this.#misnamed.add(name);
-        this.#skip(path, 'its name is not UTF-8');
-      }
-      if (stats?.isFile() && !isPlaceholder(name, stats.size === 0n)) listing.set(path, stats);
-    }
-    return listing;
   }
 
   /** The waiting files that are fully written, oldest first. */
@@ -132,22 +141,26 @@ class FolderWatch {
   async #publish(name: string, sighting: Sighting): Promise<void> {
     const path = join(this.#folder, name);
     await this.#context.room();
-    const payload = await this.#store(path, sighting);
+    const payload = await this.#store(name, sighting);
     if (payload === undefined) return;
     await this.#published.once(path, sighting.stats, payload.uri, (key) =>
-      this.#context.publish(payload, { name, key }),
+      this.#context.publish(payload, { name: basename(name), keys: this.#pattern.keysOf(name), key }),
     );
     this.#waiting.delete(name);
   }
 
   /** Gives nothing if the file is not, from start to end, as it was seen. */
-  async #store(path: string, sighting: Sighting): Promise<Payload | undefined> {
+  async #store(name: string, sighting: Sighting): Promise<Payload | undefined> {
+    const path = join(this.#folder, name);
     const { files, signal } = this.#context;
     try {
       const file = await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
       const isAsSeen = async (): Promise<boolean> =>
         stateOf(await file.stat({ bigint: true })) === stateOf(sighting.stats);
       try {
+        // A subfolder may have been swapped for a link while it was listed.
+        if (name.includes('/') && (await realpath(path)) !== join(await realpath(this.#folder), name))
+          return undefined;
         if (!(await isAsSeen())) return undefined;
         const bytes = file.createReadStream({ autoClose: false, end: Number(sighting.stats.size) });
         const payload = await files.put(bytes, { signal });
@@ -156,10 +169,10 @@ class FolderWatch {
         await file.close();
       }
     } catch (error) {
-      if (hasCode(error, 'ENOENT', 'ELOOP')) return undefined;
+      if (hasCode(error, 'ENOENT', 'ENOTDIR', 'ELOOP')) return undefined;
       if (!hasCode(error, 'EACCES', 'EPERM', 'EIO')) throw error;
-      if (!sighting.reported) this.#skip(path, messageOf(error));
-      sighting.reported = true;
+      if (sighting.fault === undefined) this.#skip(path, messageOf(error));
+      sighting.fault = messageOf(error);
       return undefined;
     }
   }
@@ -174,21 +187,13 @@ class FolderWatch {
 
   #nextLookMs(scannedAt: number): number {
     let waitMs = POLL_MS;
-    for (const { unchangedSince, reported } of this.#waiting.values()) {
+    for (const { unchangedSince, fault } of this.#waiting.values()) {
       const settlesAt = unchangedSince + this.#settleMs;
       // Closing a file sends no event, so one that is settled but still open is looked at each second.
-      if (!reported) waitMs = Math.min(waitMs, settlesAt > scannedAt ? settlesAt - performance.now() : 1000);
+      if (fault === undefined)
+        waitMs = Math.min(waitMs, settlesAt > scannedAt ? settlesAt - performance.now() : 1000);
     }
     return Math.max(0, Math.ceil(waitMs));
-  }
-}
-
-/** Events only make us quicker, so running out of watches is no failure. */
-function tryToWatch(folder: string, listener: () => void): FSWatcher | undefined {
-  try {
-    return watch(folder, listener).on('error', listener);
-  } catch {
-    return undefined;
   }
 }
 

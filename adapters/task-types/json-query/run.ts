@@ -19,7 +19,7 @@ export const jsonQuery: BuiltInType = {
       const chunks: Uint8Array[] = [];
       for await (const chunk of readText(value, context)) chunks.push(Buffer.from(chunk));
       const selected = select(textOf(Buffer.concat(chunks)), query);
-      await context.emit(selected);
+      await context.emit(selected, { parent: value.id });
     }
   },
 };

@@ -1,6 +1,7 @@
 import type { WholeSourceRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import { Unavailable } from '../../../machines/kit/errors.ts';
-import { requiredOption } from '../context.ts';
+import { traitsInHeaders } from '../../shared/header-traits.ts';
+import { requiredOption, warn } from '../context.ts';
 import { follow } from './chain.ts';
 
 const ONE_OUTPUT = /^troupe\.out\.([^*>]+)\.([^.*>]+)\.([^.*>]+)$/;
@@ -17,10 +18,19 @@ export const nats: BuiltInType = {
 };
 
 /** Takes one message at a time; the subscription bounds those that wait. */
-async function listen(subject: string, { links, publish, signal }: WholeSourceRun): Promise<void> {
+async function listen(subject: string, context: WholeSourceRun): Promise<void> {
+  const { links, publish, signal } = context;
+  let lastFault: string | undefined;
   for await (const message of await links.subscribe(subject, signal)) {
-    const id = await publish(message.bytes);
-    message.respond(Buffer.from(JSON.stringify({ 'annotatedvalue-id': id })));
+    const {
+      traits,
+      faults: [fault],
+    } = traitsInHeaders(message.headers ?? []);
+    const id = await publish(message.bytes, traits);
+    if (fault !== undefined && fault !== lastFault)
+      warn(context, 'source.header', `in the value ${id}, ${fault}`);
+    lastFault = fault ?? lastFault;
+    message.respond(Buffer.from(JSON.stringify({ 'annotatedvalue-id': id, warning: fault })));
   }
   if (!signal.aborted) throw new Unavailable(`the subscription to ${subject} has ended`);
 }

@@ -30,7 +30,8 @@ export const schedule: BuiltInType = {
         await alarm.sleep(Math.min(LONGEST_SLEEP_MS, tick - seen));
         continue;
       }
-      await publish(new Date(tick).toISOString(), { key: keyOf(progress, tick) });
+      const text = new Date(tick).toISOString();
+      await publish(text, { time: text, key: keyOf(progress, tick) });
       time = { progress: { ...progress, at: tick }, seen };
       await notes.put(LAST_TICK, stamped(time.progress), signal);
     }

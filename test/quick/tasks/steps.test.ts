@@ -170,7 +170,7 @@ test('FolderSink writes each value under its name made safe, or its id', async (
     'k-i2': '1',
     up: '2',
     '_.': '3',
-    '_rf _x_': '4',
+    '_rf $x_': '4',
     _hidden: '5',
     [`${'é'.repeat(80)}.csv`]: '6',
   });

@@ -7,7 +7,7 @@ import { taskTypesFor } from '../../../assembly/task-types.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 import type { TaskSpec } from '../../../machines/pipelines/spec.ts';
 import type { Omission } from '../../../machines/pipelines/task/diagnosis.ts';
-import type { Payload, ValueRef } from '../../../machines/pipelines/values/value.ts';
+import type { Keys, Payload, ValueRef } from '../../../machines/pipelines/values/value.ts';
 import { textOf } from '../files/stores.ts';
 import type { Scope } from '../suite.ts';
 import { tempDir } from '../temp.ts';
@@ -35,9 +35,25 @@ function taskOf(type: string, options: Options, timeoutMs?: number): TaskSpec {
   };
 }
 
+function notesIn(stored: Map<string, string>, fails = () => false): KeyedStore<unknown> {
+  return {
+    get: async (key) => JSON.parse(stored.get(key) ?? 'null') ?? undefined,
+    async put(key, item) {
+      if (fails()) throw new Error('crashed');
+      stored.set(key, JSON.stringify(item));
+    },
+    delete: async (key) => void stored.delete(key),
+    count: async () => stored.size,
+    async *all() {
+      for (const text of stored.values()) yield JSON.parse(text);
+    },
+  };
+}
+
 /** Runs steps as the agent would, on a real file store. */
 export function steps(scope: Scope, { sync = false } = {}) {
   const files = fileStore({ folder: tempDir(scope), sync });
+  const notes = notesIn(new Map());
   let made = 0;
 
   async function value(content: string | Uint8Array | Payload, name?: string): Promise<ValueRef> {
@@ -61,6 +77,7 @@ export function steps(scope: Scope, { sync = false } = {}) {
       pipeline: 'p',
       spec: taskOf(typeName, options, timeoutMs),
       files,
+      notes,
       signal: new AbortController().signal,
       snapshotId: values.map(({ id }) => id).join('-'),
       inputs: { in: values },
@@ -84,7 +101,7 @@ export function source(scope: Scope, typeName: string, options: Options) {
   const keys = new Map<string, string>();
   const state = {
     files,
-    values: [] as { text: string; name?: string }[],
+    values: [] as { text: string; name?: string; keys?: Keys; time?: string }[],
     notices: [] as Notice[],
     /** Counts repeats too. */
     publishCalls: 0,
@@ -102,18 +119,7 @@ export function source(scope: Scope, typeName: string, options: Options) {
     catchUp: async () => {},
     omissions: (): readonly Omission[] => [],
   };
-  const notes: KeyedStore<unknown> = {
-    get: async (key) => JSON.parse(stored.get(key) ?? 'null') ?? undefined,
-    async put(key, item) {
-      if (state.notesFail) throw new Error('crashed');
-      stored.set(key, JSON.stringify(item));
-    },
-    delete: async (key) => void stored.delete(key),
-    count: async () => stored.size,
-    async *all() {
-      for (const text of stored.values()) yield JSON.parse(text);
-    },
-  };
+  const notes = notesIn(stored, () => state.notesFail);
 
   function start(links?: Links) {
     const abort = new AbortController();
@@ -141,10 +147,14 @@ export function source(scope: Scope, typeName: string, options: Options) {
         await until(() => state.hasRoom || abort.signal.aborted);
         abort.signal.throwIfAborted();
       },
-      async add({ uri, name }, key = `unkeyed-${state.publishCalls}`) {
+      async add({ uri, name, keys: given, time }, key = `unkeyed-${state.publishCalls}`) {
         const text = await textOf(files, uri);
         state.publishCalls += 1;
-        if (!keys.has(key)) keys.set(key, `k-i${state.values.push({ text, ...(name && { name }) })}`);
+        if (!keys.has(key))
+          keys.set(
+            key,
+            `k-i${state.values.push({ text, ...(name && { name }), ...(given && { keys: given }), ...(time && { time }) })}`,
+          );
         return keys.get(key) as string;
       },
     });
