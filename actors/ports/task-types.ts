@@ -2,6 +2,7 @@
 import type { TaskSpec } from '../../machines/pipelines/spec.ts';
 import type { Omission } from '../../machines/pipelines/task/diagnosis.ts';
 import type { Keys, Payload, Traits, ValueRef } from '../../machines/pipelines/values/value.ts';
+import type { Piece } from '../../machines/template/tracing.ts';
 import type { Environment } from './environment.ts';
 import type { Files } from './files.ts';
 import type { KeyedStore, Links } from './links.ts';
@@ -78,10 +79,10 @@ export interface WholeStepRun extends StepRun, Insides {
     content: PayloadContent | readonly Payload[],
     options?: ValueTraits & { readonly parent?: string },
   ) => Promise<void>;
-  /** Renders an `isTemplate` option against this snapshot, with the function `secret`. */
+  /** Renders an `isTemplate` option against this snapshot, with the function `secret`. To print what is missing fails. */
   readonly render: (template: string) => Promise<string>;
-  /** The same, keeping bytes that are not UTF-8. */
-  readonly renderBytes: (template: string) => Promise<Uint8Array>;
+  /** The same in parts that say where they come from. With `bytes`, a payload that is read stays as it is. */
+  readonly renderPieces: (template: string, payloads: 'text' | 'bytes') => Promise<readonly Piece[]>;
   /** As `render`, but `.name`, `.keys`, `.time` and `.window` are those of one value. */
   readonly renderFor: (template: string, value: ValueRef) => Promise<string>;
   /** Where to dial this host and port, if they are those of a task's service. */

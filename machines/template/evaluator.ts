@@ -1,6 +1,5 @@
-import { type ByteString, decode } from './bytes.ts';
+import { decode } from './bytes.ts';
 import { TemplateError, TemplateFault } from './errors.ts';
-import { show } from './format.ts';
 import { type Builtin, FUNCTIONS, NO_VALUE, type Surroundings } from './functions.ts';
 import { checkSize, LIMITS } from './limits.ts';
 import type {
@@ -13,10 +12,21 @@ import type {
   TemplateCommand,
 } from './syntax/tree.ts';
 import {
+  ESCAPERS,
+  entryOf,
+  type MaybeTraced,
+  type Piece,
+  PRINTERS,
+  piecesOf,
+  tracedResult,
+  untraced,
+} from './tracing.ts';
+import {
   Byte,
   Dict,
   describe,
   integerOf,
+  isNil,
   isTrue,
   List,
   Struct,
@@ -26,12 +36,19 @@ import {
 
 interface Variable {
   readonly name: string;
-  value: TemplateValue;
+  value: MaybeTraced;
+  readonly absence: Absence | undefined;
+}
+
+/** A key that a map lacked. */
+interface Absence {
+  readonly owner: Dict;
+  readonly path: readonly string[];
 }
 
 type Jump = 'break' | 'continue' | undefined;
 
-export function evaluate(template: Template, data: unknown, around: Surroundings): Promise<ByteString> {
+export function evaluate(template: Template, data: unknown, around: Surroundings): Promise<Piece[]> {
   return new Evaluator(template, around).run(data);
 }
 
@@ -42,12 +59,12 @@ function sizeOf(value: TemplateValue): number {
 function* turns(
   value: TemplateValue,
   variables: number,
-): Generator<readonly [key: TemplateValue, item: TemplateValue]> {
+): Generator<readonly [key: TemplateValue, item: MaybeTraced]> {
   const count = integerOf(value);
   if (value instanceof List) {
     for (let index = 0; index < value.length; index++) yield [BigInt(index), value.at(index)];
   } else if (value instanceof Dict) {
-    for (const key of value.keys) yield [key, value.get(key)];
+    for (const key of value.keys) yield [key, entryOf(value, key, value.get(key))];
   } else if (count !== undefined) {
     if (variables > 1) throw new TemplateFault('a range over a number takes one variable');
     for (let turn = 0n; turn < count; turn++)
@@ -55,8 +72,28 @@ function* turns(
   } else if (value !== undefined) throw new TemplateFault(`cannot range over ${describe(value)}`);
 }
 
+const WHY_ABSENT = new Map([
+  ['name', 'the value has no name, or the inputs differ in theirs'],
+  ['window', 'the value comes from no window'],
+]);
+
+function describeAbsence(absence: Absence | undefined): string {
+  if (absence === undefined) return 'there is no value to print';
+  const { owner, path } = absence;
+  const key = decode(path.at(-1) ?? '');
+  const others =
+    owner.keys.length === 0
+      ? 'there is none'
+      : `there ${owner.keys.length === 1 ? 'is' : 'are'} only ${decode(owner.keys.slice(0, 32).join(', '))}`;
+  if (path.at(-2) === 'keys') return `the key "${key}" is missing; ${others}`;
+  return `.${decode(path.join('.'))} is missing; ${WHY_ABSENT.get(key) ?? others}`;
+}
+
 class Evaluator {
-  private out = '';
+  private readonly out: Piece[] = [];
+  private size = 0;
+  /** Why the newest missing value is missing. */
+  private absence: Absence | undefined;
   private variables: Variable[] = [];
   private steps = 0;
   private depth = 0;
@@ -68,7 +105,7 @@ class Evaluator {
     private readonly around: Surroundings,
   ) {}
 
-  async run(data: unknown): Promise<ByteString> {
+  async run(data: unknown): Promise<Piece[]> {
     try {
       await this.enter(this.template.body, valueOf(data) ?? undefined);
       return this.out;
@@ -79,17 +116,17 @@ class Evaluator {
     }
   }
 
-  private async enter(body: readonly Node[], dot: TemplateValue): Promise<void> {
+  private async enter(body: readonly Node[], dot: MaybeTraced): Promise<void> {
     if (this.depth++ > LIMITS.depth)
       throw new TemplateFault(`template calls exceed the depth limit of ${LIMITS.depth}`);
     const outer = this.variables;
-    this.variables = [{ name: '$', value: dot }];
+    this.variables = [{ name: '$', value: dot, absence: this.absence }];
     await this.list(body, dot);
     this.variables = outer;
     this.depth--;
   }
 
-  private async list(nodes: readonly Node[], dot: TemplateValue): Promise<Jump> {
+  private async list(nodes: readonly Node[], dot: MaybeTraced): Promise<Jump> {
     for (const node of nodes) {
       const jump = await this.node(node, dot);
       if (jump) return jump;
@@ -97,7 +134,7 @@ class Evaluator {
     return undefined;
   }
 
-  private async node(node: Node, dot: TemplateValue): Promise<Jump> {
+  private async node(node: Node, dot: MaybeTraced): Promise<Jump> {
     this.step(node);
     switch (node.kind) {
       case 'break':
@@ -108,11 +145,13 @@ class Evaluator {
       case 'range':
         return this.control(node, dot);
       case 'text':
-        this.write(node.text);
+        this.write({ text: node.text, origin: 'written' });
         return undefined;
       case 'action': {
         const value = await this.pipeline(node.pipeline, dot);
-        if (node.pipeline.variables.length === 0) this.write(show(value ?? NO_VALUE));
+        if (node.pipeline.variables.length > 0) return undefined;
+        this.checkPrintable(value);
+        for (const piece of piecesOf(value ?? NO_VALUE)) this.write(piece);
         return undefined;
       }
       case 'template': {
@@ -128,12 +167,12 @@ class Evaluator {
     }
   }
 
-  private async control(node: Control, dot: TemplateValue): Promise<Jump> {
+  private async control(node: Control, dot: MaybeTraced): Promise<Jump> {
     const known = this.variables.length;
     const value = await this.pipeline(node.pipeline, dot);
     let jump: Jump;
-    if (node.kind === 'range') jump = await this.range(node, value, dot);
-    else if (isTrue(value)) jump = await this.list(node.body, node.kind === 'with' ? value : dot);
+    if (node.kind === 'range') jump = await this.range(node, untraced(value), dot);
+    else if (isTrue(untraced(value))) jump = await this.list(node.body, node.kind === 'with' ? value : dot);
     else jump = await this.list(node.otherwise, dot);
     this.variables.length = known;
     return jump;
@@ -142,7 +181,7 @@ class Evaluator {
   private async range(
     { pipeline, body, otherwise }: Control,
     value: TemplateValue,
-    dot: TemplateValue,
+    dot: MaybeTraced,
   ): Promise<Jump> {
     const known = this.variables.length;
     const names = pipeline.variables;
@@ -160,23 +199,23 @@ class Evaluator {
     return isEmpty && (await this.list(otherwise, dot)) === 'continue' ? 'continue' : undefined;
   }
 
-  private async pipeline(pipeline: Pipeline, dot: TemplateValue): Promise<TemplateValue> {
-    let piped: TemplateValue[] = [];
+  private async pipeline(pipeline: Pipeline, dot: MaybeTraced): Promise<MaybeTraced> {
+    let piped: MaybeTraced[] = [];
     for (const command of pipeline.commands) piped = [(await this.command(command, piped, dot)) ?? undefined];
     const [value] = piped;
     this.at = pipeline.at;
     for (const name of pipeline.variables) {
       if (pipeline.assigns) this.variable(name).value = value;
-      else this.variables.push({ name, value });
+      else this.variables.push({ name, value, absence: this.absence });
     }
     return value;
   }
 
   private async command(
     { head, args }: TemplateCommand,
-    piped: readonly TemplateValue[],
-    dot: TemplateValue,
-  ): Promise<TemplateValue> {
+    piped: readonly MaybeTraced[],
+    dot: MaybeTraced,
+  ): Promise<MaybeTraced> {
     const { term, fields } = head;
     const hasArguments = args.length + piped.length > 0;
     this.at = head.at;
@@ -192,13 +231,16 @@ class Evaluator {
     return value;
   }
 
-  private async operand(operand: Operand, dot: TemplateValue): Promise<TemplateValue> {
+  private async operand(operand: Operand, dot: MaybeTraced): Promise<MaybeTraced> {
     const { term, fields } = operand;
     this.step(operand, 1 + fields.length);
     let value = dot;
     if (term.kind === 'constant') value = term.value;
-    else if (term.kind === 'variable') value = this.variable(term.name).value;
-    else if (term.kind === 'group') value = await this.pipeline(term.pipeline, dot);
+    else if (term.kind === 'variable') {
+      const variable = this.variable(term.name);
+      value = variable.value;
+      if (isNil(untraced(value))) this.absence = variable.absence;
+    } else if (term.kind === 'group') value = await this.pipeline(term.pipeline, dot);
     else if (term.kind === 'function')
       value = await this.call(term.name, { head: operand, args: [] }, [], dot);
     this.at = operand.at;
@@ -207,9 +249,14 @@ class Evaluator {
       if (!(value instanceof Dict || value instanceof Struct)) {
         const owner = index === 0 ? 'this' : `.${decode(fields.slice(0, index).join('.'))}`;
         const hint = value instanceof List ? '; use range or index' : '';
-        throw new TemplateFault(`${owner} is ${describe(value)}, so it has no field ${decode(field)}${hint}`);
+        throw new TemplateFault(
+          `${owner} is ${describe(untraced(value))}, so it has no field ${decode(field)}${hint}`,
+        );
       }
-      value = value.get(field);
+      const found = value.get(field);
+      if (found === null)
+        this.absence = value instanceof Dict ? { owner: value, path: fields.slice(0, index + 1) } : undefined;
+      value = entryOf(value, field, found);
     }
     return value;
   }
@@ -217,9 +264,9 @@ class Evaluator {
   private async call(
     name: string,
     { head, args }: TemplateCommand,
-    piped: readonly TemplateValue[],
-    dot: TemplateValue,
-  ): Promise<TemplateValue> {
+    piped: readonly MaybeTraced[],
+    dot: MaybeTraced,
+  ): Promise<MaybeTraced> {
     const builtin = FUNCTIONS.get(name) as Builtin;
     const { least, most, stopsAt } = builtin;
     const count = args.length + piped.length;
@@ -227,19 +274,32 @@ class Evaluator {
       const wanted = least === most ? least : count < least ? `at least ${least}` : `at most ${most}`;
       throw new TemplateFault(`${name} has the wrong number of arguments: it takes ${wanted}, not ${count}`);
     }
-    const values: TemplateValue[] = [];
+    const given: MaybeTraced[] = [];
+    const prints = PRINTERS.includes(name) || ESCAPERS.includes(name);
+    if (prints) for (const value of piped) this.checkPrintable(value);
     for (const arg of args) {
       const value = await this.operand(arg, dot);
-      if (stopsAt !== undefined && isTrue(value) === stopsAt) return value;
-      values.push(value);
+      if (stopsAt !== undefined && isTrue(untraced(value)) === stopsAt) return value;
+      if (prints) this.checkPrintable(value);
+      given.push(value);
     }
-    values.push(...piped);
+    given.push(...piped);
+    const values = given.map(untraced);
     this.step(head, values.reduce<number>((sum, value) => sum + sizeOf(value), 0) / LIMITS.bytesPerStep);
     this.step(head, builtin.cost?.(values) ?? 0);
     const result = await builtin.call(values, this.around);
     checkSize(sizeOf(result));
     this.step(head, 1 + sizeOf(result) / LIMITS.bytesPerStep);
-    return result;
+    if (name === 'index' && result === null) {
+      const [owner, key] = [await builtin.call(values.slice(0, -1), this.around), values.at(-1)];
+      this.absence = owner instanceof Dict && typeof key === 'string' ? { owner, path: [key] } : undefined;
+    }
+    return tracedResult(name, given, result, (others) => builtin.call(others, this.around));
+  }
+
+  private checkPrintable(value: MaybeTraced): void {
+    if (this.around.isStrict && isNil(untraced(value)))
+      throw new TemplateFault(describeAbsence(this.absence));
   }
 
   private variable(name: string): Variable {
@@ -248,9 +308,11 @@ class Evaluator {
     return variable;
   }
 
-  private write(text: ByteString): void {
-    checkSize(this.out.length + text.length);
-    this.out += text;
+  private write(piece: Piece): void {
+    this.size += piece.text.length;
+    checkSize(this.size);
+    this.steps += piece.origin === 'outside' || piece.origin === 'secret' ? 1 : 0;
+    this.out.push(piece);
   }
 
   private step({ at }: Positioned, cost = 1): void {

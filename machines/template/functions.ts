@@ -21,6 +21,8 @@ export type ReadUri = (uri: string, asText?: boolean) => Promise<Uint8Array>;
 /** What a template may reach, and how it is held to account. */
 export interface Surroundings {
   readonly readUri: ReadUri;
+  /** To print what is missing is an error, where Go prints `<no value>`. */
+  readonly isStrict?: boolean;
   /** Without it, the function `secret` is refused. */
   readonly secret?: (name: string) => Promise<string>;
 }

@@ -20,6 +20,11 @@ export class Complex {
   ) {}
 }
 
+/** In a template's data, a map's entry that a value's sender chose, as its name is. */
+export class OutsideText {
+  constructor(readonly text: string) {}
+}
+
 type Fields = Readonly<Record<string, unknown>>;
 
 /** A Go slice: a window on its items, which `slice` may widen again up to its capacity. */
@@ -49,10 +54,13 @@ export class List {
   }
 }
 
+const NONE: ReadonlySet<ByteString> = new Set();
+
 /** A Go map with string keys. */
 export class Dict {
   /** In Go's order. */
   readonly keys: readonly ByteString[];
+  readonly outside: ReadonlySet<ByteString> = NONE;
   private readonly entries: ReadonlyMap<ByteString, TemplateValue>;
 
   constructor(
@@ -62,6 +70,8 @@ export class Dict {
   ) {
     this.entries = entriesOf(entries, depth);
     this.keys = [...this.entries.keys()].sort();
+    const outside = Object.keys(entries).filter((key) => entries[key] instanceof OutsideText);
+    if (outside.length > 0) this.outside = new Set(outside.map(encode));
   }
 
   get(key: ByteString): TemplateValue {
@@ -98,14 +108,16 @@ export function valueOf(data: unknown, depth = 0): TemplateValue {
   if (typeof data === 'boolean' || typeof data === 'bigint') return data;
   if (typeof data !== 'object' || data === null) return null;
   if (data instanceof Struct || data instanceof Dict) return data;
+  if (data instanceof OutsideText) return encode(data.text);
   if (data instanceof Uint8Array) return new List(data);
   if (Array.isArray(data)) return new List(data.map((item) => valueOf(item, depth + 1)));
   return new Dict(data as Fields, false, depth);
 }
 
 /** For data that many renderings share: its maps are converted now, and not for each of them. */
-export function converted(data: object): object {
-  const isMap = (field: unknown): boolean => typeof field === 'object' && !Array.isArray(field);
+export function preparedData(data: object): object {
+  const isMap = (field: unknown): boolean =>
+    typeof field === 'object' && !Array.isArray(field) && !(field instanceof OutsideText);
   return Object.fromEntries(
     Object.entries(data).map(([key, field]) => [key, isMap(field) ? valueOf(field) : field]),
   );

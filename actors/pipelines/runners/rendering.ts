@@ -1,5 +1,6 @@
 import { Refused } from '../../../machines/kit/errors.ts';
 import {
+  type ReadUri,
   type RenderSettings,
   renderTemplate,
   renderTemplateBytes,
@@ -18,21 +19,26 @@ async function* bounded(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8
   }
 }
 
+/** To print what is missing fails. */
 export async function render(
-  { files }: Pick<Stage, 'files'>,
+  stage: Pick<Stage, 'files'>,
   template: string,
   data: unknown,
   settings?: RenderSettings,
 ): Promise<string> {
   if (!template.includes('{{')) return template;
-  return renderTemplate(template, data, (uri) => bytesOf(bounded(files.read(uri))), settings);
+  return renderTemplate(template, data, readerOf(stage), { ...settings, isStrict: true });
 }
 
+/** As Go renders it, with `<no value>` for what is missing. */
 export function renderBytes(
-  { files }: Pick<Stage, 'files'>,
+  stage: Pick<Stage, 'files'>,
   template: string,
   data: unknown,
-  settings?: RenderSettings,
 ): Promise<Uint8Array> {
-  return renderTemplateBytes(template, data, (uri) => bytesOf(bounded(files.read(uri))), settings);
+  return renderTemplateBytes(template, data, readerOf(stage));
+}
+
+export function readerOf({ files }: Pick<Stage, 'files'>): ReadUri {
+  return (uri) => bytesOf(bounded(files.read(uri)));
 }

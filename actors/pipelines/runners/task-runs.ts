@@ -3,12 +3,12 @@ import type { Produced } from '../../../machines/pipelines/task/ledger.ts';
 import { namingData, valueData } from '../../../machines/pipelines/template-data.ts';
 import { checkedTraits, timeOf } from '../../../machines/pipelines/values/traits.ts';
 import type { Payload, SnapshotContents, Traits } from '../../../machines/pipelines/values/value.ts';
-import { preparedData } from '../../../machines/template/index.ts';
+import { asText, OutsideText, preparedData, renderTemplatePieces } from '../../../machines/template/index.ts';
 import { payloadOf } from '../../ports/files.ts';
 import type { Secrets } from '../../ports/state.ts';
 import type { BuiltInType, PayloadContent, WholeSourceRun, WholeStepRun } from '../../ports/task-types.ts';
 import { OptionSecrets } from './option-secrets.ts';
-import { render, renderBytes } from './rendering.ts';
+import { readerOf, render } from './rendering.ts';
 
 export interface StepParts
   extends Pick<WholeStepRun, 'pipeline' | 'spec' | 'files' | 'notes' | 'signal' | 'snapshotId' | 'resolve'>,
@@ -38,24 +38,40 @@ function described(payload: Payload, traits: Traits): Payload {
 
 type Step = Extract<BuiltInType, { kind: 'step' }>;
 
+type Naming = Traits & { readonly inputs?: Readonly<Record<string, Traits | readonly Traits[]>> };
+
+/** With its names and keys known for what they are. */
+function marked({ name, keys = {}, inputs, ...rest }: Naming): object {
+  const mapped = <T>(map: Readonly<Record<string, T>>, change: (entry: T) => unknown): object =>
+    Object.fromEntries(Object.entries(map).map(([key, entry]) => [key, change(entry)]));
+  return {
+    ...rest,
+    ...(name !== undefined && { name: new OutsideText(name) }),
+    keys: mapped(keys, (text) => new OutsideText(text)),
+    ...(inputs && {
+      inputs: mapped(inputs, (slot) => (Array.isArray(slot) ? slot.map(marked) : marked(slot as Traits))),
+    }),
+  };
+}
+
 function renderers(
   parts: StepParts,
   secrets: OptionSecrets,
-): Pick<WholeStepRun, 'render' | 'renderBytes' | 'renderFor'> {
+): Pick<WholeStepRun, 'render' | 'renderPieces' | 'renderFor'> {
   const settings = { secret: secrets.text };
   let prepared: object | undefined;
   const data = (): object =>
-    (prepared ??= preparedData({ ...namingData(parts.spec, parts), ...parts.templateData() }));
+    (prepared ??= preparedData({ ...marked(namingData(parts.spec, parts)), ...parts.templateData() }));
   return {
     render: (template) => render(parts, template, data(), settings),
-    renderBytes: (template) => renderBytes(parts, template, data(), settings),
-    renderFor: (template, value) =>
-      render(
-        parts,
-        template,
-        { ...data(), name: undefined, window: undefined, ...valueData(value) },
-        settings,
-      ),
+    renderPieces(template, payloads) {
+      const read = payloads === 'text' ? asText(readerOf(parts)) : readerOf(parts);
+      return renderTemplatePieces(template, data(), read, { ...settings, isStrict: true });
+    },
+    renderFor(template, value) {
+      const { name: _, window: __, ...shared } = data() as Traits;
+      return render(parts, template, { ...shared, ...valueData(value) }, settings);
+    },
   };
 }
 

@@ -11,7 +11,7 @@ import { pipelineSchema, taskExecutorSchema, type WrittenPipeline } from './sche
 import { runFaults } from './script.ts';
 import { withDefaults } from './short-form.ts';
 import { readTask } from './task.ts';
-import { executorFaults } from './templates.ts';
+import { executorFaults, fileNameFaults } from './templates.ts';
 
 const WEEK_MS = 7 * 86_400_000;
 
@@ -32,6 +32,8 @@ export function readPipeline(
     if (task && (task.executor || types.has(task.type ?? '')))
       for (const fault of runFaults(task))
         report.add(fault.severity, [...path, ...fault.path], fault.message);
+    for (const fault of task ? fileNameFaults(task) : [])
+      report.add(fault.severity, [...path, ...fault.path], fault.message);
     if (task?.executor) {
       for (const fault of executorFaults(task.executor, { task, tasks })) {
         report.add(fault.severity, [...path, 'executor', ...fault.path], fault.message);

@@ -55,7 +55,7 @@ export function checkBuiltIn(
       report.error(at, `${quote(name)} cannot be used: ${SECRET_NAME_RULE}`);
     const fault = value === '' || (secrets.length > 0 && !isTemplate) ? undefined : check?.(value);
     if (fault !== undefined) report.error(at, fault);
-    for (const { severity, message } of isTemplate ? optionFaults(value, { task, tasks }) : [])
+    for (const { severity, message } of isTemplate ? optionFaults(option, value, { task, tasks }) : [])
       report.add(severity, at, message);
   }
 }

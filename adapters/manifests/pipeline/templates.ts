@@ -4,9 +4,11 @@ import {
   type TaskSpec,
   takesSeveral,
 } from '../../../machines/pipelines/spec.ts';
+import { REFERENCE } from '../../../machines/pipelines/executors/words.ts';
 import { parseTemplate, TemplateError } from '../../../machines/template/index.ts';
 import type { Path } from '../tree.ts';
-import { type ReferenceFault, referenceFaults, type Shape } from './references.ts';
+import { codeWords } from './code-words.ts';
+import { type Allowances, ANY, type ReferenceFault, type Shape, type Survey, survey } from './references.ts';
 
 export interface Scope {
   readonly task: TaskSpec;
@@ -15,56 +17,91 @@ export interface Scope {
   readonly shared?: boolean;
 }
 
-const TRAITS = ['name', 'keys', 'time', 'window'];
+type Fields = readonly (readonly [string, Shape])[];
+
 const FILE_KEYS = 'path mountPath base dir volumeName nodeName volumeClaimName volumePath subPath'.split(' ');
+const TRAITS: Fields = [
+  ['name', { kind: 'any', outside: 'a name' }],
+  ['keys', { kind: 'any', outside: 'a key' }],
+  ['time', ANY],
+  ['window', map('a window has no', plain(['start', 'end']))],
+];
+const SHELL_SYNTAX = /[\s;|&<>$`'"\\()]/;
+const SAFE_WAY =
+  'use "script", where it is "$name", "$key_K" or a file, or pass it as a word of its own: [sh, -c, \'echo "$1"\', sh, \'{{.name}}\']';
 
 /** Without a scope, only the syntax is checked. */
 export function executorFaults(executor: ExecutorSpec, scope?: Scope): (ReferenceFault & { path: Path })[] {
-  const data = scope && launchData(scope);
-  return (['command', 'args'] as const).flatMap((field) =>
-    (executor[field] ?? []).flatMap((text, index) =>
-      faultsOf(text, data, scope?.shared).map((fault) => ({ ...fault, path: [field, index] })),
-    ),
-  );
+  const data = scope ? launchData(scope) : ANY;
+  const { command, args = [] } = executor;
+  const code = codeWords(command, args);
+  return [...(command ?? []), ...args].flatMap((word, at) => {
+    const { faults, prints, ownText } = surveyOf(word, data, { isShared: scope?.shared });
+    const index = at - (command?.length ?? 0);
+    const path = index < 0 ? ['command', at] : ['args', index];
+    const danger = code.has(at)
+      ? `a word that ${code.get(at)} runs as code`
+      : SHELL_SYNTAX.test(ownText.replace(REFERENCE, '')) &&
+        'a word with spaces or shell syntax, which may be run as code';
+    if (prints && danger)
+      faults.push({ severity: 'error', message: `prints ${prints} into ${danger}; ${SAFE_WAY}` });
+    return faults.map((fault) => ({ ...fault, path }));
+  });
 }
 
-export function optionFaults(template: string, scope: Scope): ReferenceFault[] {
-  const snapshot = map('this task has no input', [['id', ANY], ...slots(scope.task, record(['id', 'uri']))]);
+export function optionFaults(option: string, template: string, scope: Scope): ReferenceFault[] {
+  const snapshot = map('this task has no input', [
+    ['id', ANY],
+    ...slots(scope.task, record(plain(['id', 'uri']))),
+  ]);
   const data = map(`a ${scope.task.type} option has no`, [
-    ...TRAITS.map((trait) => [trait, ANY] as const),
-    ['inputs', map('this task has no input', slots(scope.task, record(TRAITS)))],
+    ...namingFields(scope.task),
     ['snapshot', snapshot],
     ['tasks', services(scope.tasks)],
   ]);
-  return faultsOf(template, data);
+  return surveyOf(template, data, { hasSecrets: option !== 'fileName' }).faults;
 }
 
-function faultsOf(text: string, data: Shape | undefined, shared = false): ReferenceFault[] {
-  if (!text.includes('{{')) return [];
+export function fileNameFaults(task: TaskSpec): (ReferenceFault & { path: Path })[] {
+  const data = map('a fileName has no', namingFields(task));
+  return task.outputs.flatMap(({ fileName = '' }, index) =>
+    surveyOf(fileName, data, {}).faults.map((fault) => ({ ...fault, path: ['outputs', index, 'fileName'] })),
+  );
+}
+
+function namingFields(task: TaskSpec): Fields {
+  return [...TRAITS, ['inputs', map('this task has no input', slots(task, record(TRAITS)))]];
+}
+
+function surveyOf(text: string, data: Shape, allowances: Allowances): Survey {
+  const nothing = { faults: [], prints: undefined, ownText: '' };
+  if (!text.includes('{{')) return nothing;
   try {
-    const template = parseTemplate(text);
-    return data ? referenceFaults(template, data, shared) : [];
+    return survey(parseTemplate(text), data, allowances);
   } catch (error) {
-    if (error instanceof TemplateError) return [{ severity: 'error', message: error.message }];
+    if (error instanceof TemplateError)
+      return { ...nothing, faults: [{ severity: 'error', message: error.message }] };
     throw error;
   }
 }
 
-const ANY: Shape = { kind: 'any' };
-
-function map(lack: string, fields: Iterable<readonly [string, Shape]>): Shape {
-  return { kind: 'map', lack, fields: new Map(fields), severity: 'error' };
+function plain(keys: readonly string[]): Fields {
+  return keys.map((key) => [key, ANY]);
 }
 
-/** Koalja prints `<no value>` for a key that a record lacks, so that alone is no reason to refuse. */
-function record(keys: readonly string[]): Shape {
-  const fields = new Map(keys.map((key) => [key, ANY]));
-  return { kind: 'map', lack: 'this record has no', fields, severity: 'warning' };
+function map(lack: string, fields: Fields, severity: ReferenceFault['severity'] = 'error'): Shape {
+  const outside = fields.some(([, shape]) => shape.outside) ? 'names and keys' : undefined;
+  return { kind: 'map', lack, fields: new Map(fields), severity, outside };
+}
+
+/** Koalja's templates may test for a key that a record lacks, so only printing it is refused. */
+function record(fields: Fields): Shape {
+  return map('this record has no', fields, 'warning');
 }
 
 function slots(task: TaskSpec, value: Shape): [string, Shape][] {
   const slot = (input: InputSpec): Shape =>
-    takesSeveral(task, input) ? { kind: 'list', item: value } : value;
+    takesSeveral(task, input) ? { kind: 'list', item: value, outside: value.outside } : value;
   return task.inputs
     .filter(({ mergeInto }) => mergeInto === undefined)
     .map((input) => [input.name, slot(input)]);
@@ -87,16 +124,16 @@ function services(tasks: readonly TaskSpec[]): Shape {
 }
 
 function launchData({ task, tasks }: Scope): Shape {
-  const file = record([...FILE_KEYS, ...TRAITS]);
+  const file = record([...plain(FILE_KEYS), ...TRAITS]);
   const merges = task.inputs.some(({ mergeInto }) => mergeInto !== undefined);
   const inputs =
     task.launchPolicy === 'Custom'
       ? map('a Custom executor asks for its inputs over gRPC, so its command has no input', [])
       : map(`${merges ? 'merged inputs aside, ' : ''}this task has no input`, slots(task, file));
-  const outputs = task.outputs.map(({ name }) => [name, file] as const);
+  const outputs = task.outputs.map(({ name }) => [name, record(plain(FILE_KEYS))] as const);
   const fields = Object.keys(task.written).map((key) => [key, ANY] as const);
   return map('a template has no', [
-    ...TRAITS.map((trait) => [trait, ANY] as const),
+    ...(task.launchPolicy === 'Custom' ? [] : TRAITS),
     ['inputs', inputs],
     ['outputs', map('this task has no output', outputs)],
     ['task', map('.task has no field', fields)],

@@ -12,7 +12,9 @@ const MOST_WAITING_BYTES = 64 * 1024 * 1024;
 /** The client parses headers when they are first read, and throws on those that it would not send. */
 function headersOf(message: Msg): Message['headers'] {
   try {
-    return [...(message.headers ?? [])].map(([name, [text = '']]) => [name, text]);
+    return [...(message.headers ?? [])].flatMap(([name, texts]) =>
+      texts.map((text) => [name, text] as const),
+    );
   } catch {
     return [];
   }

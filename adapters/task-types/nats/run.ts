@@ -1,6 +1,6 @@
 import type { WholeSourceRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import { Unavailable } from '../../../machines/kit/errors.ts';
-import { traitsInHeaders } from '../../shared/header-traits.ts';
+import { fieldsInHeaders, traitsInFields } from '../../../machines/pipelines/values/labelling.ts';
 import { requiredOption, warn } from '../context.ts';
 import { follow } from './chain.ts';
 
@@ -22,13 +22,12 @@ async function listen(subject: string, context: WholeSourceRun): Promise<void> {
   const { links, publish, signal } = context;
   let lastFault: string | undefined;
   for await (const message of await links.subscribe(subject, signal)) {
-    const {
-      traits,
-      faults: [fault],
-    } = traitsInHeaders(message.headers ?? []);
+    const faults: string[] = [];
+    const traits = traitsInFields(fieldsInHeaders(message.headers ?? []), (reason) => faults.push(reason));
+    const [fault] = faults;
     const id = await publish(message.bytes, traits);
     if (fault !== undefined && fault !== lastFault)
-      warn(context, 'source.header', `in the value ${id}, ${fault}`);
+      warn(context, 'source.header', `the value ${id} is stored without a header of its message: ${fault}`);
     lastFault = fault ?? lastFault;
     message.respond(Buffer.from(JSON.stringify({ 'annotatedvalue-id': id, warning: fault })));
   }

@@ -3,7 +3,13 @@ import { describe, httpUrl, type RestRequest } from './request.ts';
 
 export const REDIRECTS = [301, 302, 303, 307, 308];
 /** The only headers that follow a redirect to another origin. Any other might be a credential. */
-const HARMLESS_HEADERS = ['accept', 'accept-language', 'content-type', 'content-encoding', 'user-agent'];
+export const HARMLESS_HEADERS = [
+  'accept',
+  'accept-language',
+  'content-type',
+  'content-encoding',
+  'user-agent',
+];
 
 /**
  * Only 303 says that the request has been dealt with. After any other status it is sent again as it was: the GET

@@ -1,9 +1,12 @@
 /** Turns the four options of a REST task into a request. */
-import { randomUUID } from 'node:crypto';
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { WholeStepRun } from '../../../actors/ports/task-types.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
+import { type ByteString, decode } from '../../../machines/template/bytes.ts';
+import { TemplateError } from '../../../machines/template/errors.ts';
+import type { Piece } from '../../../machines/template/tracing.ts';
 import { requiredOption } from '../context.ts';
+import { bodyOf, headerLinesOf, urlOf } from './escaping.ts';
 
 export interface RestRequest {
   readonly url: URL;
@@ -19,21 +22,31 @@ export interface RestRequest {
 
 /** How the body is framed is for us alone to say. */
 const FRAMING = ['content-length', 'transfer-encoding'];
-const ACTION =
-  /(\{\{(?:- )?\/\*.*?\*\/(?: -)?\}\}|\{\{(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|[^"'`])*?\}\})/s;
 
 export async function renderRequest(context: WholeStepRun): Promise<RestRequest> {
-  const { options, render, renderBytes } = context;
-  const method = (await render(requiredOption(context, 'method'))).trim().toUpperCase();
+  const { options } = context;
+  const rendered = (option: string, template = options[option] ?? ''): Promise<readonly Piece[]> =>
+    context.renderPieces(template, option === 'body' ? 'bytes' : 'text').catch((error: unknown) => {
+      throw error instanceof TemplateError
+        ? new Refused(`the option "${option}" fails: ${error.message}`)
+        : error;
+    });
+  const written = await rendered('method', options.method || (options.body ? 'POST' : 'GET'));
+  const method = written
+    .map(({ text }) => text)
+    .join('')
+    .trim()
+    .toUpperCase();
   if (!/^[A-Z-]+$/.test(method) || method === 'CONNECT') {
     throw new Refused('the option "method" must give an HTTP method, such as GET or POST');
   }
-  return {
-    method,
-    url: httpUrl((await render(requiredOption(context, 'url'))).trim(), 'the option "url"'),
-    headers: await renderHeaders(options.headers ?? '', render),
-    body: Buffer.from(await renderBytes(options.body ?? '')),
-  };
+  const url = httpUrl(
+    urlOf(await rendered('url', requiredOption(context, 'url'))).trim(),
+    'the option "url"',
+  );
+  const headers = headersOf(headerLinesOf(await rendered('headers')));
+  const body = bodyOf(await rendered('body'), headers.get('content-type')?.[0] ?? '');
+  return { method, url, headers, body: Buffer.from(body, 'latin1') };
 }
 
 /** Only origins: a path, a query or a user name may hold a token. */
@@ -48,15 +61,9 @@ export function httpUrl(text: string, source: string, base?: URL): URL {
   throw new Refused(`${source} must give an http:// or https:// URL on one line`);
 }
 
-/** Only a line break that the author wrote starts a header. One that comes out of a value is refused. */
-async function renderHeaders(
-  template: string,
-  render: WholeStepRun['render'],
-): Promise<RestRequest['headers']> {
-  const lineBreak = randomUUID();
-  const lines = (await render(markLineBreaks(template, lineBreak))).split(lineBreak);
+function headersOf(lines: readonly ByteString[]): RestRequest['headers'] {
   const headers = new Map<string, string[]>();
-  for (const [index, line] of lines.entries()) {
+  for (const [index, line] of lines.map(decode).entries()) {
     if (line.trim() === '') continue;
     const [, written = '', text = ''] = /^([^:]*):(.*)$/s.exec(line.trim()) ?? [];
     const name = written.toLowerCase();
@@ -73,15 +80,4 @@ async function renderHeaders(
     if (!FRAMING.includes(name)) headers.set(name, [...(headers.get(name) ?? []), value]);
   }
   return headers;
-}
-
-function markLineBreaks(template: string, mark: string): string {
-  const pieces = template.split(ACTION);
-  const marked = pieces.map((piece, index) => {
-    if (index % 2 === 1) return piece;
-    const afterTrimMarker = /\s-\}\}$/.test(pieces[index - 1] ?? '') ? piece.trimStart() : piece;
-    const text = /^\{\{-\s/.test(pieces[index + 1] ?? '') ? afterTrimMarker.trimEnd() : afterTrimMarker;
-    return text.replaceAll('\n', mark);
-  });
-  return marked.join('');
 }

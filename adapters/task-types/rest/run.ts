@@ -9,6 +9,7 @@ import { messageOf, Postponed, Refused, Unavailable } from '../../../machines/ki
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
 import { hasCode } from '../../shared/disk/basics.ts';
 import { CutShort, contentOf } from './body.ts';
+import { excerptOf } from './excerpt.ts';
 import { absenceIn, hungUp, isAway, outageInAnswer, waitFor } from './outages.ts';
 import { REDIRECTS, redirected } from './redirects.ts';
 import { describe, type RestRequest, renderRequest } from './request.ts';
@@ -18,7 +19,7 @@ const CONNECT_TIMEOUT_MS = 10_000;
 const MOST_REDIRECTS = 10;
 const LARGEST_BODY = 16 * 2 ** 30;
 
-interface Call extends Pick<WholeStepRun, 'files' | 'resolve' | 'signal'> {
+interface Call extends Pick<WholeStepRun, 'conceal' | 'files' | 'resolve' | 'signal'> {
   readonly timeoutMs: number;
 }
 
@@ -84,7 +85,7 @@ async function exchange(request: RestRequest, call: Call): Promise<Payload | Res
     const { statusCode = 0, headers } = response;
     if (REDIRECTS.includes(statusCode) && headers.location !== undefined)
       return redirected(request, statusCode, headers.location);
-    if (statusCode < 200 || statusCode > 299) throw rejection(request, response);
+    if (statusCode < 200 || statusCode > 299) throw await rejection(request, response, call);
     return await payloadOf(
       call.files,
       contentOf(response, `the answer to ${describe(request)}`),
@@ -167,14 +168,14 @@ async function unanswered(
   return wasReset && !isService ? hungUp(message) : new Refused(message, { cause });
 }
 
-function rejection(request: RestRequest, response: IncomingMessage): Error {
+async function rejection(request: RestRequest, response: IncomingMessage, { conceal }: Call): Promise<Error> {
   const { statusCode = 0 } = response;
   const status = `${statusCode} ${http.STATUS_CODES[statusCode] ?? ''}`.trim();
   const advice = request.withheldAt
     ? `; the task's credentials stayed with ${request.withheldAt}, so put the new address in the option "url"`
     : '';
-  return (
-    outageInAnswer(request, response, status) ??
-    new Refused(`${describe(request)} was answered with ${status}${advice}`)
-  );
+  const outage = outageInAnswer(request, response, status);
+  if (outage) return outage;
+  const excerpt = await excerptOf(request, response, conceal);
+  return new Refused(`${describe(request)} was answered with ${status}${excerpt && `: ${excerpt}`}${advice}`);
 }

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { embedded } from '../../support/tasks/agent.ts';
 import { serve } from '../../support/tasks/servers.ts';
@@ -72,6 +73,55 @@ test('draining takes what a folder and a chain hold, and waits for no schedule',
     (await agent.values('q', 'chain')).map(({ name, time }) => [name, time]),
     watched.map(({ name, time, createdAt }) => [name, time ?? createdAt]),
   );
+});
+
+test('why tells of files that no watcher takes', async (context) => {
+  const agent = await embedded(context);
+  const folder = tempDir(context, { 'r/a_R1.txt': '1', 'r/.DS_Store': '' });
+  const reasons = async () =>
+    (await agent.control.status({})).pipelines.flatMap(({ tasks }) => tasks.map(({ reason }) => reason));
+  await agent.apply('p', [watch(folder)]);
+  await until(async () => /passes over 1 subfolder.*"r"/.test((await reasons()).join()));
+
+  const second = { ...watch(folder, { pattern: '{run}/{sample}_R2.txt' }), name: 'second' };
+  await agent.apply('p', [watch(folder, { pattern: '{run}/{sample}_R1.txt' }), second]);
+  await until(async () => (await agent.values('p', 'watch')).length === 1);
+  await agent.control.drained({ name: 'p', flush: true });
+  assert.deepEqual(await reasons(), ['', '']);
+  assert.doesNotMatch(await agent.why('p'), /passes over/);
+
+  writeFileSync(join(folder, 'r/b_r1.txt'), '');
+  await until(async () => /passes over 1 file.*"r\/b_r1.txt"/.test(await agent.why('p/watch')));
+});
+
+test('names and keys reach a sink, and a refused request shows its answer', async (context) => {
+  const agent = await embedded(context);
+  const path = tempDir(context);
+  const server = await serve(context, (response) =>
+    response.writeHead(401).end(`${'x'.repeat(290)} hunter2-hunter2`),
+  );
+  await agent.setSecret('token', 'hunter2-hunter2');
+  await agent.apply('p', [
+    watch(tempDir(context, { 'r 1/a.csv': 'h\n1\n2\n' }), { pattern: '{run}/*' }),
+    { name: 'split', type: 'FileSplit', inputs, options: { lines: 1, header: true, format: 'csv' } },
+    {
+      name: 'save',
+      type: 'FolderSink',
+      inputs: [{ name: 'in', from: 'split' }],
+      concurrency: 2,
+      options: { path, fileName: '{{.keys.run}}/{{.name}}', onConflict: 'replace' },
+    },
+    {
+      name: 'call',
+      type: 'REST',
+      inputs,
+      retries: 0,
+      options: { url: server.url, body: '{{secret "token"}}' },
+    },
+  ]);
+  await agent.control.drained({ name: 'p', flush: true });
+  assert.equal(readFileSync(join(path, 'r 1/a.csv'), 'utf8'), 'h\n2\n');
+  assert.match(await agent.why('p/call'), /POST .* 401 Unauthorized: x{290} \*\*\*"/);
 });
 
 test.run();

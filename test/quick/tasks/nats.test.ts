@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { headers } from 'nats';
 import type { Links } from '../../../actors/ports/links.ts';
 import { valueId } from '../../../machines/pipelines/values/value.ts';
 import { openOne } from '../../contracts/links-samples.ts';
@@ -19,6 +20,7 @@ async function produce(links: Links, ...uris: string[]) {
     task: 't',
     output: 'o',
     size: 1,
+    keys: { run: '7' },
     createdAt: new Date().toISOString(),
     inputs: {},
   };
@@ -46,6 +48,25 @@ test('messages become values in order, and a request is answered once it is stor
   assert.deepEqual(task.texts(), ['', large, 'last']);
 });
 
+test('headers give a name, keys and a time, and a bad one costs only itself', async (context) => {
+  const { url } = await startNats(context);
+  const client = await plainClient(context, url);
+  const task = source(context, 'NATS', { subject: 'in' });
+  task.start(linksTo(context, url));
+  function ask(time: string) {
+    const sent = headers();
+    sent.set('Troupe-Name', 'é.txt');
+    sent.set('Troupe-Key-runId', '7');
+    sent.set('troupe-time', time);
+    return client.request('in', Buffer.from('x'), { timeout: 30_000, headers: sent });
+  }
+  await until(() => ask('2026-03-01T13:00:00+01:00'));
+  assert.match((await ask('noon')).string(), /"warning":"the time/);
+  const common = { text: 'x', name: 'é.txt', keys: { runId: '7' } };
+  assert.deepEqual(task.values, [{ ...common, time: '2026-03-01T12:00:00.000Z' }, common]);
+  assert.match(task.notices[0]?.message ?? '', /k-i2 is stored without a header/);
+});
+
 test("an output's subject chains every value once, across crashes and time away", async (context) => {
   const links = linksTo(context, (await startNats(context)).url);
   const task = source(context, 'NATS', { subject: 'troupe.out.up.t.o' });
@@ -64,8 +85,8 @@ test("an output's subject chains every value once, across crashes and time away"
   await produce(links, 'data:,4');
   await task.has(4);
   assert.deepEqual(
-    task.values,
-    ['1', '2', '3', '4'].map((text) => ({ text, name: 'a.txt' })),
+    task.values.map(({ time: _, ...value }) => value),
+    ['1', '2', '3', '4'].map((text) => ({ text, name: 'a.txt', keys: { run: '7' } })),
   );
 });
 

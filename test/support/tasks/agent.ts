@@ -4,11 +4,7 @@ import type { AgentOptions } from '../../../actors/ports/agent.ts';
 import { startAgent } from '../../../index.ts';
 import type { Scope } from '../suite.ts';
 import { tempDir } from '../temp.ts';
-
-export function manifestOf(name: string, tasks: object[]): string {
-  const head = { apiVersion: 'koalja.aljabr.io/v1alpha1', kind: 'Pipeline', metadata: { name } };
-  return JSON.stringify({ ...head, spec: { tasks } });
-}
+import { manifestOf } from './manifest.ts';
 
 /** A whole agent in this process, on its private NATS. */
 export async function embedded(scope: Scope, options: AgentOptions = {}) {
