@@ -115,11 +115,11 @@ b.txt"; : > "$out/skipped.log"; head -c 5000 /dev/zero | tr '\\0' z > "$out/z.tx
       '-c',
       'printf %s "$1" > "$0"',
       '{{.outputs.out.path}}',
-      '$(TOKEN) {{.name}} $(NONE)',
+      '$(TOKEN),{{.name}},$(NONE)',
     ];
     await agent.apply(manifest('own', ...bothWays({ command, env: [{ name: 'TOKEN', value: 'mine' }] })));
     await send(agent, 'own', 'x', ODD);
     for (const task of ['cold', 'warm'])
-      assert.equal(await results(agent, `own/${task}`), [`mine ${ODD} $(NONE)`]);
+      assert.equal(await results(agent, `own/${task}`), [`mine,${ODD},$(NONE)`]);
   });
 }

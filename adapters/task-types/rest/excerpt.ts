@@ -53,6 +53,6 @@ export async function excerptOf(
   // The last word of an answer that broke off may be half a secret.
   const line = (isWhole ? text : text.slice(0, text.lastIndexOf(' ') + 1)).trim();
   return line.length > SHOWN_CHARACTERS
-    ? `${[...line.slice(0, SHOWN_CHARACTERS + 1)].slice(0, -1).join('')}…`
+    ? `${line.slice(0, SHOWN_CHARACTERS).replace(/\p{Cs}$/u, '')}…`
     : line;
 }

@@ -249,7 +249,8 @@ test('templates are parsed, and their references checked', async () => {
     typed('REST', { url: '{{ .snapshot.nope.uri }}', method: 'GET' }),
     /options.url: .*no input "nope"/,
   );
-  await warned(arg('{{ range .inputs.src }}{{ .pth }}{{ end }}', list), /did you mean "path"/);
+  await refused(arg('{{ range .inputs.src }}{{ .pth }}{{ end }}', list), /did you mean "path"/);
+  await warned(arg('{{ range .inputs.src }}{{ or .pth "-" }}{{ end }}', list), /did you mean "path"/);
   const fine =
     '$(cat {{ (index .inputs.src 0).path }}) {{ with .outputs.out }}{{ .dir }}{{ end }} {{ (index .outputs ((index .task.Outputs 0).Name)).path }}';
   assert.equal((await read(arg(fine, list))).problems, []);

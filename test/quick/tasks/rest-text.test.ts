@@ -17,11 +17,12 @@ async function calling(scope: Scope) {
   return async ({ path = '/', ...options }: Record<string, string>, text = 'x') => {
     const input = { ...(await value('', text)), keys: { k: text } };
     await run('REST', { url: server.url + path, ...options }, [input], { secrets });
-    return server.seen.at(-1) as (typeof server.seen)[0];
+    const seen = server.seen.at(-1) as (typeof server.seen)[0];
+    return { ...seen, body: seen.body.toString() };
   };
 }
 
-const unit = fc.constantFrom(...'/?#&=%+ "\'\\\n<é😀.', '%2e', '{{');
+const unit = fc.constantFrom(...'/?#&=%+ "\'\\\n<é.'.split(''), '😀', '%2e', '{{');
 const texts = fc.string({ unit, minLength: 1, maxLength: 5 }).filter((text) => !/^\.\.?$/.test(text));
 const WAYS = [
   '{{.name}}',
@@ -51,21 +52,21 @@ test('they arrive as written, in a path, a query, JSON and a form', async (conte
         const [where = '', query] = url.split('?');
         assert.deepEqual(where.split('/').map(decodeURIComponent), ['', 'a', text, 'b', text]);
         assert.deepEqual(Object.fromEntries(new URLSearchParams(query)), { q: text, z: '1' });
-        assert.deepEqual(JSON.parse(`${body}`), { 'a"': [`<${text}>`, 'p"w\\d'] });
+        assert.deepEqual(JSON.parse(body), { 'a"': [`<${text}>`, 'p"w\\d'] });
         const form = await call(
           { headers: 'Content-Type: application/x-www-form-urlencoded', body: `q=${way}` },
           text,
         );
-        assert.deepEqual([...new URLSearchParams(`${form.body}`)], [['q', text]]);
+        assert.deepEqual([...new URLSearchParams(form.body)], [['q', text]]);
       },
     ),
     { numRuns: 150, seed: 1 },
   );
   assert.equal(
-    `${(await call({ body: '{"n": {{.keys.k}}, "s": {{printf "%q" .name}}}' }, '1.5')).body}`,
+    (await call({ body: '{"n": {{.keys.k}}, "s": {{printf "%q" .name}}}' }, '1.5')).body,
     '{"n": 1.5, "s": "1.5"}',
   );
-  assert.equal(`${(await call({ body: '[{{.name}}] done' }, 'a"b')).body}`, '[a"b] done');
+  assert.equal((await call({ body: '[{{.name}}] done' }, 'a"b')).body, '[a"b] done');
   assert.equal((await call({ headers: 'X-Name: {{.name}}' }, 'a: b')).headers['x-name'], 'a: b');
 });
 
