@@ -1,5 +1,6 @@
 import { NotFound } from '../../machines/kit/errors.ts';
 import { defaultPipelineSettings, type PipelineSettings } from '../../machines/pipelines/settings.ts';
+import { isStill } from '../../machines/pipelines/task/diagnosis.ts';
 import type { Branch } from '../ports/branch.ts';
 import { drained, flush } from '../control/pipelines/flushing.ts';
 import { logsOf } from '../control/pipelines/logs.ts';
@@ -8,7 +9,7 @@ import { gone, has, purge, restart, setStopped, settled } from '../control/pipel
 import { repair } from '../control/pipelines/repair.ts';
 import { replay, replayStale } from '../control/pipelines/replay.ts';
 import { discard, discardAll, failed, retry, retryAll } from '../control/pipelines/set-aside.ts';
-import { status, why } from '../control/pipelines/status.ts';
+import { status, untilAll, why } from '../control/pipelines/status.ts';
 import { drop, dropForm, push, pushAll } from '../control/pipelines/uploads.ts';
 import { lineageOf, valueOf, valuesOf } from '../control/pipelines/values.ts';
 import type { PipelineControl } from '../ports/control.ts';
@@ -32,6 +33,7 @@ export function controlOf(front: Front): PipelineControl {
     restart: (name) => restart(front, name),
     settled: (name, signal) => settled(front, name, signal),
     drained: (name, signal, options = {}) => drained(front, name, options, signal),
+    still: (name, signal) => untilAll(front, name, isStill, signal),
     flush: (name, options, signal) => flush(front, name, options, signal),
     gone: (name, signal) => gone(front, name, signal),
     losses: async (spec) => ((await stage.links.pipelines()).includes(spec.name) ? losses(stage, spec) : []),

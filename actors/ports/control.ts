@@ -174,6 +174,8 @@ export interface PipelineControl extends Operable {
    * batches, groups and windows, each when nothing more can reach it.
    */
   drained(name: string, signal: AbortSignal, options?: { readonly flush?: boolean }): Promise<void>;
+  /** Resolves when nothing more will happen until new values come or time passes. */
+  still(name: string, signal: AbortSignal): Promise<void>;
   /** Closes those of a pipeline or a task now. With `setAside`, what waits for a match is set aside. */
   flush(name: string, options: { readonly setAside?: boolean }, signal: AbortSignal): Promise<void>;
   /** What changing to this spec would drop, a sentence each. */

@@ -10,6 +10,9 @@ import type { FakeWorkload } from './runtime.ts';
 /** Payloads by the name of an input or output, oldest first. */
 export type Contents = Readonly<Record<string, readonly Uint8Array[]>>;
 
+/** The same of a run's work. An output with `each` has them by file name. */
+export type Made = Readonly<Record<string, readonly Uint8Array[] | ReadonlyMap<string, Uint8Array>>>;
+
 export interface Part {
   readonly task: {
     readonly launchPolicy: LaunchPolicy;
@@ -22,7 +25,7 @@ export interface Part {
   readonly env: Labels;
   /** False once it has been killed, after which it writes and calls nothing. */
   readonly alive: () => boolean;
-  readonly work: (inputs: Contents) => Promise<Contents>;
+  readonly work: (inputs: Contents, offered?: OfferedSnapshot) => Promise<Made>;
 }
 
 /** The host folders behind a container's inputs and outputs. */
@@ -63,12 +66,12 @@ export async function actAsExecutor(part: Part): Promise<void> {
   const call: <T>(ask: Parameters<typeof part.services.call<T>>[1]) => Promise<T> = (ask) =>
     alive() ? part.services.call(port, ask) : Promise.reject(new Error('killed'));
 
-  async function deliver(outputs: Contents, snapshot?: OfferedSnapshot): Promise<void> {
+  async function deliver(outputs: Made, snapshot?: OfferedSnapshot): Promise<void> {
     for (const [output, payloads] of Object.entries(outputs)) {
       const isAuto = task.outputs.find(({ name }) => name === output)?.ready === 'Auto';
-      for (const bytes of payloads) {
+      for (const [place, bytes] of payloads.entries()) {
         if (!alive()) return;
-        disk.write(`${folders.outputs}/${output}/${OUTPUT_NAME}`, bytes);
+        disk.write(`${folders.outputs}/${output}/${typeof place === 'string' ? place : OUTPUT_NAME}`, bytes);
         if (!isAuto && snapshot === undefined) continue;
         const uri = await call((calls) => calls.createFileUri({ output }, OUTPUT_NAME));
         const id = await call((calls) => calls.outputReady(output, uri, snapshot));
@@ -88,7 +91,7 @@ export async function actAsExecutor(part: Part): Promise<void> {
         await Promise.all(values.map(({ uri }) => call((calls) => readAll(calls.read(uri))))),
       ]);
     }
-    await deliver(await work(Object.fromEntries(inputs)), snapshot);
+    await deliver(await work(Object.fromEntries(inputs), snapshot), snapshot);
     await call((calls) => calls.ack(snapshot.id));
   }
 }

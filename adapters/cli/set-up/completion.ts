@@ -50,11 +50,15 @@ export async function offersFor(program: Command, words: readonly string[], name
 
   async function candidates(): Promise<readonly string[]> {
     if (awaitingValue) return awaitingValue.argChoices ?? [];
+    const pipelinesAndTasks = async (): Promise<string[]> =>
+      (await names('task', stateDir)).flatMap((task) => [task.replace(/\/.*/, ''), task]);
     if (current.startsWith('-')) return options().flatMap(({ long }) => long ?? []);
+    if (words.at(-2) === '--all') return pipelinesAndTasks();
     if (command.commands.length > 0) return help.visibleCommands(command).map((each) => each.name());
     const argument = command.registeredArguments[operands];
     if (argument?.argChoices) return argument.argChoices;
-    if (argument?.name() === 'pipeline/task') return names('task', stateDir);
+    if (argument?.name() === 'pipeline[/task]') return pipelinesAndTasks();
+    if (argument?.name().startsWith('pipeline/task')) return names('task', stateDir);
     return argument?.name() === 'name' && command.parent === program ? names('name', stateDir) : [];
   }
   return [...new Set(await candidates())].filter((each) => each.startsWith(current));

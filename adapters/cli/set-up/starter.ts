@@ -44,34 +44,16 @@ const PIPELINE = `${schemaLine('pipeline')}
 # Counts the words of each file that is pushed to words/upload/file, or posted to /drop/words/upload.
 apiVersion: koalja.aljabr.io/v1alpha1
 kind: Pipeline
-metadata:
-  name: words
+metadata: { name: words }
 spec:
   tasks:
-    - name: upload
-      type: FileDrop
-      outputs:
-        - name: file
-          typeRef: text
-          ready: Auto
+    - { name: upload, type: FileDrop, outputs: [{ name: file }] }
     - name: count
-      inputs:
-        - name: file
-          typeRef: text
-      outputs:
-        - name: total
-          typeRef: text
-          ready: Succeeded
+      inputs: [{ name: file, from: upload }]
+      outputs: [{ name: total }]
       executor:
         image: busybox
-        command: [sh, -c, 'wc -w < "{{.inputs.file.path}}" > "{{.outputs.total.path}}"']
-  links:
-    - name: files
-      sourceRef: upload/file
-      destinationRef: count/file
-  types:
-    - name: text
-      protocol: File
+        script: wc -w < "$file" > "$total"
 `;
 
 /** The manifests that `troupe init` writes, by file name. */

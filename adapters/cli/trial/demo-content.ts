@@ -22,15 +22,12 @@ export function serviceManifest(port: number, inContainer: boolean): object {
   return { name: 'hello', spec: inContainer ? { containers: [container] } : { execs: [exec] } };
 }
 
-function step(name: string, filter: string): object {
+function step(name: string, from: string, filter: string): object {
   return {
     name,
-    inputs: [{ name: 'in', typeRef: 'text' }],
-    outputs: [{ name: 'out', typeRef: 'text', ready: 'Succeeded' }],
-    executor: {
-      image: IMAGE,
-      command: ['sh', '-c', `export LC_ALL=C; (${filter}) < "{{.inputs.in.path}}" > "{{.outputs.out.path}}"`],
-    },
+    inputs: [{ name: 'in', from }],
+    outputs: [{ name: 'out' }],
+    executor: { image: IMAGE, script: `export LC_ALL=C; (${filter}) < "$in" > "$out"` },
   };
 }
 
@@ -40,15 +37,11 @@ export const PIPELINE = {
   metadata: { name: 'words' },
   spec: {
     tasks: [
-      { name: 'upload', type: 'FileDrop', outputs: [{ name: 'out', typeRef: 'text', ready: 'Auto' }] },
-      step('split', "tr A-Z a-z | tr -cs a-z '\\n'"),
-      step('commonest', 'sort | uniq -c | sort -k1,1nr -k2 | head -n 1'),
+      { name: 'upload', type: 'FileDrop' },
+      step('split', 'upload', "tr A-Z a-z | tr -cs a-z '\\n'"),
+      // `head` would stop reading, which fails the pipe.
+      step('commonest', 'split', 'sort | uniq -c | sort -k1,1nr -k2 | sed -n 1p'),
     ],
-    links: [
-      { name: 'files', sourceRef: 'upload/out', destinationRef: 'split/in' },
-      { name: 'words', sourceRef: 'split/out', destinationRef: 'commonest/in' },
-    ],
-    types: [{ name: 'text', protocol: 'File', format: 'Text' }],
   },
 };
 

@@ -253,8 +253,36 @@ test('retry --all and discard --all take what is set aside in their pipeline or 
   );
   assert.is((await agent.attempt(['discard', '--all', 'all/c'])).code, 1);
   assert.is((await agent.attempt(['discard'])).code, 2);
+  const offers = (...words) => agent.run(['complete', '--', ...words]);
+  assert.is(await offers('retry', '--all', 'al'), 'all\nall/drop\nall/a\nall/b\n');
+  assert.is(await offers('get', 'all/d'), 'all/drop\n');
   assert.is(await agent.run(['discard', '--all']), '4 snapshots discarded\n');
   assert.equal(await failed(), []);
+});
+
+test('a value shows no inner records, and its many parents only when asked', async (context) => {
+  const { agent } = context;
+  const PARTS = 150;
+  const split = {
+    name: 'split',
+    type: 'FileSplit',
+    inputs: [{ name: 'in', from: 'drop' }],
+    options: { lines: '1' },
+  };
+  const merge = step('merge', '', {
+    outputs: [{ name: 'out', each: '*' }],
+    executor: { image: 'busybox', script: 'cp "$in"/* "$out"' },
+    inputs: [{ name: 'in', from: 'split' }],
+    gather: 'split',
+  });
+  await agent.apply(pipeline('many', split, merge));
+  await agent.drop('many/drop', 'x\n'.repeat(PARTS));
+  await agent.control.drained({ name: 'many' });
+  const [part] = await agent.json('values', 'many/split');
+  const [result] = await agent.json('values', 'many/merge');
+  assert.equal([part.descent, result.parents, result.parentCount], [undefined, undefined, PARTS]);
+  assert.is((await agent.control.value({ id: result.id })).inputs.in.length, PARTS);
+  assert.is((await agent.json('lineage', '--forwards', part.id))[0].inputs.in.length, PARTS);
 });
 
 test.run();

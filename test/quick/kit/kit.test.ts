@@ -114,7 +114,7 @@ test('mistakes in a test are refused by name', async () => {
   assert.match(await refusal(testPipeline(manifest, { work: echo, wrok: echo })), '"wrok" fits no task');
 
   const flow = await testPipeline(manifest, { work: echo });
-  assert.match(await refusal(flow.push('drop', 'x')), 'task/output');
+  assert.match(await refusal(flow.push('p/drop/out', 'x')), 'task/output');
   assert.match(await refusal(flow.results('work/oot')), 'no output of p/work is named "oot"');
   for (const [returned, words] of [
     [{ oot: 'x' }, 'none of its outputs'],

@@ -61,6 +61,52 @@ test('agree with the reader on what is right, and on what deserves a word', asyn
   }
 });
 
+test('agree with the reader on the short form, the policies that group, and scripts', async () => {
+  const short = (fields: string, input = '', output = '', executor = '') =>
+    parse(`
+apiVersion: koalja.aljabr.io/v1alpha1
+kind: Pipeline
+metadata: { name: p }
+spec:
+  tasks:
+    - { name: watch, type: FolderWatch, options: { path: in } }
+    - { name: other, type: FileDrop }
+    - { name: split, type: FileSplit, inputs: [{ name: in, from: watch }] }
+    - name: t
+      inputs: [{ name: a, from: split/out }, ${input}]
+      outputs: [{ name: out, ${output} }]
+      executor: { image: busybox, script: 'cat "$a" > "$out"', ${executor} }
+      ${fields}
+`);
+  const right = [
+    short(''),
+    short('batch: { max: 100, wait: 30s }'),
+    short('join: { by: [run, sample], wait: 1d }', '{ name: b, from: other }'),
+    short('group: { by: run, size: 3 }'),
+    short('group: { by: run, quiet: 5m }'),
+    short('gather: split'),
+    short('window: { size: 1m, slide: 30s, by: site, grace: 5s, idle: 1h }'),
+    short('uses: [db]', '{ name: b, from: other, keep: latest }', 'fileName: "{{.name}}.tsv"'),
+    short('', '', 'each: "*.csv"'),
+  ];
+  const wrong = [
+    short('batch: { max: 0 }'),
+    short('join: { wait: 1d }', '{ name: b, from: other }'),
+    short('window: { size: 1m, grase: 5s }'),
+    short('gather: [split]'),
+    short('', '{ name: b, from: other, keep: oldest }'),
+  ];
+  for (const [index, manifest] of [...right, ...wrong].entries()) {
+    const { problems } = await read(manifest);
+    const verdicts = [complaints(manifest) === '', problems.length === 0];
+    assert.equal(
+      verdicts,
+      [index < right.length, index < right.length],
+      JSON.stringify([manifest, problems]),
+    );
+  }
+});
+
 test('offer no default that the reader would refuse', () => {
   const defaults =
     JSON.stringify(SCHEMA_KINDS.map((kind) => jsonSchema(kind, []))).match(/"default":\d+/g) ?? [];
