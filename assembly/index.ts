@@ -29,7 +29,7 @@ const LOADING_MS = 20_000;
 async function nameMatcher(glob: string): Promise<(name: string) => boolean> {
   if (glob === '') throw new Refused('the pattern for names is empty');
   const { default: picomatch } = await import('picomatch');
-  return picomatch(glob, { dot: true, basename: !glob.includes('/') });
+  return picomatch(glob, { dot: true, flags: 's', basename: !glob.includes('/') });
 }
 
 async function refuseOthers(

@@ -21,9 +21,12 @@ export function tooLarge(maxBytes: number): Refused {
   return new Refused(`the file is larger than the upload limit of ${maxBytes} bytes`);
 }
 
+/** Once loaded it takes no real time, which a simulated clock would not wait for. */
+let globs: Promise<{ default: typeof import('picomatch') }> | undefined;
+
 export async function matcherOf(glob: string): Promise<(path: string) => boolean> {
   // A wildcard is to match a line break in a name too.
-  return (await import('picomatch')).default(glob, { flags: 's' });
+  return (await (globs ??= import('picomatch'))).default(glob, { flags: 's' });
 }
 
 export function linkAmongValues(label: string): Refused {

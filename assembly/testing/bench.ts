@@ -13,6 +13,7 @@ import { FakeNats, fakeLinks } from '../../adapters/memory/links.ts';
 import { fakeRecords } from '../../adapters/memory/records.ts';
 import { fakeRuntime } from '../../adapters/memory/runtime.ts';
 import { actAsExecutor, type Made, mountedFolders } from '../../adapters/memory/stand-in.ts';
+import { matcherOf } from '../../adapters/shared/payload-rules.ts';
 import { messageOf, Refused } from '../../machines/kit/errors.ts';
 import { certain } from '../../machines/kit/invariant.ts';
 import { own } from '../../machines/kit/own.ts';
@@ -24,6 +25,8 @@ import { TASK_TYPES, taskTypesFor } from '../task-types.ts';
 import { madeOf, runOf, type StandIns } from './stand-ins.ts';
 
 const LONGEST_MS = 24 * 60 * 60_000;
+/** Longer than any wait between two attempts. */
+const LONGEST_LULL_MS = 30 * 60_000;
 export const NEVER: AbortSignal = new AbortController().signal;
 
 const digest = (algorithm: string) => (text: string) => createHash(algorithm).update(text).digest('hex');
@@ -45,6 +48,7 @@ export class Bench {
   readonly #busy = new Set<Promise<unknown>>();
   readonly #maxRuns: number;
   #runs = 0;
+  #lastRunAt = 0;
   #root: AnyActorRef | undefined;
   /** A fault of the test itself, which no retry would mend. */
   #mistake: Error | undefined;
@@ -56,6 +60,8 @@ export class Bench {
   }
 
   async start(): Promise<PipelineControl> {
+    // The clock would run away while the library loads.
+    await matcherOf('*');
     const now = this.#now;
     const services = new FakeExecutorServices();
     const runtime = fakeRuntime({ now });
@@ -106,15 +112,17 @@ export class Bench {
   /** Lets simulated time pass until the request is answered. It may take `plannedMs` longer than others. */
   run<T>(request: () => Promise<T>, plannedMs = 0): Promise<T> {
     return this.#turns.take('request', async () => {
-      const deadline = this.#clock.elapsed + plannedMs + LONGEST_MS;
+      const planned = this.#clock.elapsed + plannedMs;
+      const deadline = (): number =>
+        Math.min(planned + LONGEST_MS, Math.max(planned, this.#lastRunAt) + LONGEST_LULL_MS);
       this.#runs = 0;
       let isOver = false;
       const answer = request().finally(() => (isOver = true));
       answer.catch(() => {});
       for (await settle(); !isOver && !this.#mistake; await settle()) {
         if (this.#busy.size > 0) await Promise.allSettled(this.#busy);
-        else if (this.#clock.elapsed < deadline) this.#clock.advance();
-        else this.#mistake = new Refused('the pipeline did not come to rest within a simulated day');
+        else if (this.#clock.elapsed < deadline()) this.#clock.advance();
+        else this.#mistake = new Refused('the pipeline did not come to rest, however much time passed');
       }
       if (this.#mistake) throw this.#mistake;
       return answer;
@@ -130,6 +138,7 @@ export class Bench {
       this.#mistake = new Refused(`the pipeline did not come to rest within ${this.#maxRuns} runs`);
       return new Promise(() => {});
     }
+    this.#lastRunAt = this.#clock.elapsed;
     const working = Promise.resolve().then(work);
     this.#busy.add(working);
     return working.finally(() => this.#busy.delete(working));
