@@ -91,12 +91,12 @@ test('pure built-in steps run, sources stay idle, and a sink writes nothing', as
   const manifest = readFileSync(join(ROOT, 'examples/folder-to-folder.yaml'), 'utf8');
   const saved: unknown[] = [];
   const watched = await testPipeline(manifest, { save: ({ inputs }) => void saved.push(inputs.title) });
-  await watched.push('watch/document', '{"title": "Hello"}');
+  await watched.push('watch', '{"title": "Hello"}');
   assert.equal(saved, [['"Hello"']]);
 
   const plain = await testPipeline(manifest);
-  await plain.push('watch/document', '{"title": "Hello"}');
-  assert.equal([await plain.results('pick/title'), await plain.failed()], [['"Hello"'], []]);
+  await plain.push('watch', '{"title": "Hello"}');
+  assert.equal([await plain.results('pick'), await plain.failed()], [['"Hello"'], []]);
   assert.not.ok(existsSync('inbox') || existsSync('outbox'));
 });
 
