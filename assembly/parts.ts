@@ -12,12 +12,14 @@ import {
   type StoredSecret,
 } from '../actors/desired/index.ts';
 import { createFleet } from '../actors/fleet/index.ts';
+import { objectionsTo } from '../actors/pipelines/executors/objections.ts';
 import { createPipelines } from '../actors/pipelines/index.ts';
+import type { ApplicationControl } from '../actors/ports/control.ts';
 import type { Environment } from '../actors/ports/environment.ts';
 import type { Links } from '../actors/ports/links.ts';
 import type { Runtime } from '../actors/ports/runtime.ts';
 import { grpcExecutorServices } from '../adapters/grpc/index.ts';
-import { deviceVariables, revisingReader } from '../adapters/manifests/index.ts';
+import { deviceVariables, revisingReader, withCompanions } from '../adapters/manifests/index.ts';
 import { namedServer, natsLinks, privateServer, type Reservation } from '../adapters/nats/index.ts';
 import { bootId } from '../adapters/shared/boot.ts';
 import { httpSource, pathSource } from '../adapters/sources/index.ts';
@@ -136,7 +138,9 @@ export async function chooseParts(
     secrets: await learningFromStore(inspector.redactor, folder.records<StoredSecret>('secrets')),
   };
   const secrets = learningFromUse(inspector.redactor, createSecrets(stores));
+  let applicationControl: ApplicationControl | undefined;
   const deps = {
+    applications: () => applicationControl?.status() ?? [],
     secrets,
     runtime,
     links,
@@ -186,7 +190,10 @@ export async function chooseParts(
     settings.applications,
   );
 
-  const sources = [...(options.paths ?? []).map((path) => pathSource(path)), ...otherSources];
+  const sources = [
+    ...(options.paths ?? []).map((path) => pathSource(path, { withCompanions })),
+    ...otherSources,
+  ];
   if (fleet) sources.push(fleet.source);
   if (options.source) sources.push(await httpSource(options.source, process.env));
   const variables = deviceVariables(agentName, options.variables);
@@ -194,7 +201,10 @@ export async function chooseParts(
   return {
     environment,
     events,
-    applications,
+    applications: {
+      ...applications,
+      control: (current) => (applicationControl = applications.control(current)),
+    },
     pipelines,
     fleet,
     nats,
@@ -215,6 +225,7 @@ export async function chooseParts(
         variables,
         sources,
         losses,
+        objections: (spec) => objectionsTo(runtime, spec),
         fleet: fleet?.name,
         taskTypes: Object.keys(options.taskTypes ?? {}),
         settings: settings.sources,

@@ -105,6 +105,14 @@ async function draft(
   }
 
   const after = new Map(next.catalog.entries.map((entry) => [entry.key, entry.declared]));
+  for (const {
+    key,
+    document: { file, line, spec },
+  } of offers.values()) {
+    const declared = after.get(key);
+    for (const message of (declared?.kind === 'Pipeline' && deps.objections?.(declared)) || [])
+      problems.push({ severity: 'error', file, line, document: spec.name, message });
+  }
   const changes = [...offers.values()].map(({ key, document: { spec } }): Draft['changes'][number] => {
     const was = before.get(key)?.declared;
     const change = !was ? 'created' : sameJson(was, after.get(key)) ? 'unchanged' : 'changed';

@@ -30,6 +30,8 @@ export interface SourcesDeps extends SourcesRecords {
   readonly sources: readonly Source[];
   /** What changing a pipeline to this spec would drop, a sentence each. */
   readonly losses: (spec: PipelineSpec) => Promise<string[]>;
+  /** Why the agent's runtime cannot run a pipeline, a sentence each. */
+  readonly objections?: (spec: PipelineSpec) => string[];
   /** Task types that run inside this agent, beside the built-in ones. */
   readonly taskTypes?: readonly string[];
   /** The agent's fleet, from which all its pipelines must then come. */

@@ -28,8 +28,9 @@ export async function readFile(
 }
 
 function digestOf({ environment }: SourcesDeps, file: SourceFile): string {
-  if ('bytes' in file) return environment.sha256(binaryText(file.bytes) + (file.part?.fleet.revision ?? ''));
-  return 'error' in file ? `error: ${file.error}` : ABSENT;
+  if (!('bytes' in file)) return 'error' in file ? `error: ${file.error}` : ABSENT;
+  const companions = file.companions ? JSON.stringify(file.companions) : '';
+  return environment.sha256(binaryText(file.bytes) + (file.part?.fleet.revision ?? '') + companions);
 }
 
 /** Carries what one source holds into the store. */

@@ -81,7 +81,8 @@ export function approve(planned: Plan, keys: ReadonlySet<string>, dropData: bool
   const entries = planned.catalog.entries.map((entry) => {
     const proposal = planned.proposals.get(entry.key);
     if (!keys.has(entry.key) || !(proposal || dropData)) return entry;
-    return { ...entry, declared: proposal ?? entry.declared, dropData };
+    const passwords = proposal ? { ...entry.passwords, ...passwordsOf(proposal) } : entry.passwords;
+    return { ...entry, declared: proposal ?? entry.declared, passwords, dropData };
   });
   const proposals = new Map([...planned.proposals].filter(([key]) => !keys.has(key)));
   return { ...planned, catalog: { ...planned.catalog, entries }, proposals };

@@ -13,7 +13,14 @@ import { holdingsOf } from '../pipelines/pipeline.effects.ts';
 import type { Applied, ApplyOptions, Declared } from '../ports/desired.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { Links } from '../ports/links.ts';
-import type { ManifestDocument, ManifestFile, ManifestReader, Problem } from '../ports/manifests.ts';
+import type {
+  Beside,
+  Manifest,
+  ManifestDocument,
+  ManifestFile,
+  ManifestReader,
+  Problem,
+} from '../ports/manifests.ts';
 import { type Desired, fromBase64, toBase64 } from './desired.ts';
 
 /** What it takes to change a fleet's desired state. No agent need be running. */
@@ -58,6 +65,11 @@ function errorAt({ file, line, spec }: ManifestDocument, message: string): Probl
   return { severity: 'error', file, line, document: spec.name, message };
 }
 
+function mountsSomething(spec: Manifest): boolean {
+  const owners = spec.kind === 'Pipeline' ? spec.tasks : spec.kind === 'TaskExecutor' ? [spec] : [];
+  return owners.some(({ executor }) => executor?.files ?? executor?.options.volumes);
+}
+
 async function change<Answer>(
   { desired, links, environment }: Editor,
   signal: AbortSignal | undefined,
@@ -87,6 +99,8 @@ function withoutUnusedFiles(state: DesiredState): DesiredState {
   return {
     ...state,
     files: Object.fromEntries(Object.entries(state.files).filter(([file]) => used.has(file))),
+    beside:
+      state.beside && Object.fromEntries(Object.entries(state.beside).filter(([file]) => used.has(file))),
   };
 }
 
@@ -98,7 +112,10 @@ async function storedTypesAndPipelines(
   const candidates: Candidate[] = [];
   for (const { key, file } of state.entries.filter(({ kind }) => kind !== 'Application')) {
     const bytes = fromBase64(state.files[file] ?? '');
-    const { documents } = await reader.read({ file: `fleet:${desired.store.name}/${key}`, bytes }, {});
+    const { documents } = await reader.read(
+      { file: `fleet:${desired.store.name}/${key}`, bytes, ...state.beside?.[file] },
+      {},
+    );
     const document = documents.find(({ spec }) => keyOf(spec) === key);
     if (document !== undefined) candidates.push({ document, file });
   }
@@ -177,12 +194,17 @@ export async function applyToFleet(
 ): Promise<Applied & { revision: number }> {
   const given = new Map<string, Candidate>();
   const texts: Record<string, string> = {};
+  const beside: Record<string, Beside> = {};
   const found: Problem[] = [];
   for (const each of new Map(files.map((file) => [file.file, file])).values()) {
     const text = toBase64(each.bytes);
-    const file = editor.environment.sha256(text);
+    // With `companions` given, no agent looks for a file on its own disk.
+    const place = { folder: each.folder, companions: each.companions ?? {} };
+    const { documents, problems } = await editor.reader.read({ ...each, ...place }, ANY_DEVICE);
+    const needsPlace = documents.some(({ spec }) => mountsSomething(spec));
+    const file = editor.environment.sha256(needsPlace ? text + JSON.stringify(place) : text);
     texts[file] = text;
-    const { documents, problems } = await editor.reader.read(each, ANY_DEVICE);
+    if (needsPlace) beside[file] = place;
     found.push(...problems);
     for (const document of documents) {
       const twin = given.get(keyOf(document.spec))?.document;
@@ -200,7 +222,11 @@ export async function applyToFleet(
   if (hasError(found)) return { ok: false, changes: [], problems: found, revision: 0 };
 
   return change<Applied & { revision: number }>(editor, signal, async (before) => {
-    const state = { ...before, files: { ...before.files, ...texts } };
+    const state = {
+      ...before,
+      files: { ...before.files, ...texts },
+      beside: { ...before.beside, ...beside },
+    };
     const { next, opened, ...revised } = await revise(
       editor,
       state,

@@ -84,6 +84,7 @@ export class Desired {
         const files = item.entries.map(
           ({ key, file, revision }): SourceFile => ({
             file: `${name}/${key}`,
+            ...item.beside?.[file],
             bytes: bytes.get(file) ?? new Uint8Array(),
             part: { key, fleet: { name: fleet, revision } },
           }),

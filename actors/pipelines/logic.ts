@@ -28,6 +28,7 @@ import { publisherMachine } from '../../machines/pipelines/task/publisher.machin
 import { taskMachine } from '../../machines/pipelines/task/task.machine.ts';
 import type { OutputAddress, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import { strictEffect } from '../effects.ts';
+import { needsOf } from './executors/needs.ts';
 import { dismantle, open, vet } from './pipeline.effects.ts';
 import { sweepPayloads, trimLogs } from './retention/retention.effects.ts';
 import { runSource, runStep } from './runners/built-in-effects.ts';
@@ -139,7 +140,15 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
 
   const command = commandMachine.provide({
     actions: { askPool: ({ self }, request) => poolOf(self)?.send(request) },
-    actors: { run, runSlot, recall: effect(recall), remember: effect(remember) },
+    actors: {
+      run,
+      runSlot,
+      checkNeeds: effect(async (_, { plan }: Attempt, signal) => {
+        await needsOf(stage, plan, signal);
+      }),
+      recall: effect(recall),
+      remember: effect(remember),
+    },
   });
 
   const task = taskMachine.provide({

@@ -108,6 +108,7 @@ export async function dismantle(stage: Stage, pipeline: string, signal: AbortSig
       if (!(error instanceof Unavailable)) throw error;
     });
   }
+  stage.recentLogs.forget(pipeline);
   stage.stores.delete(pipeline);
 }
 

@@ -4,6 +4,7 @@ import type { PipelineSettings } from '../../machines/pipelines/settings.ts';
 import type { Omission } from '../../machines/pipelines/task/diagnosis.ts';
 import type { Ledger } from '../../machines/pipelines/task/ledger.ts';
 import type { OutputAddress, TaskAddress } from '../../machines/pipelines/values/value.ts';
+import type { ApplicationStatus } from '../ports/control.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { ExecutorServices } from '../ports/executor-services.ts';
 import type { Files } from '../ports/files.ts';
@@ -11,6 +12,7 @@ import type { Links, OutputLog, PipelineStore, TaskStore } from '../ports/links.
 import type { Records, Secrets } from '../ports/state.ts';
 import type { Runtime } from '../ports/runtime.ts';
 import type { TaskTypes } from '../ports/task-types.ts';
+import { RecentLogs } from './executors/recent-logs.ts';
 import { Offers } from './runners/offers.ts';
 import type { Shell } from './runners/shell.ts';
 import type { ResultDeps } from './snapshot/result-builder.ts';
@@ -23,6 +25,8 @@ export interface PipelineDeps {
   readonly taskTypes: TaskTypes;
   readonly environment: Environment;
   readonly secrets: Secrets;
+  /** Without it, `uses` waits for nothing. */
+  readonly applications?: () => readonly ApplicationStatus[];
   readonly sha1: Sha1;
   /** By task key: the pipelines whose payloads the file store holds. */
   readonly owners: Records<{ readonly pipeline: string }>;
@@ -32,6 +36,12 @@ export interface LiveSource {
   /** Resolves once it has published all that it holds now, or with `false` if it was ended first. */
   catchUp(): Promise<boolean>;
   omissions(): readonly Omission[];
+}
+
+/** One set of secrets' values that a task's runs were given. */
+export interface GivenSecrets {
+  readonly digest: string;
+  readonly conceal: (text: string) => string;
 }
 
 /** The ports, and the handles that effects share because a context holds only plain data. */
@@ -48,6 +58,9 @@ export interface Stage extends PipelineDeps, ResultDeps {
   readonly shells: Map<string, Shell>;
   /** The sources that run here or have just failed, by `pipeline/task`. */
   readonly sources: Map<string, LiveSource>;
+  /** By `pipeline/task`, oldest first. */
+  readonly givenSecrets: Map<string, readonly GivenSecrets[]>;
+  readonly recentLogs: RecentLogs;
   readonly disk: {
     /** When it was last seen to be full. */
     lastFullAt: number;
@@ -77,6 +90,8 @@ export function createStage(deps: PipelineDeps, settings: PipelineSettings): Sta
     settings,
     ...shared,
     shells: new Map(),
+    givenSecrets: new Map(),
+    recentLogs: new RecentLogs(),
     sources: new Map(),
     disk: { lastFullAt: -Infinity, needed: new Map() },
     cacheVerdicts: new Map(),

@@ -16,6 +16,26 @@ export interface Workspace {
   readonly inputsPath: string;
   /** Host path. Holds one folder for each output. */
   readonly outputsPath: string;
+  /** Host path. For a run on the host, it holds what a container would have mounted. */
+  readonly rootPath: string;
+  /** Host path, which all workspaces share. Holds a folder for each named volume of runs on the host. */
+  readonly volumesPath: string;
+  /**
+   * Puts files, and links to volumes, at their absolute paths below `rootPath`. A volume's `source` is a path or
+   * a name, and is made if it is missing. One that is read-only is `Refused` then.
+   */
+  furnish(mounts: {
+    readonly files: readonly {
+      readonly path: string;
+      readonly contents: Uint8Array;
+      readonly executable?: boolean;
+    }[];
+    readonly volumes: readonly {
+      readonly source: string;
+      readonly target: string;
+      readonly readOnly: boolean;
+    }[];
+  }): Promise<void>;
   /**
    * Starts afresh: puts each payload at its path below `inputsPath`, after checking its checksum, and makes
    * an empty folder, which any user can write to, for each output. `copy` is for a run that no read-only

@@ -1,8 +1,9 @@
+import type { Beside, Companion } from '../../machines/desired/beside.ts';
 import type { Manifest } from '../../machines/desired/identity.ts';
 import type { TaskExecutorSpec } from '../../machines/pipelines/spec.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 
-export type { Manifest };
+export type { Beside, Companion, Manifest };
 
 /** The largest manifest file. Whoever reads one needs no more than this and one byte. */
 export const MANIFEST_LIMIT_BYTES = 4 * 1024 * 1024;
@@ -11,7 +12,10 @@ export const MANIFEST_LIMIT_BYTES = 4 * 1024 * 1024;
 export const SCHEMA_KINDS = ['application', 'pipeline', 'task-executor'] as const;
 export type SchemaKind = (typeof SCHEMA_KINDS)[number];
 
-export interface ManifestFile {
+/** The most that the `files` of one executor hold together. Kubernetes keeps them in one Secret. */
+export const FILES_LIMIT_BYTES = 512 * 1024;
+
+export interface ManifestFile extends Beside {
   /** How messages name it: a path or a URL. */
   readonly file: string;
   readonly bytes: Uint8Array;

@@ -91,6 +91,8 @@ export interface Runtime {
   /** Guards these images against the engine's own clean-up, and no longer any other for this owner. */
   keepImages?(owner: string, ids: readonly string[], signal?: AbortSignal): Promise<void>;
 
+  /** What `create` would refuse in this spec, as far as that is known without asking the engine. */
+  objectionTo?(spec: WorkloadSpec): string | undefined;
   /** Gives the existing workload if the name is taken by one with these labels. Refuses by name a field that it cannot honour. */
   create(spec: WorkloadSpec, signal?: AbortSignal): Promise<Workload>;
   /** Only ever starts a `created` workload's first run; does nothing to any other. After `HeldUp` it may start by itself, unless it is stopped. */

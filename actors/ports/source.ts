@@ -1,4 +1,5 @@
 import type { FleetStamp } from '../../machines/pipelines/spec.ts';
+import type { ManifestFile } from './manifests.ts';
 import type { Secret } from './state.ts';
 
 /** A fleet keeps files as they were applied, and wants one document of each. */
@@ -9,12 +10,7 @@ export interface FleetPart {
 
 /** One manifest file of a source: its bytes, why they cannot be had, or word that it is not there. */
 export type SourceFile =
-  | {
-      readonly file: string;
-      readonly bytes: Uint8Array;
-      readonly unchangedForMs?: number;
-      readonly part?: FleetPart;
-    }
+  | (ManifestFile & { readonly unchangedForMs?: number; readonly part?: FleetPart })
   | { readonly file: string; readonly error: string }
   | { readonly file: string; readonly absent: true };
 

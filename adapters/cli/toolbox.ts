@@ -47,6 +47,8 @@ export interface Toolbox {
   manifestsAt(paths: readonly string[]): Promise<ManifestFile[]>;
   createLog(level: AgentEvent['level']): Promise<(event: AgentEvent) => void>;
   /** Reads manifests that belong together, as an agent with these variables would. */
+  /** With the files that they use, read by this command and not by the agent. */
+  withCompanions(files: readonly ManifestFile[]): Promise<ManifestFile[]>;
   validate(files: readonly ManifestFile[], variables?: Labels): Promise<Reading>;
   manifestSchema(kind: SchemaKind): Promise<object>;
   /** Refuses while anything writes to the folder. Ends `to`. */

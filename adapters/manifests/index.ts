@@ -1,7 +1,9 @@
 import type { ManifestReader } from '../../actors/ports/manifests.ts';
 import type { TaskTypeDefinitions } from '../../actors/ports/task-types.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import { completed, withCompanions } from './executor/companions.ts';
 
+export { withCompanions };
 export { readManifestFile } from '../shared/manifest-file.ts';
 export { deviceVariables } from './device.ts';
 
@@ -9,8 +11,9 @@ const load = (): Promise<typeof import('./reader.ts')> => import('./reader.ts');
 
 export function manifestReaderFor(types: TaskTypeDefinitions): ManifestReader {
   return {
-    read: async (...request) => (await load()).read(types, ...request),
-    readTogether: async (...request) => (await load()).readTogether(types, ...request),
+    read: async (file, variables) => (await load()).read(types, await completed(file), variables),
+    readTogether: async (files, variables) =>
+      (await load()).readTogether(types, await withCompanions(files), variables),
     resolve: async (...request) => (await load()).resolve(types, ...request),
   };
 }

@@ -17,7 +17,11 @@ export { resolve };
 /** Past this many, a file is not a manifest with mistakes but something else. */
 const MOST_PROBLEMS = 1000;
 
-export function read(types: TaskTypeDefinitions, { file, bytes }: ManifestFile, variables: Labels): Reading {
+export function read(
+  types: TaskTypeDefinitions,
+  { file, bytes, ...beside }: ManifestFile,
+  variables: Labels,
+): Reading {
   const decoded = decode(bytes);
   if ('message' in decoded) return { documents: [], problems: [{ severity: 'error', file, ...decoded }] };
   const lineOf = lineFinder(decoded.text);
@@ -45,6 +49,7 @@ export function read(types: TaskTypeDefinitions, { file, bytes }: ManifestFile, 
         ...lineOf(offsetOf(tree, path)),
         ...(path.length > 0 && { field: fieldName(path) }),
       }),
+      beside,
     );
     const spec = readDocument(types, tree, variables, report);
     problems.push(...report.problems.sort((a, b) => (a.line ?? 0) - (b.line ?? 0)));

@@ -1,4 +1,4 @@
-import type { Problem, SourcePosition } from '../../actors/ports/manifests.ts';
+import type { Beside, Problem, SourcePosition } from '../../actors/ports/manifests.ts';
 import { quote } from '../shared/suggest.ts';
 import type { Path } from './tree.ts';
 
@@ -9,10 +9,17 @@ const MOST_OF_A_SEVERITY = 50;
 export class Report {
   readonly problems: Problem[] = [];
   readonly place: (path: Path) => SourcePosition;
+  /** What lies beside the document's file. */
+  readonly beside: Beside;
   readonly #about: Pick<Problem, 'file' | 'document'>;
   readonly #counts = { error: 0, warning: 0, note: 0 };
 
-  constructor(about: Pick<Problem, 'file' | 'document'>, place: (path: Path) => SourcePosition) {
+  constructor(
+    about: Pick<Problem, 'file' | 'document'>,
+    place: (path: Path) => SourcePosition,
+    beside: Beside = {},
+  ) {
+    this.beside = beside;
     this.#about = about;
     this.place = place;
   }

@@ -226,6 +226,14 @@ export function fakeFiles({ now = (): number => 0, totalBytes = 2 ** 40 } = {}):
       return {
         inputsPath,
         outputsPath,
+        rootPath: `${WORK}/${name}/root`,
+        volumesPath: '/volumes',
+        async furnish(mounts) {
+          for (const { path, contents, executable } of mounts.files)
+            disk.write(`${WORK}/${name}/root${path}`, contents, { executable });
+          for (const { source, target } of mounts.volumes)
+            disk.makeLink(`${WORK}/${name}/root${target}`, source);
+        },
         async stage({ inputs, folders = [], outputs }, signal) {
           signal?.throwIfAborted();
           needRoom();

@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { MANIFEST_LIMIT_BYTES, type ManifestFile } from '../../actors/ports/manifests.ts';
 import { messageOf, Refused } from '../../machines/kit/errors.ts';
@@ -22,7 +22,7 @@ export function readCapped(path: string, signal?: AbortSignal): Promise<Uint8Arr
 
 export async function readManifestFile(path: string): Promise<ManifestFile> {
   try {
-    return { file: resolve(path), bytes: await readCapped(path) };
+    return { file: resolve(path), folder: dirname(resolve(path)), bytes: await readCapped(path) };
   } catch (cause) {
     throw new Refused(`cannot read ${path}: ${causeOf(cause)}`, { cause });
   }

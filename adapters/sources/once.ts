@@ -16,7 +16,7 @@ export async function manifestsAt(paths: readonly string[]): Promise<ManifestFil
         throw new Refused(
           `cannot read ${each.file}: ${'error' in each ? each.error : 'there is no such file or folder'}`,
         );
-      found.set(each.file, { file: each.file, bytes: each.bytes });
+      found.set(each.file, { file: each.file, folder: each.folder, bytes: each.bytes });
     }
   }
   return [...found.values()];

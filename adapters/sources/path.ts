@@ -1,6 +1,7 @@
 import type { BigIntStats, Stats } from 'node:fs';
 import { lstat, readdir, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
+import type { ManifestFile } from '../../actors/ports/manifests.ts';
 import type { Source, SourceContents, SourceFile } from '../../actors/ports/source.ts';
 import { Unavailable } from '../../machines/kit/errors.ts';
 import { beingWritten } from '../shared/disk/open-files.ts';
@@ -17,31 +18,17 @@ const isVolumeSwap: Interest = (name) => name === '..data';
 
 const isMissing = (error: unknown): boolean => (error as NodeJS.ErrnoException).code === 'ENOENT';
 
-/** One manifest file, or the manifests directly inside one folder. */
-export function pathSource(given: string, { rescanMs = RESCAN_MS } = {}): Source {
-  const path = resolve(given);
-  let watcher: FolderWatcher | undefined;
-  let linked: readonly string[] = [];
+type Completer = <File extends ManifestFile>(files: readonly File[]) => Promise<File[]>;
+
+function usedBy({ folder = '', companions = {} }: ManifestFile): string[] {
+  return Object.keys(companions).map((from) => resolve(folder, from));
+}
+
+/** Tells which files a program has open for writing. That is slow, so it looks only at those that have changed. */
+function writerFinder(): (paths: readonly string[]) => Promise<Set<string>> {
   /** When each file had last changed, of those that nobody was writing at the last look. */
   let finished = new Map<string, bigint>();
-
-  /** Every step of the way to the path is watched, since any of them may be a link that gets swapped. */
-  function aim(): void {
-    const interests = new Map<string, Interest[]>([[dirname(path), [isVolumeSwap]]]);
-    interests.set(path, [isManifestName, isVolumeSwap]);
-    for (const target of [path, ...linked]) {
-      for (let step = target; dirname(step) !== step; step = dirname(step)) {
-        const name = basename(step);
-        const known = interests.get(dirname(step)) ?? [];
-        known.push((entry) => entry === name);
-        interests.set(dirname(step), known);
-      }
-    }
-    watcher?.aim(interests);
-  }
-
-  /** Looking into every process is slow, so that is done only for the files that have changed. */
-  async function readAll(paths: readonly string[], signal: AbortSignal): Promise<SourceFile[]> {
+  return async (paths) => {
     const found = new Map<string, { name: string; stats: BigIntStats }>();
     for (const file of paths) {
       const target = await realpath(file).catch(() => file);
@@ -55,7 +42,39 @@ export function pathSource(given: string, { rescanMs = RESCAN_MS } = {}): Source
     finished = new Map(
       [...found].flatMap(([file, { stats }]) => (unfinished.has(file) ? [] : [[file, stats.ctimeNs]])),
     );
+    return unfinished;
+  };
+}
 
+/** One manifest file, or the manifests directly inside one folder. */
+export function pathSource(
+  given: string,
+  { rescanMs = RESCAN_MS, withCompanions }: { rescanMs?: number; withCompanions?: Completer } = {},
+): Source {
+  const path = resolve(given);
+  let watcher: FolderWatcher | undefined;
+  let linked: readonly string[] = [];
+  let used: readonly string[] = [];
+  const unfinishedManifests = writerFinder();
+  const unfinishedCompanions = writerFinder();
+
+  /** Every step of the way to the path is watched, since any of them may be a link that gets swapped. */
+  function aim(): void {
+    const interests = new Map<string, Interest[]>([[dirname(path), [isVolumeSwap]]]);
+    interests.set(path, [isManifestName, isVolumeSwap]);
+    for (const target of [path, ...linked, ...used]) {
+      for (let step = target; dirname(step) !== step; step = dirname(step)) {
+        const name = basename(step);
+        const known = interests.get(dirname(step)) ?? [];
+        known.push((entry) => entry === name);
+        interests.set(dirname(step), known);
+      }
+    }
+    watcher?.aim(interests);
+  }
+
+  async function readAll(paths: readonly string[], signal: AbortSignal): Promise<SourceFile[]> {
+    const unfinished = await unfinishedManifests(paths);
     const files: SourceFile[] = [];
     for (const file of paths) {
       const read = unfinished.has(file)
@@ -63,7 +82,26 @@ export function pathSource(given: string, { rescanMs = RESCAN_MS } = {}): Source
         : await readOne(file, signal);
       if (read) files.push(read);
     }
-    return files;
+    return withCompanions ? completed(files, withCompanions) : files;
+  }
+
+  /** A manifest is only as settled as the files that it uses. */
+  async function completed(files: readonly SourceFile[], complete: Completer): Promise<SourceFile[]> {
+    const manifests = await complete(files.filter((file) => 'bytes' in file));
+    const named = manifests.flatMap(usedBy);
+    used = [...named, ...(await Promise.all(named.map((file) => realpath(file).catch(() => file))))];
+    const unfinished = await unfinishedCompanions(named);
+    const result = new Map<string, SourceFile>();
+    for (const manifest of manifests) {
+      const { file } = manifest;
+      const open = usedBy(manifest).find((each) => unfinished.has(each));
+      const ages = await Promise.all(
+        usedBy(manifest).map((each) => stat(each).then(unchangedForMs, () => Infinity)),
+      );
+      const settled = { ...manifest, unchangedForMs: Math.min(manifest.unchangedForMs ?? 0, ...ages) };
+      result.set(file, open ? { file, error: `a program still has ${open} open for writing` } : settled);
+    }
+    return files.flatMap((each) => result.get(each.file) ?? (named.includes(each.file) ? [] : each));
   }
 
   async function contents(signal: AbortSignal): Promise<SourceContents> {
@@ -126,7 +164,7 @@ async function readOne(file: string, signal: AbortSignal): Promise<SourceFile | 
     // Opening a pipe would wait for ever.
     if (!stats.isFile()) return { file, error: 'it is not a regular file' };
     const bytes = await readCapped(file, signal);
-    return { file, bytes, unchangedForMs: unchangedForMs(await stat(file)) };
+    return { file, folder: dirname(file), bytes, unchangedForMs: unchangedForMs(await stat(file)) };
   } catch (error) {
     signal.throwIfAborted();
     if (!isMissing(error)) return { file, error: causeOf(error) };

@@ -1,4 +1,4 @@
-import type { ContainerSpec } from '../applications/spec.ts';
+import type { ExecutorSpec } from '../pipelines/spec.ts';
 import type { Manifest } from './identity.ts';
 
 /** No user's secret can have such a name, since theirs hold no colon. */
@@ -6,28 +6,38 @@ const PREFIX = 'registry:';
 
 export const isPasswordName = (name: string): boolean => name.startsWith(PREFIX);
 
-const secretName = (application: string, container: ContainerSpec): string =>
-  `${PREFIX}${application}/${container.name}`;
+/** Gives the spec with each written password replaced by the name under which it serves as a secret. */
+function takePasswords(spec: Manifest, take: (name: string, password: string) => void): Manifest {
+  function without<Owner extends Pick<ExecutorSpec, 'auth'>>(owner: Owner, ...path: string[]): Owner {
+    const { password, ...auth } = owner.auth ?? {};
+    if (password === undefined) return owner;
+    const fromSecret = PREFIX + path.join('/');
+    take(fromSecret, password);
+    return { ...owner, auth: { ...auth, fromSecret } };
+  }
+  switch (spec.kind) {
+    case 'Application':
+      return { ...spec, containers: spec.containers.map((each) => without(each, spec.name, each.name)) };
+    case 'TaskExecutor':
+      return { ...spec, executor: without(spec.executor, spec.kind, spec.namespace, spec.name) };
+    case 'Pipeline': {
+      if (spec.tasks.every(({ executor }) => executor?.auth?.password === undefined)) return spec;
+      const tasks = spec.tasks.map((task) =>
+        task.executor ? { ...task, executor: without(task.executor, spec.kind, spec.name, task.name) } : task,
+      );
+      return { ...spec, tasks };
+    }
+  }
+}
 
 /** The registry passwords written in a manifest, by the names under which they serve as secrets. */
 export function passwordsOf(spec: Manifest): Record<string, string> {
-  if (spec.kind !== 'Application') return {};
-  return Object.fromEntries(
-    spec.containers.flatMap((container) =>
-      container.auth?.password === undefined
-        ? []
-        : [[secretName(spec.name, container), container.auth.password]],
-    ),
-  );
+  const passwords: Record<string, string> = {};
+  takePasswords(spec, (name, password) => (passwords[name] = password));
+  return passwords;
 }
 
-/** The spec as it may be shown or sent in an event: each password is replaced by the name of its secret. */
+/** The spec as it may be shown or sent in an event. */
 export function withoutPasswords<Spec extends Manifest>(spec: Spec): Spec {
-  if (spec.kind !== 'Application') return spec;
-  const containers = spec.containers.map((container) => {
-    const { password, ...auth } = container.auth ?? {};
-    if (password === undefined) return container;
-    return { ...container, auth: { ...auth, fromSecret: secretName(spec.name, container) } };
-  });
-  return { ...spec, containers };
+  return takePasswords(spec, () => {}) as Spec;
 }

@@ -1,3 +1,4 @@
+import type { Beside } from '../desired/beside.ts';
 import type { Manifest } from '../desired/identity.ts';
 import { Refused } from '../kit/errors.ts';
 import type { FleetStamp, PipelineSpec } from '../pipelines/spec.ts';
@@ -39,6 +40,8 @@ export interface DesiredState extends Stamped {
   readonly entries: readonly FleetEntry[];
   /** Manifests as they were written, in base64 by their digest: each device fills in its own variables. */
   readonly files: Readonly<Record<string, string>>;
+  /** By the same digests: the folder that a pipeline's manifest was applied from, and the files that it uses. */
+  readonly beside?: Readonly<Record<string, Beside>>;
 }
 
 export interface DeviceRecord extends Stamped {

@@ -126,6 +126,12 @@ export interface Route {
   readonly prefixRewrite?: string;
 }
 
+export interface ExecutorFile {
+  readonly path: string;
+  readonly base64: string;
+  readonly executable?: true;
+}
+
 export interface ExecutorSpec {
   readonly image: string;
   readonly pullPolicy: 'Always' | 'IfNotPresent' | 'Never';
@@ -135,7 +141,14 @@ export interface ExecutorSpec {
   /** Shell text in their place, which is no template. */
   readonly script?: string;
   readonly env: Labels;
-  /** Resources, working folder, user and security context in the runtime's terms. */
+  /** By a variable's name, the secret that it holds. */
+  readonly secrets?: Labels;
+  readonly files?: readonly ExecutorFile[];
+  /** A `password` is replaced by `fromSecret` before a pipeline is told of it. */
+  readonly auth?: Readonly<
+    Partial<Record<'username' | 'password' | 'fromSecret' | 'serverAddress' | 'email', string>>
+  >;
+  /** Resources, volumes, working folder, user and security context in the runtime's terms. */
   readonly options: ContainerOptions;
   /** Paths of the written fields that only Kubernetes can honour, such as `env[0].valueFrom`. */
   readonly kubernetesOnly: readonly string[];

@@ -71,6 +71,12 @@ export type Network =
       readonly isolated?: boolean;
     };
 
+/** A running workload that another dials by this host name. */
+export interface Peer {
+  readonly id: string;
+  readonly name: string;
+}
+
 export interface WorkloadSpec extends ContainerOptions {
   /** Unique on the runtime: lower-case letters, digits and hyphens, at most 63. */
   readonly name: string;
@@ -90,12 +96,19 @@ export interface WorkloadSpec extends ContainerOptions {
   /** May hold secrets. */
   readonly env: Labels;
   /** Read-only files that the runtime writes, and removes with the workload. May hold secrets. */
-  readonly files?: readonly { readonly path: string; readonly contents: Uint8Array }[];
+  readonly files?: readonly {
+    readonly path: string;
+    readonly contents: Uint8Array;
+    readonly executable?: boolean;
+  }[];
   readonly network?: Network;
   /** Its input stays open for one `attach`, and closes when that ends. */
   readonly interactive?: boolean;
   /** Names of the services that this workload must be able to dial by their host names. */
   readonly reaches?: readonly string[];
+  readonly peers?: readonly Peer[];
+  /** The variables of an executor that hold secrets. */
+  readonly secretEnv?: readonly string[];
   /** An executor's Kubernetes container as written, for a runtime that takes it whole. */
   readonly container?: Readonly<Record<string, unknown>>;
 }

@@ -5,6 +5,7 @@ import { offerMachine } from '../../machines/pipelines/runners/offer.machine.ts'
 import { poolMachine } from '../../machines/pipelines/runners/pool.machine.ts';
 import { runMachine } from '../../machines/pipelines/runners/run.machine.ts';
 import { workerMachine } from '../../machines/pipelines/runners/worker.machine.ts';
+import { failureOf, isLack, Lacking } from '../../machines/pipelines/snapshot/failures.ts';
 import { HeldUp } from '../../machines/workloads/workload.ts';
 import { suite } from '../support/suite.ts';
 import { cover } from './harness/cover.ts';
@@ -26,6 +27,7 @@ import {
 const test = suite('models of what runs executors', { timeoutMs: 300_000 });
 
 const HELD_UP = new HeldUp('no node has room');
+const LACK = failureOf({ event: { error: new Lacking('a secret is missing') } });
 const snapshot = { number: 1, inputs: {} };
 const image = () => [answers('is there', IMAGE), answers('cannot be had', FAILURE)] as Move<any>[];
 const listener = (): Move<any>[] => [
@@ -56,6 +58,8 @@ const CONTAINERS = {
   maimed: { state: 'exited', exitCode: 0, outOfMemory: true },
   starved: { state: 'running', outOfMemory: true },
   failed: { state: 'exited', exitCode: 1 },
+  cutOff: { state: 'running', ranForMs: 2000, cutOff: true },
+  deserted: { state: 'exited', exitCode: 1, cutOff: true },
   killed: { state: 'exited', exitCode: 137 },
 };
 type Container = keyof typeof CONTAINERS;
@@ -109,7 +113,20 @@ test('every transition of the run chart keeps the rules', () => {
     },
     events: ({ container, paused }) => [
       !paused && sends('pause', { paused: true }),
-      ...(['succeeded', 'obliging', 'maimed', 'starved', 'failed', 'killed', 'overdue', 'none'] as const).map(
+      ...(
+        [
+          'succeeded',
+          'obliging',
+          'maimed',
+          'starved',
+          'failed',
+          'killed',
+          'overdue',
+          'cutOff',
+          'deserted',
+          'none',
+        ] as const
+      ).map(
         (next) =>
           container === 'running' && { name: `the container is now ${next}`, world: { container: next } },
       ),
@@ -130,6 +147,10 @@ test('every transition of the run chart keeps the rules', () => {
       'a container that succeeded is not thrown away before its outputs were asked for': {
         'call examine': (_, { container }, { snapshot: { context } }) =>
           container !== 'succeeded' || context.outcome?.kind === 'failed',
+      },
+      'a run whose application has stopped is not examined as a failure of its own': {
+        'call examine': (_, { container }, { snapshot: { context } }) =>
+          container !== 'deserted' || context.outcome?.reason !== 'exited with code 1',
       },
       'no container outlives its outcome, and a success is that of the container': {
         done: ({ kind }, { container }) =>
@@ -161,6 +182,7 @@ test('every transition of the container chart keeps the rules', () => {
       run: () => [
         answers('succeeds', RESULT, { ended: 'succeeded' }),
         answers('fails', FAILURE, { ended: 'failed' }),
+        answers('lacks a secret', LACK, { ended: 'lacking' }),
         throws('crashes', CRASH),
       ],
     },
@@ -185,6 +207,10 @@ test('every transition of the container chart keeps the rules', () => {
       'a run or a job begins only with a run slot, one at a time, and not after a pause': {
         'call run': mayBegin,
         'do askPool': ({ type }, now, step) => type !== 'job' || mayBegin(type, now, step),
+      },
+      'what it lacks is waited for without a run slot, and is never its outcome': {
+        'call checkNeeds': (_, { ended }, step) => ended === 'lacking' && !isCalling(step, 'runSlot'),
+        done: (outcome) => !isLack(outcome),
       },
       'only the success of a run is put in the cache': {
         'call remember': (_, { ended }) => ended === 'succeeded',

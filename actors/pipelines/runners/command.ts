@@ -11,6 +11,7 @@ import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import type { ExecutorSpec } from '../../../machines/pipelines/spec.ts';
 import { CONTAINER_FOLDERS, commandData, type Folders } from '../../../machines/pipelines/template-data.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
+import { placing } from '../executors/host.ts';
 import type { Stage } from '../stage.ts';
 import { workspaceName } from './naming.ts';
 import { render } from './rendering.ts';
@@ -64,14 +65,16 @@ async function renderWord(stage: Stage, template: string, data: () => unknown): 
 export async function renderCommand(
   stage: Stage,
   order: RunOrder,
-  folders: Folders = foldersOf(stage, order),
+  { asInContainer = false } = {},
 ): Promise<Command> {
   const { plan, snapshot } = order;
   const { command, args, script } = executorOf(order);
+  const folders = asInContainer ? CONTAINER_FOLDERS : foldersOf(stage, order);
+  const place = asInContainer ? String : placing(stage, order);
   const services = namesForExecutor(stage, plan);
   if (script !== undefined) {
     return {
-      entrypoint: scriptWords(script).map((word) => [word]),
+      entrypoint: scriptWords(place(script)).map((word) => [word]),
       args: undefined,
       variables: scriptVariables(plan.spec, script, snapshot, folders),
       recorded: shortened([...(interpreterOf(script) ?? [SHELL]), '-c', script]),
@@ -81,7 +84,7 @@ export async function renderCommand(
   const data = (): unknown =>
     (known ??= commandData(plan.spec, snapshot ?? { inputs: {} }, folders, services));
   const renderAll = async (words: readonly string[] | undefined): Promise<Word[] | undefined> =>
-    words && Promise.all(words.map((word) => renderWord(stage, word, data)));
+    words && Promise.all(words.map((word) => renderWord(stage, place(word), data)));
   const words = { entrypoint: await renderAll(command), args: await renderAll(args) };
   const written = [...(words.entrypoint ?? []), ...(words.args ?? [])].map((word) => expanded(word, {}).text);
   return { ...words, variables: {}, recorded: shortened(written) };

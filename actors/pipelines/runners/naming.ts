@@ -10,6 +10,9 @@ export const RUN_LABEL = {
   port: 'troupe.port',
   /** The boot of the machine in which its folders were laid out. */
   boot: 'troupe.boot',
+  /** Digests of its secrets' values, and of the containers of the applications that it uses. */
+  secrets: 'troupe.secrets',
+  peers: 'troupe.peers',
 } as const;
 
 function slug(text: string, length: number): string {

@@ -4,6 +4,7 @@ import { runnerOf } from '../../../machines/pipelines/runners/index.ts';
 import type { RunObservation } from '../../../machines/pipelines/runners/run.machine.ts';
 import { OUT_OF_MEMORY } from '../../../machines/pipelines/snapshot/failures.ts';
 import type { Workload } from '../../../machines/workloads/workload.ts';
+import { lostItsPeers, secretsHaveChanged } from '../executors/needs.ts';
 import { offersOf, type Stage } from '../stage.ts';
 import { RUN_LABEL, runName, specHash, workspaceName } from './naming.ts';
 
@@ -58,6 +59,18 @@ async function ranOutOfMemory(
   return state === 'running' && !runnerOf(order.plan).commitsAtExit && hasLostAProcess(stage, order, signal);
 }
 
+async function isCutOff(
+  stage: Stage,
+  { plan }: RunOrder,
+  { state, exitCode, labels, startedAt }: Workload,
+  signal: AbortSignal,
+): Promise<boolean> {
+  if (state === 'exited')
+    return exitCode !== 0 && lostItsPeers(stage, plan, { labels, failedRunAt: startedAt }, signal);
+  if (!runnerOf(plan).commitsAtExit && (await secretsHaveChanged(stage, plan, labels))) return true;
+  return lostItsPeers(stage, plan, { labels }, signal);
+}
+
 async function observe(
   stage: Stage,
   order: RunOrder,
@@ -68,10 +81,11 @@ async function observe(
   const { state, exitCode, reason, imageId, startedAt, finishedAt, labels } = workload;
   const end =
     state === 'exited' && finishedAt !== undefined ? Date.parse(finishedAt) : stage.environment.now();
-  const [outOfMemory, withEngine, cutShort] = await Promise.all([
+  const [outOfMemory, withEngine, cutShort, cutOff] = await Promise.all([
     ranOutOfMemory(stage, order, workload, signal),
     endedWithEngine(stage, workload, signal),
     exitCode === 0 && wasCutShort(stage, order, workload, signal),
+    isCutOff(stage, order, workload, signal),
   ]);
   // Before the run's end takes the snapshot back with no cause.
   if (outOfMemory && order.snapshot === undefined)
@@ -89,6 +103,7 @@ async function observe(
     predatesBoot: predatesBoot(stage, workload),
     port: Number(labels[RUN_LABEL.port] ?? 0),
     endedWithEngine: withEngine,
+    ...(cutOff && { cutOff }),
     untrusted: cutShort || (exitCode === 0 && withEngine),
   };
 }

@@ -1,4 +1,4 @@
-import { messageOf, NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { messageOf, NotFound, Postponed, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { folderInputs, inputLayout, OUTPUT_NAME } from '../../../machines/pipelines/executors/staging.ts';
 import { callsAgent, type TaskPlan } from '../../../machines/pipelines/plan.ts';
 import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
@@ -10,6 +10,9 @@ import type { Result } from '../../../machines/pipelines/task/ledger.ts';
 import { checkedTraits } from '../../../machines/pipelines/values/traits.ts';
 import type { Payload, RunRecord } from '../../../machines/pipelines/values/value.ts';
 import { carries, type Workload, type WorkloadSpec } from '../../../machines/workloads/workload.ts';
+import { furnishHost } from '../executors/host.ts';
+import { asLack, concealerOf, discreetly, loginOf, needsOf } from '../executors/needs.ts';
+import { LINES_KEPT } from '../executors/recent-logs.ts';
 import { ResultBuilder } from '../snapshot/result-builder.ts';
 import { offersOf, pathOf, type Stage } from '../stage.ts';
 import { labelsOf, runName, workspaceName } from './naming.ts';
@@ -27,6 +30,7 @@ export async function ensureImage(stage: Stage, plan: TaskPlan, signal: AbortSig
     pull: PULL[pullPolicy],
     inAdvance: plan.spec.cache,
     forced: pullPolicy === 'Always',
+    auth: await loginOf(stage, plan).catch(asLack(plan)),
   };
   const { id, defaults, pullFailure } = await stage.runtime.ensureImage(request, signal);
   if (pullFailure === undefined) stage.pullFailures.delete(pathOf(plan));
@@ -42,7 +46,7 @@ export async function fetchImage(
   try {
     return await ensureImage(stage, plan, signal);
   } catch (error) {
-    if (!(error instanceof Unavailable)) throw error;
+    if (!(error instanceof Unavailable) || error instanceof Postponed) throw error;
     // This rejects in turn if it is the engine that is down.
     await stage.runtime.list(labelsOf(stage, plan.pipeline, plan.task), signal);
     return { kind: 'registryTrouble', reason: error.message };
@@ -89,12 +93,18 @@ export async function launch(
   signal: AbortSignal,
 ): Promise<void> {
   const { order, imageId } = input;
+  const needs = await needsOf(stage, order.plan, signal).catch(asLack(order.plan));
   const command = await renderCommand(stage, order);
+  await furnishHost(stage, order);
   if (order.snapshot === undefined)
     offersOf(stage, order.plan).launch = recordOf(stage, order, command.recorded, imageId);
-  const { id } = await createRun(stage, workloadSpecOf(stage, input, command), signal);
+  const { id } = await discreetly(
+    stage,
+    order.plan,
+    createRun(stage, workloadSpecOf(stage, input, command, needs), signal),
+  );
   signal.throwIfAborted();
-  await stage.runtime.start(id, signal);
+  await discreetly(stage, order.plan, stage.runtime.start(id, signal));
 }
 
 export async function storeOutputs(
@@ -134,6 +144,8 @@ export async function storeOutputs(
       });
       await builder.add([{ output: name, ...payload }]);
     }
+    // A worker brings its run's command, and has kept its lines.
+    if (command === undefined) await keepLog(stage, order, signal);
     const words = command ?? (await renderCommand(stage, order)).recorded;
     const record = recordOf(stage, order, words, seen?.imageId);
     return await builder.finish({ ...record, startedAt: seen?.startedAt, finishedAt: seen?.finishedAt });
@@ -142,11 +154,26 @@ export async function storeOutputs(
   }
 }
 
-export async function logTailOf(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<string[]> {
+export async function logTailOf(
+  stage: Stage,
+  order: RunOrder,
+  signal: AbortSignal,
+  tail = LOG_TAIL_LINES,
+): Promise<string[]> {
   const lines: string[] = [];
-  for await (const line of stage.runtime.logs(runName(stage, order), { tail: LOG_TAIL_LINES }, signal))
-    lines.push(line);
-  return lines;
+  for await (const line of stage.runtime.logs(runName(stage, order), { tail }, signal)) lines.push(line);
+  if (lines.length === 0 || executorOf(order).secrets === undefined) return lines;
+  const workload = await stage.runtime.inspect(runName(stage, order), signal);
+  return (await concealerOf(stage, order.plan, workload?.labels))(lines);
+}
+
+/** The container of a run that has succeeded is about to be removed. Its log is not worth a failure. */
+async function keepLog(stage: Stage, order: RunOrder, signal: AbortSignal): Promise<void> {
+  stage.recentLogs.add(
+    order.plan,
+    order.tag,
+    await logTailOf(stage, order, signal, LINES_KEPT).catch(() => []),
+  );
 }
 
 export async function examine(

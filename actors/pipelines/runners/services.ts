@@ -1,10 +1,11 @@
-import { Unavailable } from '../../../machines/kit/errors.ts';
+import { NotFound, Unavailable } from '../../../machines/kit/errors.ts';
 import { serviceHostname } from '../../../machines/pipelines/names.ts';
 import type { TaskPlan } from '../../../machines/pipelines/plan.ts';
 import type { ServiceNames } from '../../../machines/pipelines/template-data.ts';
 import type { TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import type { Address } from '../../ports/runtime.ts';
 import { aborted } from '../../../machines/kit/waiting.ts';
+import { peersOf } from '../executors/needs.ts';
 import { pathOf, type Stage } from '../stage.ts';
 import { labelsOf, serviceName } from './naming.ts';
 
@@ -61,6 +62,12 @@ export async function resolveService(
   { host, port }: Address,
   signal: AbortSignal,
 ): Promise<Address | undefined> {
+  const { peers } = await peersOf(stage, plan, signal);
+  const peer = peers.find(({ name }) => name.toLowerCase() === host.toLowerCase());
+  if (peer !== undefined)
+    return stage.runtime.addressOf(peer.id, port, signal).catch((error: unknown) => {
+      throw error instanceof NotFound ? new Unavailable(`${peer.name} has just stopped`) : error;
+    });
   const service = plan.services.find(({ task }) => koaljaHostname(stage, plan, task) === host.toLowerCase());
   const target = service?.ports.find((declared) => declared.port === port);
   if (service === undefined || target === undefined) return undefined;

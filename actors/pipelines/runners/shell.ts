@@ -2,8 +2,11 @@ import { Refused } from '../../../machines/kit/errors.ts';
 import { COUNT_MEMORY_KILLS } from '../../../machines/workloads/memory-kills.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
 import type { Terminal } from '../../ports/runtime.ts';
+import { LINES_KEPT } from '../executors/recent-logs.ts';
 
 export const LOG_TAIL_LINES = 20;
+/** Starts the line that ends each run in a worker's output. */
+export const EXIT_MARK = 'troupe-exit-';
 
 function quoted(word: string): string {
   if (word.includes('\0')) throw new Refused('an argument cannot hold a NUL character');
@@ -27,12 +30,15 @@ export interface Exit {
 export class Shell {
   /** The last lines of the newest run. */
   tail: string[] = [];
+  /** Those of the worker, which say what it was given. */
+  readonly labels: Labels;
   readonly #terminal: Terminal;
   readonly #newMark: () => string;
   #waiting: { readonly mark: string; readonly resolve: (exit: Exit) => void } | undefined;
 
   /** A mark ends a run's output, so the run must not be able to guess it. */
-  constructor(terminal: Terminal, newMark: () => string) {
+  constructor(terminal: Terminal, newMark: () => string, labels: Labels = {}) {
+    this.labels = labels;
     this.#terminal = terminal;
     this.#newMark = newMark;
   }
@@ -44,16 +50,20 @@ export class Shell {
       if (waiting !== undefined && line.startsWith(waiting.mark)) {
         this.#waiting = undefined;
         if (this.tail.at(-1) === '') this.tail.pop();
-        this.tail = this.tail.slice(-LOG_TAIL_LINES);
+        this.tail = this.tail.slice(-LINES_KEPT);
         const exitCode = Number.parseInt(line.slice(waiting.mark.length), 10);
         waiting.resolve({ exitCode, outOfMemory: line.endsWith(OUT_OF_MEMORY) });
-      } else if (this.tail.push(line) > LOG_TAIL_LINES + 1) this.tail.shift();
+      } else if (this.tail.push(line) > LINES_KEPT + 1) this.tail.shift();
     }
   }
 
   /** Resolves once the shell answers. */
   greet(): Promise<Exit> {
     return this.#send(COUNT_MEMORY_KILLS);
+  }
+
+  get isBusy(): boolean {
+    return this.#waiting !== undefined;
   }
 
   /** It never settles if the shell ends first. */
@@ -65,7 +75,7 @@ export class Shell {
   }
 
   #send(command: string): Promise<Exit> {
-    const mark = `troupe-exit-${this.#newMark()}:`;
+    const mark = `${EXIT_MARK}${this.#newMark()}:`;
     this.tail = [];
     return new Promise((resolve) => {
       this.#waiting = { mark, resolve };

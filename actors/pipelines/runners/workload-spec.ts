@@ -1,9 +1,14 @@
+import { certain } from '../../../machines/kit/invariant.ts';
+import { bytesIn, volumesIn } from '../../../machines/pipelines/executors/mounts.ts';
 import { SHELL } from '../../../machines/pipelines/executors/script.ts';
-import { expanded, type Word } from '../../../machines/pipelines/executors/words.ts';
+import { expanded, REFERENCE, type Word } from '../../../machines/pipelines/executors/words.ts';
 import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import type { Callback } from '../../../machines/pipelines/runners/run.machine.ts';
+import type { ExecutorSpec } from '../../../machines/pipelines/spec.ts';
 import { CONTAINER_FOLDERS } from '../../../machines/pipelines/template-data.ts';
 import type { Labels, Mount, WorkloadSpec } from '../../../machines/workloads/workload.ts';
+import { placing } from '../executors/host.ts';
+import type { Needs } from '../executors/needs.ts';
 import type { Stage } from '../stage.ts';
 import { labelsOf, RUN_LABEL, runName, serviceName, specHash, workspaceName } from './naming.ts';
 import { type Command, executorOf } from './command.ts';
@@ -23,9 +28,20 @@ export function addressVariables(callback: Callback | undefined): Labels {
   );
 }
 
-export function environmentOf(stage: Stage, order: RunOrder, callback: Callback | undefined): Labels {
+export function environmentOf(
+  stage: Stage,
+  order: RunOrder,
+  callback: Callback | undefined,
+  { secrets }: Needs,
+): Labels {
+  const place = placing(stage, order);
+  const written = Object.entries(executorOf(order).env).map(([name, value]): [string, string] => [
+    name,
+    expanded(place(value).split(REFERENCE), secrets).text,
+  ]);
   return {
-    ...executorOf(order).env,
+    ...Object.fromEntries(written),
+    ...secrets,
     ...addressVariables(callback),
     KOALJA_FILESYSTEM_SCHEME: 'koalja-file',
     KOALJA_NAMESPACE: order.plan.namespace,
@@ -33,8 +49,33 @@ export function environmentOf(stage: Stage, order: RunOrder, callback: Callback 
   };
 }
 
+/** Those that hold a secret, whole or as a part. */
+function secretVariables({ env, secrets = {} }: ExecutorSpec): string[] {
+  const holdsOne = (value: string): boolean =>
+    Object.keys(secrets).some((name) => value.includes(`$(${name})`));
+  return [
+    ...Object.keys(secrets),
+    ...Object.entries(env).flatMap(([name, value]) => (holdsOne(value) ? name : [])),
+  ];
+}
+
 function bind(source: string, target: string, readOnly: boolean): Mount {
   return { type: 'bind', source, target, readOnly };
+}
+
+/** An engine would make an empty folder for a volume that is missing, which is no use to a run that only reads it. */
+export function mountedBy(executor: ExecutorSpec): Pick<WorkloadSpec, 'volumes' | 'mounts' | 'files'> {
+  const all = volumesIn(executor);
+  const needed = all.filter(({ source, mode }) => source.startsWith('/') && mode === 'ro');
+  return {
+    volumes: executor.options.volumes?.filter((_, index) => !needed.includes(certain(all[index]))),
+    mounts: needed.map(({ source, target }) => bind(source, target, true)),
+    files: executor.files?.map((file) => ({
+      path: file.path,
+      contents: bytesIn(file),
+      executable: file.executable,
+    })),
+  };
 }
 
 function mountsOf(stage: Stage, order: RunOrder): Mount[] {
@@ -55,19 +96,31 @@ export function workloadSpecOf(
     callback,
   }: { order: RunOrder; imageId: string | undefined; callback: Callback | undefined },
   { entrypoint, args, variables }: Omit<Command, 'recorded'>,
+  needs: Needs,
 ): WorkloadSpec {
   const { plan } = order;
-  const { options, container } = executorOf(order);
+  const executor = executorOf(order);
+  const { volumes: _, workDir, ...options } = executor.options;
   const name = runName(stage, order);
-  const env = { ...environmentOf(stage, order, callback), ...variables };
-  const texts = (words: readonly Word[]): string[] => words.map((word) => expanded(word, env).text);
-  const references = [...(entrypoint ?? []), ...(args ?? [])].map((word) => expanded(word, env).left);
+  const env = { ...environmentOf(stage, order, callback, needs), ...variables };
+  const secretEnv = secretVariables(executor);
+  // Anyone who may see a Pod sees its command, so the kubelet puts secrets into that.
+  const known = Object.fromEntries(
+    Object.entries(env).filter(
+      ([variable]) => stage.runtime.kind !== 'kubernetes' || !secretEnv.includes(variable),
+    ),
+  );
+  const mounted = stage.runtime.isolated ? mountedBy(executor) : undefined;
+  const texts = (words: readonly Word[]): string[] => words.map((word) => expanded(word, known).text);
+  const references = [...(entrypoint ?? []), ...(args ?? [])].map((word) => expanded(word, known).left);
   const reaches = plan.services.map(({ task }) => serviceName(stage, { pipeline: plan.pipeline, task }));
   return {
     ...options,
+    ...(workDir !== undefined && { workDir: placing(stage, order)(workDir) }),
     name,
     labels: {
       ...labelsOf(stage, plan.pipeline, plan.task),
+      ...needs.labels,
       [RUN_LABEL.tag]: order.tag,
       [RUN_LABEL.spec]: specHash(stage, order),
       [RUN_LABEL.boot]: stage.environment.bootId,
@@ -78,20 +131,30 @@ export function workloadSpecOf(
     ...(args && { args: texts(args) }),
     ...(references.flat().length > 0 && { references }),
     env,
-    container,
-    ...(stage.runtime.isolated && {
-      mounts: [...(options.mounts ?? []), ...mountsOf(stage, order)],
+    container: executor.container,
+    ...(mounted && {
+      ...mounted,
+      mounts: [...(mounted.mounts ?? []), ...mountsOf(stage, order)],
       reaches,
+      ...(needs.peers.length > 0 && { peers: needs.peers }),
+      ...(needs.login && { imageAuth: needs.login }),
+      ...(secretEnv.length > 0 && { secretEnv }),
     }),
   };
 }
 
 /** A worker mounts the folder of all outputs, since each run has new ones inside it. */
-export function workerSpecOf(stage: Stage, order: RunOrder, imageId: string | undefined): WorkloadSpec {
+export function workerSpecOf(
+  stage: Stage,
+  order: RunOrder,
+  imageId: string | undefined,
+  needs: Needs,
+): WorkloadSpec {
   const spec = workloadSpecOf(
     stage,
     { order, imageId, callback: undefined },
     { entrypoint: [[SHELL]], args: [], variables: {} },
+    needs,
   );
   if (!stage.runtime.isolated) return { ...spec, interactive: true };
   const { inputsPath, outputsPath } = stage.files.workspace(workspaceName(stage, order));
@@ -99,5 +162,5 @@ export function workerSpecOf(stage: Stage, order: RunOrder, imageId: string | un
     bind(inputsPath, CONTAINER_FOLDERS.inputs, true),
     bind(outputsPath, CONTAINER_FOLDERS.outputs, false),
   ];
-  return { ...spec, interactive: true, mounts: [...(executorOf(order).options.mounts ?? []), ...folders] };
+  return { ...spec, interactive: true, mounts: [...(mountedBy(executorOf(order)).mounts ?? []), ...folders] };
 }

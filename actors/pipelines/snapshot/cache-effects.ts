@@ -10,7 +10,6 @@ import {
   type Recipe,
 } from '../../../machines/pipelines/snapshot/cache.ts';
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
-import { CONTAINER_FOLDERS } from '../../../machines/pipelines/template-data.ts';
 import { parseUri } from '../../../machines/pipelines/values/uri.ts';
 import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
 import type { TaskStore } from '../../ports/links.ts';
@@ -36,7 +35,7 @@ async function printedTraits(stage: Stage, attempt: Attempt): Promise<unknown> {
     values.map(({ id, task, output, uri, size }) => ({ id, task, output, uri, size, createdAt: '' })),
   ]);
   const printed = async (order: Attempt): Promise<string> => {
-    const { entrypoint, args } = await renderCommand(stage, order, CONTAINER_FOLDERS);
+    const { entrypoint, args } = await renderCommand(stage, order, { asInContainer: true });
     return JSON.stringify([entrypoint, args]);
   };
   const real = await printed(attempt);
@@ -66,11 +65,12 @@ function recipeOf(stage: Stage, plan: TaskPlan, imageId: string): Recipe {
     stage.environment.sha256(JSON.stringify([taskStoreOf(stage, plan).key, part]));
   const { executor, inputs, outputs } = plan.spec;
   const { image: _, imagePullPolicy: __, command, args, ...rest } = executor?.container ?? {};
+  const beside = [executor?.secrets, executor?.files, executor?.options.volumes];
   return {
     // A runtime may put the repository before the digest in one place and not in another.
     image: imageId.slice(imageId.lastIndexOf('@') + 1),
     command: hash([executor?.script ?? command, args, inputs, outputs]),
-    environment: hash(rest),
+    environment: hash(beside.some(Boolean) ? [rest, beside] : rest),
   };
 }
 

@@ -6,7 +6,7 @@ const known = new WeakMap<TaskSpec, { readonly key: string; readonly version: st
 
 /** Limits, logins and the way of pulling change no result. */
 function essenceOf(executor: ExecutorSpec): unknown {
-  const { pullPolicy: _, container: __, kubernetesOnly: ___, options, ...essence } = executor;
+  const { pullPolicy: _, container: __, kubernetesOnly: ___, auth: ____, options, ...essence } = executor;
   return [essence, options.volumes, options.workDir];
 }
 

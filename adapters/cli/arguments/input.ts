@@ -1,6 +1,6 @@
 import { createReadStream, readFileSync } from 'node:fs';
 import { access, constants, stat } from 'node:fs/promises';
-import { basename, resolve } from 'node:path';
+import { basename, dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import type { Upload } from '../../../actors/ports/control.ts';
 import {
@@ -51,6 +51,7 @@ export async function readManifests(
   for (const path of paths)
     files.push({
       file: path === '-' ? 'stdin' : nameOf(path),
+      ...(path !== '-' && { folder: dirname(resolve(path)) }),
       bytes: await readUpTo(path, MANIFEST_LIMIT_BYTES),
     });
   return files;

@@ -72,7 +72,7 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
     .option(...JSON_FLAG)
     .action(async (paths: string[], flags: ApplyFlags) => {
       const { dryRun, dropData, wait, timeout, fleet } = flags;
-      const request = { files: await readManifests(paths), dryRun, dropData };
+      const request = { files: await tools.withCompanions(await readManifests(paths)), dryRun, dropData };
       if (fleet !== undefined) {
         return usingFleet({ tools, agent }, fleet, flags, async (control) => {
           const applied = await control.fleetApply({ fleet, ...request });

@@ -133,7 +133,9 @@ export function addTaskCommand(cli: Cli): void {
       const log = await tools.createLog(logLevel);
 
       const all = await throughOutages(log, () =>
-        paths.length > 0 ? readManifests(paths) : tools.clusterManifests(namespace),
+        paths.length > 0
+          ? readManifests(paths).then((read) => tools.withCompanions(read))
+          : tools.clusterManifests(namespace),
       );
       const files = await filesFor(tools, all, address);
       const applied = await usingFleet(cli, fleet, flags, (control) =>

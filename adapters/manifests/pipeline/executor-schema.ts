@@ -1,9 +1,11 @@
 import { z } from 'zod';
+import { SECRET_NAME, SECRET_NAME_RULE } from '../../../machines/desired/identity.ts';
 import { parseQuantity } from '../../shared/units.ts';
 import * as field from '../fields.ts';
 import { text, texts, word } from '../fields.ts';
 
 const id = z.int().min(0).optional();
+const secretName = field.name(SECRET_NAME, SECRET_NAME_RULE, 253);
 const passed = z.unknown().optional();
 
 const quantities = z.record(
@@ -20,7 +22,41 @@ export const container = z.looseObject({
   args: texts.optional(),
   script: text.optional(),
   workingDir: field.absolutePath.optional(),
-  env: z.array(z.object({ name: field.variableName, value: text.optional(), valueFrom: passed })).optional(),
+  env: z
+    .array(
+      z.object({
+        name: field.variableName,
+        value: text.optional(),
+        fromSecret: secretName.optional(),
+        valueFrom: passed,
+      }),
+    )
+    .optional(),
+  volumes: z
+    .array(
+      word
+        .regex(/^[^:]+:\/[^:]*(:[a-zA-Z,]+)?$/, {
+          error: 'must read source:/target or source:/target:ro',
+          abort: true,
+        })
+        .regex(
+          /^(\/|\.\.?[/:]|[A-Za-z0-9][\w.-]*:)/,
+          "its source must start with / or ./, or be a volume's name",
+        ),
+    )
+    .optional(),
+  files: z
+    .array(z.object({ filepath: field.absolutePath, from: word.optional(), contents: z.string().optional() }))
+    .optional(),
+  auth: z
+    .object({
+      username: word.optional(),
+      password: text.optional(),
+      fromSecret: secretName.optional(),
+      serverAddress: word.optional(),
+      email: word.optional(),
+    })
+    .optional(),
   resources: z
     .object({ limits: quantities.optional(), requests: quantities.optional(), claims: passed })
     .optional(),

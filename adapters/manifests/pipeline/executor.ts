@@ -1,3 +1,4 @@
+import { REFERENCE } from '../../../machines/pipelines/executors/words.ts';
 import type { ExecutorSpec } from '../../../machines/pipelines/spec.ts';
 import type { ContainerOptions } from '../../../machines/workloads/workload.ts';
 import { nearest } from '../../shared/suggest.ts';
@@ -7,17 +8,22 @@ import { BAD_IMAGE, isImageName } from '../image.ts';
 import type { Report } from '../report.ts';
 import { fieldName, type Path } from '../tree.ts';
 import type { WrittenExecutor } from './executor-schema.ts';
-import { readScript } from './script.ts';
+import { readMounts } from '../executor/mounts.ts';
+import { readScript } from '../executor/script.ts';
 
 const SMALLEST_MEMORY = 6 * 1024 * 1024;
 const GPU = 'nvidia.com/gpu';
 
 const split = (words: string): string[] => words.split(' ');
 
+/** Those that a Kubernetes container does not have. */
+const OWN_FIELDS = split('script volumes files auth');
+const OWN_VARIABLE = /^KOALJA_(?:NAMESPACE|POD_NAME|FILESYSTEM_SCHEME)$/;
+
 /** Mapped to every runtime, or without effect on what the executor does. */
 const CONTAINER = {
   portable: split(
-    'name image imagePullPolicy command args script workingDir env resources securityContext ports ' +
+    'name image imagePullPolicy command args script volumes files auth workingDir env resources securityContext ports ' +
       'terminationMessagePath terminationMessagePolicy',
   ),
   kubernetes: split(
@@ -34,31 +40,70 @@ const SECURITY = {
 
 export function readExecutor(written: WrittenExecutor, path: Path, report: Report): ExecutorSpec {
   if (!isImageName(written.image)) report.warn([...path, 'image'], BAD_IMAGE);
+  if (written.auth?.password && written.auth.fromSecret)
+    report.error([...path, 'auth'], 'has both "password" and "fromSecret"; keep one');
   const env = written.env ?? [];
-  env.forEach(({ value, valueFrom }, index) => {
-    if (value && valueFrom)
-      report.error([...path, 'env', index], 'has both "value" and "valueFrom"; keep one');
+  checkEnv(env, [...path, 'env'], report);
+  const ports = Array.isArray(written.ports) ? (written.ports as ({ hostPort?: unknown } | null)[]) : [];
+  ports.forEach((port, index) => {
+    if (port?.hostPort) report.warn([...path, 'ports', index, 'hostPort'], 'is published only on Kubernetes');
   });
   const script = readScript(written, path, report);
-  const { script: _, ...kubernetes } = known(written, CONTAINER, path, report);
+  const { files, volumes } = readMounts(written, path, report);
+  const fields = Object.entries(known(written, CONTAINER, path, report));
   const container = {
-    ...kubernetes,
+    ...Object.fromEntries(fields.filter(([key]) => !OWN_FIELDS.includes(key))),
     name: written.name ?? 'executor',
+    env: written.env?.filter(({ fromSecret }) => !fromSecret),
     securityContext:
       written.securityContext &&
       known(written.securityContext, SECURITY, [...path, 'securityContext'], report),
   };
+  const secrets = Object.fromEntries(
+    env.flatMap(({ name, fromSecret }) => (fromSecret ? [[name, fromSecret] as const] : [])),
+  );
   return {
     image: written.image,
     pullPolicy: written.imagePullPolicy ?? 'IfNotPresent',
-    ...stated({ command: written.command, args: written.args, script }),
+    ...stated({
+      command: written.command,
+      args: written.args,
+      script,
+      secrets,
+      files,
+      auth: stated(written.auth ?? {}),
+    }),
     env: Object.fromEntries(
-      env.filter(({ valueFrom }) => !valueFrom).map(({ name, value = '' }) => [name, value]),
+      env
+        .filter(({ valueFrom, fromSecret }) => !valueFrom && !fromSecret)
+        .map(({ name, value = '' }) => [name, value]),
     ),
-    options: readOptions(written, path, report),
+    options: { ...readOptions(written, path, report), ...stated({ volumes }) },
     kubernetesOnly: kubernetesOnly(written).map(fieldName),
     container,
   };
+}
+
+function checkEnv(env: NonNullable<WrittenExecutor['env']>, path: Path, report: Report): void {
+  const earlier = new Map<string, (typeof env)[number]>();
+  env.forEach((variable, index) => {
+    const { name, value, fromSecret, valueFrom } = variable;
+    const [first, second] = Object.keys(stated({ value, fromSecret, valueFrom }));
+    if (second) report.error([...path, index], `has both "${first}" and "${second}"; keep one`);
+    const twin = earlier.get(name);
+    if (twin && (fromSecret || twin.fromSecret))
+      report.error([...path, index, 'name'], `${name} is set twice`);
+    else if (twin) report.warn([...path, index, 'name'], `${name} is set twice; the last one holds`);
+    if (OWN_VARIABLE.test(name)) report.warn([...path, index, 'name'], `the agent sets ${name} itself`);
+    for (const [reference, other = ''] of value?.matchAll(REFERENCE) ?? []) {
+      if (earlier.get(other)?.value !== undefined)
+        report.warn(
+          [...path, index, 'value'],
+          `only Kubernetes replaces ${reference}, which is no secret; write its value`,
+        );
+    }
+    earlier.set(name, variable);
+  });
 }
 
 /** Without the fields that Kubernetes does not have. */

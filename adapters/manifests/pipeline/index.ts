@@ -8,7 +8,7 @@ import { checkAncestry } from './ancestry.ts';
 import { readLinks } from './links.ts';
 import { checkBuiltIn } from './options.ts';
 import { pipelineSchema, taskExecutorSchema, type WrittenPipeline } from './schema.ts';
-import { runFaults } from './script.ts';
+import { runFaults } from '../executor/script.ts';
 import { withDefaults } from './short-form.ts';
 import { readTask } from './task.ts';
 import { executorFaults, fileNameFaults } from './templates.ts';

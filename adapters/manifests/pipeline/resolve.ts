@@ -4,7 +4,7 @@ import type { TaskExecutorSpec, TaskSpec } from '../../../machines/pipelines/spe
 import { hint, quote } from '../../shared/suggest.ts';
 import { canonical } from '../fields.ts';
 import { fieldName } from '../tree.ts';
-import { runFaults } from './script.ts';
+import { runFaults } from '../executor/script.ts';
 import { executorFaults } from './templates.ts';
 
 const SYSTEM_NAMESPACE = 'koalja-system';

@@ -11,6 +11,10 @@ const INPUT = {
 const OUTPUT = { ready: '', options: {} };
 const EXECUTOR = { name: '', command: [], args: [], workingDir: '', env: [], imagePullPolicy: '' };
 
+function withoutPrivate({ auth: _, files: __, ...rest }: NonNullable<WrittenTask['executor']>): object {
+  return rest;
+}
+
 /** Koalja's fields of the task, under the names of its Go structs. */
 export function asTemplatesSeeIt(written: WrittenTask): Record<string, unknown> {
   const { name, type = '', executor, snapshotPolicy = '', launchPolicy = '', service } = written;
@@ -21,7 +25,7 @@ export function asTemplatesSeeIt(written: WrittenTask): Record<string, unknown> 
     launchPolicy,
     inputs: written.inputs.map((input) => ({ ...INPUT, ...input })),
     outputs: written.outputs.map((output) => ({ ...OUTPUT, ...output })),
-    executor: executor ? { ...EXECUTOR, ...executor } : null,
+    executor: executor ? { ...EXECUTOR, ...withoutPrivate(executor) } : null,
     service: service ? { ports: service.ports.map((port) => ({ localPort: 0, ...port })) } : null,
   }) as Record<string, unknown>;
 }

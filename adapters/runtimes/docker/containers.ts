@@ -50,7 +50,9 @@ export function hostOf({
   NetworkSettings,
 }: ContainerInfo | ContainerInspectInfo): string | undefined {
   if (HostConfig.NetworkMode === 'host') return '127.0.0.1';
-  return Object.values(NetworkSettings.Networks).find(({ IPAddress }) => IPAddress)?.IPAddress;
+  // An executor may have joined an application's network too, where other executors do not reach it.
+  const { bridge, ...others } = NetworkSettings.Networks;
+  return [bridge, ...Object.values(others)].find((network) => network?.IPAddress)?.IPAddress;
 }
 
 /** From the status word, since `State.Running` is also true while paused or restarting. */

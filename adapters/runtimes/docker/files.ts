@@ -37,9 +37,9 @@ export class WorkloadFiles {
     makePrivateFolder(this.#root);
     makePrivateFolder(join(this.#root, name));
     this.recordOwner({ name, labels });
-    return files.map(({ path, contents }, index) => {
+    return files.map(({ path, contents, executable }, index) => {
       const source = join(this.#root, name, String(index));
-      replaceFile(source, contents, 0o444);
+      replaceFile(source, contents, executable ? 0o555 : 0o444);
       return { type: 'bind', source, target: path, readOnly: true };
     });
   }

@@ -16,6 +16,7 @@ import { type Engine, tolerate } from './engine/engine.ts';
 import { explained } from './engine/refusals.ts';
 import type { WorkloadFiles } from './files.ts';
 import type { Networks } from './networks/networks.ts';
+import { joinNetwork, routesToPeers } from './networks/peers.ts';
 import { type DockerServices, serviceNetwork } from './networks/services.ts';
 import { POLL_MS } from './observing.ts';
 import type { UnnamedVolumes } from './volumes.ts';
@@ -54,18 +55,27 @@ export class ContainerLifecycle {
 
     return this.#names.take(spec.name, async () => {
       // Looking first keeps a repeated call from touching the files of a container that exists.
-      const container =
-        (await findContainer(this.#engine, spec.name, signal)) ?? (await this.#createNew(spec, signal));
+      const found = await findContainer(this.#engine, spec.name, signal);
+      const isNew = found === undefined || found.State.Status === 'created';
+      const peers = isNew ? await routesToPeers(this.#engine, spec, signal) : { hosts: [], networks: [] };
+      const container = found ?? (await this.#createNew(spec, peers.hosts, signal));
       const workload = fromInspection(container);
       if (!carries(workload.labels, spec.labels)) {
         throw new Refused(`cannot ${what}: the name is taken by a container with other labels`);
       }
+      for (const network of peers.networks)
+        if (!Object.hasOwn(container.NetworkSettings.Networks, network))
+          await joinNetwork(this.#engine, container.Id, network, signal);
       if (spec.files?.length) this.#files.recordOwner(workload);
       return workload;
     });
   }
 
-  async #createNew(spec: WorkloadSpec, signal?: AbortSignal): Promise<ContainerInspectInfo> {
+  async #createNew(
+    spec: WorkloadSpec,
+    peerHosts: readonly string[],
+    signal?: AbortSignal,
+  ): Promise<ContainerInspectInfo> {
     const { name, network, reaches = [] } = spec;
     const what = `create ${name}`;
     const networks = reaches.map((service) => serviceNetwork(service, spec.labels));
@@ -76,7 +86,11 @@ export class ContainerLifecycle {
         if (network?.kind === 'named')
           await this.#networks.ensure({ ...network, prefix: NETWORK_PREFIX }, signal);
         const named = await this.#volumes.name(spec, signal);
-        const body = containerConfig(named, { ...routes, fileMounts: this.#files.write(spec) });
+        const body = containerConfig(named, {
+          ...routes,
+          extraHosts: [...routes.extraHosts, ...peerHosts],
+          fileMounts: this.#files.write(spec),
+        });
         await this.#engine
           .call({ what, signal, refusesWith500: true }, (docker, abortSignal) =>
             // Given plain options, dockerode copies them all into the URL, secrets included.

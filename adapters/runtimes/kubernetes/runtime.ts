@@ -1,5 +1,5 @@
 import type { Runtime } from '../../../actors/ports/runtime.ts';
-import { NotFound } from '../../../machines/kit/errors.ts';
+import { messageOf, NotFound } from '../../../machines/kit/errors.ts';
 import { LABEL } from '../../../machines/workloads/workload.ts';
 import { classified } from '../shared/failures.ts';
 import { AgentLocation } from './agent-location.ts';
@@ -10,9 +10,10 @@ import { PodLifecycle } from './lifecycle.ts';
 import { PodMemoryKills } from './memory-kills.ts';
 import { ANNOTATION } from './names.ts';
 import { addressOf, probePod, readLogs } from './observing.ts';
+import { containerFor } from './pods/container.ts';
 import { hasEnded, nameOf, workloadOf } from './pods/pod-state.ts';
 import { Pods } from './pods/pods.ts';
-import { type Storage, unnamedVolumes } from './pods/volumes.ts';
+import { type Storage, unnamedVolumes, volumesOf } from './pods/volumes.ts';
 import { ClusterServices } from './services.ts';
 import type { ClusterOptions } from './settings.ts';
 
@@ -44,6 +45,15 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
     // The kubelet collects unused images.
     removeImage: async () => true,
 
+    objectionTo(spec) {
+      try {
+        volumesOf(spec, { stateFolder: '/' });
+        containerFor(spec, '');
+        return undefined;
+      } catch (error) {
+        return messageOf(error);
+      }
+    },
     create: (spec, signal) =>
       classified(`create ${spec.name}`, async () => {
         if (spec.image && LABEL.application in spec.labels) await images.confirm(spec.image, signal);

@@ -8,6 +8,7 @@ import {
   ANNOTATION,
   clusterLabels,
   givenLabels,
+  isDnsLabel,
   metadataOf,
   NETWORK_LABEL,
   SERVICE_LABEL,
@@ -57,7 +58,7 @@ export class ClusterServices {
 
   /** Hosts entries for names that the cluster's DNS lacks, as when a manifest names another namespace. */
   async aliasesFor(
-    { name, labels, reaches = [] }: WorkloadSpec,
+    { name, labels, reaches = [], peers = [] }: WorkloadSpec,
     signal?: AbortSignal,
   ): Promise<V1HostAlias[]> {
     const aliases: V1HostAlias[] = [];
@@ -69,6 +70,13 @@ export class ClusterServices {
       const hostname = metadata?.annotations?.[ANNOTATION.hostname];
       if (hostname && hostname !== `${metadata?.name}.${metadata?.namespace}.svc`)
         aliases.push({ ip: spec?.clusterIP ?? '', hostnames: [hostname] });
+    }
+    for (const peer of peers) {
+      const ip = (await this.#pods.find(peer.id, signal))?.status?.podIP;
+      if (!ip) throw new Unavailable(`${name} waits for ${peer.name} to have an address`);
+      // For any other name Kubernetes would refuse the whole Pod.
+      const hostname = peer.name.toLowerCase();
+      if (hostname.split('.').every(isDnsLabel)) aliases.push({ ip, hostnames: [hostname] });
     }
     return aliases;
   }

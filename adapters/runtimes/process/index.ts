@@ -10,7 +10,7 @@ import { checkWithin, dial } from '../shared/probes.ts';
 import { cancelled, childController, pause, sharedController } from '../shared/signals.ts';
 import { runCheck } from './check.ts';
 import { diallerByLsof, diallerInProc, speaksFor } from './diallers.ts';
-import { environmentWith } from './launch.ts';
+import { environmentWith, whyNotAProcess } from './launch.ts';
 import { readLogs } from './logs.ts';
 import { killedForMemory } from './memory-kills.ts';
 import { Processes, type ProcessSettings } from './processes.ts';
@@ -52,6 +52,7 @@ export function processRuntime({
     ensureImage: async ({ image }) => ({ id: image, pulled: false }),
     removeImage: async () => true,
 
+    objectionTo: whyNotAProcess,
     create: (spec, signal) => call(`create ${spec.name}`, signal, () => processes.create(spec)),
     start: (id, signal) => call(`start ${id}`, signal, () => processes.start(id)),
     stop: (id, graceMs, signal) => call(`stop ${id}`, signal, () => processes.stop(id, graceMs, signal)),

@@ -9,6 +9,7 @@ import { asOutage, hasCode } from '../../shared/disk/basics.ts';
 import { flush, makeLastingFolder } from '../../shared/disk/flush.ts';
 import { removeTree } from '../../shared/disk/tree.ts';
 import { LONGEST_INLINE_URI } from '../../shared/payload-rules.ts';
+import { furnish } from './furnish.ts';
 import { locate } from './inline.ts';
 import { StoreLayout, uniqueName } from './layout.ts';
 import { Payloads } from './payloads.ts';
@@ -125,8 +126,11 @@ export function fileStore({
     },
 
     workspace(name) {
-      const { inputs, outputs } = workspaces.pathsOf(name);
+      const { inputs, outputs, root } = workspaces.pathsOf(name);
+      const host = { rootPath: `${root}/root`, volumesPath: join(dirname(layout.root), 'volumes') };
       return {
+        ...host,
+        furnish: (mounts) => onDisk(() => layout.discard(host.rootPath).then(() => furnish(host, mounts))),
         inputsPath: inputs,
         outputsPath: outputs,
         stage: (staging, signal) => onDisk(() => workspaces.stage(name, staging, signal)),

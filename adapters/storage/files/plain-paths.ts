@@ -41,6 +41,8 @@ export function withPlainPaths(files: Files, stateFolder: string): Files {
         ...workspace,
         inputsPath: linked(workspace.inputsPath),
         outputsPath: linked(workspace.outputsPath),
+        rootPath: linked(workspace.rootPath),
+        volumesPath: linked(workspace.volumesPath),
         async stage(layout, signal) {
           await makeLink().catch((error: unknown) => Promise.reject(asOutage(error, links)));
           await workspace.stage(layout, signal);

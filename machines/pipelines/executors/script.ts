@@ -2,10 +2,11 @@
 import { Refused } from '../../kit/errors.ts';
 import { own } from '../../kit/own.ts';
 import type { Labels } from '../../workloads/workload.ts';
-import type { TaskSpec } from '../spec.ts';
+import type { ExecutorSpec, TaskSpec } from '../spec.ts';
 import type { Folders } from '../template-data.ts';
 import { traitsOf } from '../values/traits.ts';
 import type { SnapshotContents } from '../values/value.ts';
+import { textIn } from './mounts.ts';
 import { folderInputs, localPathOf, outputPath } from './staging.ts';
 
 export const SHELL = '/bin/sh';
@@ -45,13 +46,21 @@ function reads(text: string, start: string): boolean {
   return new RegExp(`(?:[$"'.]|\\{[#!]?|printenv +|\\(\\([^()\\n]{0,200}\\b)${start}`).test(text);
 }
 
+/** A program in a volume, or a file that is not text, may read anything. */
+function mayRead({ script = '', files = [], options }: ExecutorSpec, start: string): boolean {
+  return (
+    options.volumes !== undefined ||
+    [script, ...files.map(textIn)].some((text) => text === undefined || reads(text, start))
+  );
+}
+
 /**
  * What a script learns of its snapshot. A cached task gets only what it mentions, so that the rest can stay out of
  * its cache key.
  */
 export function traitVariables(spec: TaskSpec, contents: SnapshotContents): Labels {
-  const { script, env = {} } = spec.executor ?? {};
-  if (script === undefined) return {};
+  const { executor } = spec;
+  if (executor?.script === undefined) return {};
   const { name, keys = {}, time, window } = traitsOf(spec, contents);
   const all = {
     name,
@@ -60,9 +69,11 @@ export function traitVariables(spec: TaskSpec, contents: SnapshotContents): Labe
     window_end: window?.end,
     ...Object.fromEntries(Object.entries(keys).map(([key, text]) => [KEY_PREFIX + key, text])),
   };
-  const taken = [...spec.inputs, ...spec.outputs].map((each) => each.name).concat(Object.keys(env));
+  const taken = [...spec.inputs, ...spec.outputs]
+    .map((each) => each.name)
+    .concat(Object.keys({ ...executor.env, ...executor.secrets }));
   const isSeen = (variable: string): boolean =>
-    !spec.cache || reads(script, variable.startsWith(KEY_PREFIX) ? KEY_PREFIX : `${variable}\\b`);
+    !spec.cache || mayRead(executor, variable.startsWith(KEY_PREFIX) ? KEY_PREFIX : `${variable}\\b`);
   return Object.fromEntries(
     Object.entries(all).flatMap(([variable, text]) =>
       text !== undefined && !taken.includes(variable) && isSeen(variable) ? [[variable, text]] : [],
@@ -79,7 +90,7 @@ export function scriptVariables(
   const outputs = spec.outputs.map((output) => [output.name, `${folders.outputs}/${outputPath(output)}`]);
   if (contents === undefined) return Object.fromEntries(outputs) as Labels;
   const traits = traitVariables(spec, contents);
-  const given = { ...spec.executor?.env, ...traits };
+  const given = { ...spec.executor?.env, ...spec.executor?.secrets, ...traits };
   const lacking = neededKeys(script).find((key) => own(given, KEY_PREFIX + key) === undefined);
   if (lacking !== undefined) {
     const keys = Object.keys(traitsOf(spec, contents).keys ?? {});

@@ -9,6 +9,7 @@ import { eased } from '../../kit/outage.ts';
 import { relayTo } from '../../kit/tree.ts';
 import { type Calling, callDelays } from '../settings.ts';
 import type { Recalled } from '../snapshot/cache.ts';
+import { isLack } from '../snapshot/failures.ts';
 import type { Result } from '../task/ledger.ts';
 import { type Attempt, type AttemptOutcome, PAUSED, type RunnerInput } from './attempt.ts';
 import type { PoolRequest } from './pool.machine.ts';
@@ -33,6 +34,7 @@ export const commandMachine = setup({
   actors: {
     run: runMachine,
     runSlot: activity<Attempt>(),
+    checkNeeds: effect<Attempt>(),
     recall: effect<Attempt, Recalled>(),
     remember: effect<{ attempt: Attempt; result: Result }>(),
   },
@@ -42,6 +44,7 @@ export const commandMachine = setup({
     pauseWasAsked: ({ context }) => context.pauseAsked,
     isOurJob: ({ context, event }) => event.type === 'job.done' && event.job.attempt === context.order.tag,
     mustRunCold: ({ event }) => event.type === 'job.done' && event.outcome.kind === 'cold',
+    lacksSomething: ({ context }) => isLack(context.outcome),
     isWorthRemembering: ({ context }) =>
       context.order.plan.spec.cache && context.outcome.kind === 'succeeded',
   },
@@ -123,7 +126,21 @@ export const commandMachine = setup({
         }),
       },
     },
-    ended: { always: [{ guard: 'isWorthRemembering', target: 'remembering' }, { target: 'done' }] },
+    lacking: call({
+      description: 'Waits without a run slot for a secret, or for an application that the task uses.',
+      always: { guard: 'pauseWasAsked', target: 'done' },
+      src: 'checkNeeds',
+      input: ({ context }) => context.order,
+      onDone: 'running',
+      onRefused: asOutage,
+    }),
+    ended: {
+      always: [
+        { guard: 'lacksSomething', target: 'lacking', actions: assign({ outcome: PAUSED }) },
+        { guard: 'isWorthRemembering', target: 'remembering' },
+        { target: 'done' },
+      ],
+    },
     remembering: call({
       src: 'remember',
       input: ({ context }) => ({ attempt: context.order, result: context.outcome as Result }),

@@ -25,6 +25,10 @@ export function workerPrefix(writer: string): string {
   return `w${writer.slice(0, 6)}-`;
 }
 
+export function isWorkerTag(tag = ''): boolean {
+  return /^w.{1,6}-\d+$/.test(tag);
+}
+
 export const poolMachine = setup({
   types: {
     input: {} as PoolInput,

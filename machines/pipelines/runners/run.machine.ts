@@ -25,6 +25,7 @@ import type { Failure, Result } from '../task/ledger.ts';
 import { type AttemptOutcome, PAUSED, type RunOrder } from './attempt.ts';
 import type { DiskEvent, DiskVerdict } from './disk.ts';
 import { imageMachine, type ReadyImage } from './image.machine.ts';
+import { runnerOf } from './index.ts';
 
 export interface StagedRun {
   readonly order: RunOrder;
@@ -41,6 +42,8 @@ export interface RunObservation extends Pick<Workload, 'state' | 'exitCode' | 'o
   readonly endedWithEngine?: boolean;
   /** It exited with 0, but may only have been obeying a signal, or was abandoned. */
   readonly untrusted?: boolean;
+  /** An application that it uses has stopped since it began, or it runs without end and a secret has changed. */
+  readonly cutOff?: boolean;
   /** It was made from an earlier spec of the task. */
   readonly outdated: boolean;
   /** The machine may have gone down since it began, so its folders may be half written. */
@@ -125,10 +128,14 @@ export const runMachine = setup({
     exited: ({ context }) => context.seen?.state === 'exited',
     overran: ({ context }) => (context.seen?.ranForMs ?? 0) > timeoutOf(context.order),
     ranOutOfMemory: ({ context }) => context.seen?.outOfMemory === true,
+    // One that ends by itself may yet succeed, until its time is up.
+    mustStartOver: ({ context: { seen, order } }) =>
+      seen?.cutOff === true && (!runnerOf(order.plan).commitsAtExit || seen.ranForMs > timeoutOf(order)),
     untrusted: ({ context }) => context.seen?.untrusted === true,
     succeeded: ({ context }) => context.seen?.exitCode === 0,
     lostToAnOutage: ({ context: { unwatched, seen, order } }) =>
       seen?.endedWithEngine === true ||
+      seen?.cutOff === true ||
       (unwatched &&
         (seen === undefined || KILLED_FROM_OUTSIDE.has(seen.exitCode ?? 255) || callsAgent(order.plan))),
   },
@@ -307,6 +314,7 @@ export const runMachine = setup({
         }),
         checked: {
           always: [
+            { guard: 'mustStartOver', target: '#run.discarding' },
             { guard: 'overran', target: '#run.ended' },
             { guard: 'ranOutOfMemory', target: '#run.ended' },
             { guard: 'exited', target: '#run.ended' },

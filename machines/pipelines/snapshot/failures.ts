@@ -1,4 +1,4 @@
-import { messageOf } from '../../kit/errors.ts';
+import { messageOf, Refused } from '../../kit/errors.ts';
 import type { DiskVerdict } from '../runners/disk.ts';
 import type { Calling } from '../settings.ts';
 import type { Failure } from '../task/ledger.ts';
@@ -9,9 +9,16 @@ export function failure(reason: string, exitCode?: number): Failure {
   return { kind: 'failed', reason, logTail: [], ...(exitCode === undefined ? {} : { exitCode }) };
 }
 
+/** A run could not begin for want of a secret or an application, which is no fault of its own. */
+export class Lacking extends Refused {}
+
+export function isLack(outcome: object): boolean {
+  return 'isLack' in outcome;
+}
+
 /** The failure that an effect's error makes. */
 export function failureOf({ event }: { readonly event: { readonly error: unknown } }): Failure {
-  return failure(messageOf(event.error));
+  return { ...failure(messageOf(event.error)), ...(event.error instanceof Lacking && { isLack: true }) };
 }
 
 export function diskFailure(verdict: DiskVerdict | undefined): Failure | undefined {

@@ -1,4 +1,7 @@
 import * as assert from 'uvu/assert';
+import { withoutSecrets } from '../../../adapters/shared/stored-spec.ts';
+import { withoutPasswords } from '../../../machines/desired/passwords.ts';
+import { onHost } from '../../../machines/pipelines/executors/mounts.ts';
 import { manifest, step } from '../../contracts/executors.ts';
 import { accepted, refused, warned } from '../../support/manifests/read.ts';
 import { suite } from '../../support/suite.ts';
@@ -50,6 +53,48 @@ test('"each" and "ready: Auto" are refused where files would be lost', async () 
     one({ command: ['sh', '-c', 'date > {{.outputs.out.path}}'] }, output({ ready: 'Auto' })),
     /would be lost/,
   );
+});
+
+test('mounts and variables that cannot work are refused, and those with no effect are warned of', async () => {
+  const having = (fields) => one({ script, ...fields });
+  await refused(having({ volumes: ['./ref:/ref'] }), /volumes\[0\]: .*has no folder/);
+  await refused(having({ files: [{ filepath: '/a', from: '/etc/hostname' }] }), /from: .*has no folder/);
+  await refused(having({ files: [{ filepath: '/a' }] }), /exactly one of "from" and "contents"/);
+  await refused(having({ files: [{ filepath: '/a', contents: '#!/bin/sh\r\n:' }] }), /Unix line ends/);
+  await refused(having({ files: [{ filepath: '/a', contents: 'x'.repeat(600_000) }] }), /512 KiB/);
+  await refused(having({ volumes: ['a:/a', 'b:/a/'] }), /mounted twice/);
+  await refused(having({ volumes: ['a:/koalja/inputs'] }), /where inputs and outputs are/);
+  await refused(
+    having({ env: [{ name: 'A', value: 'a', fromSecret: 'a' }] }),
+    /both "value" and "fromSecret"/,
+  );
+  await warned(
+    having({
+      env: [
+        { name: 'A', value: 'a' },
+        { name: 'B', value: '$(A)' },
+      ],
+    }),
+    /only Kubernetes replaces/,
+  );
+  await warned(having({ ports: [{ containerPort: 80, hostPort: 80 }] }), /published only on Kubernetes/);
+});
+
+test('a password is not shown, and neither it nor a file is in the spec that NATS keeps', async () => {
+  const files = [{ filepath: '/a', contents: 'hush' }];
+  const spec = await accepted(one({ script, files, auth: { username: 'u', password: 'hush-password' } }));
+  assert.match(JSON.stringify(spec), btoa('hush'));
+  assert.not.match(JSON.stringify(withoutPasswords(spec)), 'hush');
+  for (const text of ['hush', btoa('hush')]) assert.not.match(JSON.stringify(withoutSecrets(spec)), text);
+});
+
+test('on the host a target is replaced only where it begins a path', async () => {
+  const { executor } = (await accepted(one({ script, volumes: ['/data/ref:/ref', '/a b:/odd', 'n:/n'] })))
+    .tasks[1];
+  const place = onHost(executor, { rootPath: '/root', volumesPath: '/volumes' });
+  assert.is(place('cat /ref/a "/ref" A=/n:/odd'), 'cat /data/ref/a "/data/ref" A=/volumes/n:/root/odd');
+  const others = '/reference /ref.txt a/ref ./ref $out/ref "$out"/ref ${out}/ref http://ref {{.x}}/ref';
+  assert.is(place(others), others);
 });
 
 test.run();

@@ -1,6 +1,6 @@
-import type { NetworkInspectInfo } from 'dockerode';
+import type { ContainerInfo, NetworkInspectInfo } from 'dockerode';
 import { Refused, Unavailable } from '../../../../machines/kit/errors.ts';
-import { carries, type Labels } from '../../../../machines/workloads/workload.ts';
+import { carries, LABEL, type Labels } from '../../../../machines/workloads/workload.ts';
 import { Turns } from '../../../../machines/kit/turns.ts';
 import { labelFilter, listContainers, OWN_LABEL_PREFIX } from '../containers.ts';
 import { type Engine, EngineRefusal, tolerate } from '../engine/engine.ts';
@@ -77,16 +77,30 @@ export class Networks {
       await this.holding([network.Name], async () => {
         if (isServed(network.Name)) return;
         // The engine would let us remove a network from under a container that is not running.
-        const uses: Record<string, string[]>[] = [
-          { network: [network.Name] },
-          { label: [reachesLabel(network.Name)] },
-        ];
-        for (const filters of uses) {
-          if ((await listContainers(this.#engine, filters, signal)).length > 0) return;
-        }
+        const members = await listContainers(this.#engine, { network: [network.Name] }, signal);
+        // An executor is only a guest in an application's network.
+        const isGuest = ({ Labels: own }: ContainerInfo): boolean =>
+          LABEL.application in (network.Labels ?? {}) && LABEL.task in (own ?? {});
+        if (!members.every(isGuest)) return;
+        if ((await listContainers(this.#engine, { label: [reachesLabel(network.Name)] }, signal)).length > 0)
+          return;
+        for (const { Id } of members) await this.#disconnect(network, Id, signal);
         await this.remove(network, signal);
       });
     }
+  }
+
+  async #disconnect(
+    { Id, Name }: NetworkInspectInfo,
+    container: string,
+    signal?: AbortSignal,
+  ): Promise<void> {
+    const body = { Container: container, Force: true };
+    await this.#engine
+      .call({ what: `disconnect from the network ${Name}`, signal }, (docker, abortSignal) =>
+        docker.getNetwork(Id).disconnect({ _query: {}, _body: body, abortSignal }),
+      )
+      .catch(tolerate(403, 404, 409));
   }
 
   #list(filters: Record<string, string[]>, signal?: AbortSignal): Promise<NetworkInspectInfo[]> {

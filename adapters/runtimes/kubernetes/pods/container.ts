@@ -85,18 +85,24 @@ function fromOptions(spec: WorkloadSpec, secret: string): Partial<V1Container> {
   };
 }
 
-function fromExecutor(written: Partial<V1Container>, { env }: WorkloadSpec): Partial<V1Container> {
+function fromExecutor(
+  written: Partial<V1Container>,
+  { env, secretEnv = [] }: WorkloadSpec,
+  secret: string,
+): Partial<V1Container> {
   for (const field of ['restartPolicy', 'restartPolicyRules']) {
     if (field in written) throw unsupported(field, 'the agent runs an executor again, as `retries` says');
   }
-  const own = written.env ?? [];
+  const own = (written.env ?? []).filter(({ name }) => !secretEnv.includes(name));
   const isOwn = (name: string, value: string): boolean => {
     const variable = own.findLast((each) => each.name === name);
     return variable !== undefined && !variable.valueFrom && (variable.value ?? '') === value;
   };
-  const added = Object.entries(env).flatMap(([name, value]): V1EnvVar[] =>
-    isOwn(name, value) ? [] : [{ name, value: escaped(value) }],
-  );
+  const added = Object.entries(env).flatMap(([name, value], index): V1EnvVar[] => {
+    if (secretEnv.includes(name))
+      return [{ name, valueFrom: { secretKeyRef: { name: secret, key: variableKey(index) } } }];
+    return isOwn(name, value) ? [] : [{ name, value: escaped(value) }];
+  });
   return { ...written, env: [...own, ...added] };
 }
 
@@ -104,6 +110,7 @@ function fromExecutor(written: Partial<V1Container>, { env }: WorkloadSpec): Par
 export function containerFor(spec: WorkloadSpec, secret: string): V1Container {
   const written = spec.container as Partial<V1Container> | undefined;
   const isKubelets = (name: string): boolean =>
+    Boolean(spec.secretEnv?.includes(name)) ||
     Boolean(written?.envFrom?.length) ||
     Boolean(written?.env?.some((each) => each.name === name && each.valueFrom));
   const forKubelet = (word: string, index: number): string =>
@@ -111,7 +118,7 @@ export function containerFor(spec: WorkloadSpec, secret: string): V1Container {
   const command = spec.entrypoint?.map(forKubelet);
   const args = spec.args?.map((word, index) => forKubelet(word, index + (command?.length ?? 0)));
   return {
-    ...(written ? fromExecutor(written, spec) : fromOptions(spec, secret)),
+    ...(written ? fromExecutor(written, spec, secret) : fromOptions(spec, secret)),
     name: CONTAINER,
     image: imageNamed(spec.image ?? ''),
     imagePullPolicy: written?.imagePullPolicy ?? 'IfNotPresent',

@@ -7,7 +7,7 @@ import { containerFor, variableKey } from './container.ts';
 import { imageNamed } from './pod-state.ts';
 import { unsupported, type Volumes } from './volumes.ts';
 
-export interface Surroundings {
+export interface PodSurroundings {
   /** The name for the Pod's Secret, should it need one. */
   readonly secret: string;
   readonly volumes: Volumes;
@@ -42,10 +42,13 @@ function secretData({
   env,
   files = [],
   imageAuth,
+  secretEnv = [],
   image = '',
 }: WorkloadSpec): Record<string, string> {
   const data: Record<string, string> = {};
-  if (!container) Object.values(env).forEach((value, index) => (data[variableKey(index)] = base64(value)));
+  Object.entries(env).forEach(([name, value], index) => {
+    if (!container || secretEnv.includes(name)) data[variableKey(index)] = base64(value);
+  });
   files.forEach(({ contents }, index) => (data[fileKey(index)] = base64(contents)));
   if (imageAuth) {
     const { username, password } = imageAuth;
@@ -70,7 +73,7 @@ export function secretFor(spec: WorkloadSpec, { metadata = {} }: V1Pod): V1Secre
 }
 
 /** Not `nodeName`, which would pass by the scheduler and its gate. */
-function affinityFor({ name, required }: NonNullable<Surroundings['node']>): V1Affinity {
+function affinityFor({ name, required }: NonNullable<PodSurroundings['node']>): V1Affinity {
   const term = { matchFields: [{ key: 'metadata.name', operator: 'In', values: [name] }] };
   return {
     nodeAffinity: required
@@ -101,7 +104,7 @@ function networkFor({ network, hostname }: WorkloadSpec, serviceDomain: string):
 }
 
 /** The Pod waits behind a scheduling gate, which is what makes it `created` and not yet started. */
-export function podFor(spec: WorkloadSpec, around: Surroundings): V1Pod {
+export function podFor(spec: WorkloadSpec, around: PodSurroundings): V1Pod {
   const { name, labels, network, files = [] } = spec;
   const { secret, volumes, agentHost } = around;
   const callsAgent =
@@ -113,7 +116,11 @@ export function podFor(spec: WorkloadSpec, around: Surroundings): V1Pod {
     subPath: fileKey(index),
     readOnly: true,
   }));
-  const items = fileMounts.map(({ subPath }) => ({ key: subPath, path: subPath }));
+  const items = files.map(({ executable }, index) => ({
+    key: fileKey(index),
+    path: fileKey(index),
+    ...(executable && { mode: 0o555 }),
+  }));
   const filesVolume = { name: FILES_VOLUME, secret: { secretName: secret, defaultMode: 0o444, items } };
   const volumeMounts = [...(container.volumeMounts ?? []), ...volumes.mounts, ...fileMounts];
   const sysctls = Object.entries(spec.sysctls ?? {}).map(([key, value]) => ({ name: key, value }));

@@ -5,7 +5,7 @@ import type { ExecutorSpec, OutputSpec, TaskSpec } from '../../../machines/pipel
 import { quote } from '../../shared/suggest.ts';
 import type { Report } from '../report.ts';
 import type { Path } from '../tree.ts';
-import type { WrittenExecutor } from './executor-schema.ts';
+import type { WrittenExecutor } from '../pipeline/executor-schema.ts';
 
 /** Linux takes an argument of up to 128 KiB. */
 const LONGEST_SCRIPT_BYTES = 100_000;
@@ -47,12 +47,12 @@ export function readScript(written: WrittenExecutor, path: Path, report: Report)
   return script;
 }
 
-function variableFault(name: string, { env }: ExecutorSpec): string | undefined {
+function variableFault(name: string, { env, secrets }: ExecutorSpec): string | undefined {
   if (name.includes('-')) return `cannot hold "-"; name it ${quote(name.replaceAll('-', '_'))}`;
   if (name === 'name') return "would hide $name, the snapshot's name; rename it";
   if (name.startsWith(KEY_PREFIX)) return 'would be taken for a key; rename it';
   if (SPECIAL.test(name)) return 'has a meaning of its own there; write it in lower case';
-  return Object.hasOwn(env, name) ? 'is set by "env" too; rename one of them' : undefined;
+  return Object.hasOwn({ ...env, ...secrets }, name) ? 'is set by "env" too; rename one of them' : undefined;
 }
 
 function variableFaults(task: TaskSpec, executor: ExecutorSpec): TaskFault[] {
@@ -107,5 +107,9 @@ export function runFaults(task: TaskSpec): TaskFault[] {
     const fault = executor && output.ready === 'Auto' && unpublishedFault(output, executor);
     return fault ? { ...fault, path: ['outputs', index, 'ready'] } : [];
   });
-  return [...(executor?.script === undefined ? [] : variableFaults(task, executor)), ...outputs];
+  const isIdle = task.uses !== undefined && executor === undefined && task.type !== 'REST';
+  const uses: TaskFault[] = isIdle
+    ? [{ severity: 'error', path: ['uses'], message: 'is for tasks with an executor, and for REST' }]
+    : [];
+  return [...uses, ...(executor?.script === undefined ? [] : variableFaults(task, executor)), ...outputs];
 }
