@@ -64,7 +64,7 @@ export const bodies = {
 
 /** The number is an upload's key, and its time in seconds. */
 export const traitsOf = (number: number) =>
-  new URLSearchParams({ 'key.n': `${number}`, 'key.third': `${number % 3}` });
+  new URLSearchParams({ 'key.n': `${number}`, 'key.third': `${number % 3}` }).toString();
 export const timeOf = (number: number) => new Date(number * 1000).toISOString();
 
 export interface Seen {

@@ -17,7 +17,7 @@ const events = fc.array(
     key: keys,
     second: fc.integer({ min: -20, max: 60 }),
     pauseMs: fc.constantFrom(0, 0, 0, 400, 1000),
-    then: fc.constantFrom('', '', '', 'save', 'save', 'restart'),
+    afterwards: fc.constantFrom('', '', '', 'save', 'save', 'restart'),
   }),
   { maxLength: 50, size: 'max' },
 );
@@ -43,7 +43,7 @@ async function agree(plan, played, model) {
       { id, time, keys: event.key === undefined ? {} : { k: event.key }, descent: event.descent },
     ]);
     model.take({ ...event, input, id }, task.now);
-    if (event.then) await task[event.then]();
+    if (event.afterwards) await task[event.afterwards]();
     assert.equal(task.cuts.toSorted(), model.cuts.toSorted());
   }
   assert.is(heldCount(task.ledger.held), model.held());
@@ -137,7 +137,7 @@ test('branches that meet again', async () => {
 test('keep: latest', () =>
   holds(events, async (played) => {
     const [cuts, open] = [[], []];
-    let latest;
+    let latest = '';
     await agree(await planWith({ a: 'a', b: { from: 'b', keep: 'latest' } }, {}), played, {
       cuts,
       take({ id, input }) {

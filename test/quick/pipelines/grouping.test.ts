@@ -58,7 +58,11 @@ test('a backlog is not taken for silence', async () => {
 test('after a restart, silence counts only from then on', async () => {
   const task = await taskWith({ group: { by: 'k', quiet: '10s' } });
   task.arrive(of('a', 'a1', 'A'));
-  assert.is(deadlineOf({ ...task, feeds: {}, now: 3_600_000, awakeSince: 3_600_000 }), 3_610_000);
+  const { plan, settings, ledger } = task;
+  assert.is(
+    deadlineOf({ plan, settings, ledger, feeds: {}, now: 3_600_000, awakeSince: 3_600_000 }),
+    3_610_000,
+  );
 });
 
 test('past the limit, the oldest group is set aside', async () => {
