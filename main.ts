@@ -36,6 +36,7 @@ await runCli(process.argv.slice(2), {
   },
   connectFleet: async (fleet, options) => (await import('./assembly/index.ts')).connectFleet(fleet, options),
   manifestsAt: async (paths) => (await import('./adapters/sources/once.ts')).manifestsAt(paths),
+  folderWatching: () => import('./adapters/task-types/folder-watch/preview.ts'),
   async clusterManifests(namespace) {
     const { defaultKubernetesSettings, resourceSource } = await import(
       './adapters/runtimes/kubernetes/index.ts'

@@ -12,6 +12,7 @@ import type { ManifestFile, Reading, SchemaKind } from '../../actors/ports/manif
 import type { Address, Runtime } from '../../actors/ports/runtime.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import type { Keys } from '../../machines/pipelines/values/value.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 
 export interface Charts {
@@ -19,6 +20,14 @@ export interface Charts {
   machineAsMermaid(name: string): string | undefined;
   pipelineAsMermaid(spec: PipelineSpec): string;
   chartsAsMarkdown(): string;
+}
+
+/** What a `FolderWatch` with some pattern would take. */
+export interface FolderWatching {
+  /** The keys of each file, by path, in order. */
+  readonly takenFrom: (folder: string, pattern: string) => Promise<Map<string, Keys>>;
+  /** Nothing unless the end of the file's path matches. */
+  readonly keysOfFile: (file: string, pattern: string) => Keys | undefined;
 }
 
 export interface StartOptions extends RunOptions {
@@ -45,6 +54,7 @@ export interface Toolbox {
   clusterManifests(namespace: string | undefined): Promise<ManifestFile[]>;
   /** The files that an agent would watch at these paths. */
   manifestsAt(paths: readonly string[]): Promise<ManifestFile[]>;
+  folderWatching(): Promise<FolderWatching>;
   createLog(level: AgentEvent['level']): Promise<(event: AgentEvent) => void>;
   /** Reads manifests that belong together, as an agent with these variables would. */
   /** With the files that they use, read by this command and not by the agent. */

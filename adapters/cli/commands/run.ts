@@ -12,6 +12,7 @@ import {
   listenAddress,
   nonEmpty,
   several,
+  valueKey,
   wholeNumber,
 } from '../arguments/parse.ts';
 import type { Cli } from '../context.ts';
@@ -203,12 +204,22 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
 
   command('try', 'send files through a pipeline in a throwaway agent, and print the results', [
     'troupe try pipeline.yaml a.txt b.txt',
+    'troupe try pipeline.yaml samples --out /tmp/results',
     'troupe try --runtime process --to upload/file pipeline.yaml a.txt',
   ])
     .argument('<file>', 'a manifest with one pipeline')
-    .argument('<input...>', 'files to send through it; - is stdin')
+    .argument('<input...>', 'files and folders to send through it; - is stdin')
     .addOption(runtimeOption().default('docker'))
-    .option('--to <task/output>', 'where the files go in (default: the only FileDrop task, or source)')
+    .option(
+      '--to <task[/output]>',
+      'where the files go in (default: the only FileDrop, or the sources that match)',
+    )
+    .option('--set <key=value>', 'give each file this key (repeatable)', valueKey)
+    .option(
+      '--out <folder>',
+      'write the results there, in a folder for each task, and do not print them',
+      nonEmpty,
+    )
     .option('--secret <name[=file]>', SECRET_HELP, several)
     .option('--timeout <duration>', 'give up after this long', duration)
     .action(async (file: string, inputs: string[], flags: TryFlags) =>

@@ -1,58 +1,78 @@
+import { join } from 'node:path';
 import type { AgentControl, RunOptions } from '../../../actors/ports/agent.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import type { AgentEvent } from '../../../machines/kit/events.ts';
 import { isFileDrop, type PipelineSpec } from '../../../machines/pipelines/spec.ts';
-import type { OutputAddress } from '../../../machines/pipelines/values/value.ts';
+import { counted } from '../../../machines/pipelines/values/extent.ts';
+import type { Keys, OutputAddress } from '../../../machines/pipelines/values/value.ts';
 import { describeEvent } from '../../shared/terminal.ts';
-import { readManifests, reportProblems, uploadsOf } from '../arguments/input.ts';
+import { readManifests, reportProblems } from '../arguments/input.ts';
 import { readSecrets } from '../arguments/secrets.ts';
 import { dockerTrouble } from '../docker.ts';
-import { note, printPayload } from '../terminal/output.ts';
+import { pushInOrder } from '../pushing.ts';
+import { saveValues } from '../saving.ts';
+import { keysView, note, print, printPayload } from '../terminal/output.ts';
 import type { Toolbox } from '../toolbox.ts';
+import { deliveriesOf, nameOf } from './entrances.ts';
 import { finish, reportShortfalls, shortfalls } from './finishing.ts';
-import { isSink, isSource, outputsOf, rehearsalOf, resultsOf } from './rehearsal.ts';
+import { checkOut, isSink, isSource, rehearsalOf, resultsOf } from './rehearsal.ts';
 import { interruption, withThrowawayAgent } from './throwaway.ts';
 
 export interface TryFlags extends Pick<RunOptions, 'runtime'> {
   readonly to?: string;
+  readonly out?: string;
+  readonly set?: Keys;
   readonly secret?: readonly string[];
   readonly timeout?: number;
-}
-
-const nameOf = ({ task, output }: OutputAddress): string => `${task}/${output}`;
-
-function entranceOf(pipeline: PipelineSpec, chosen: string | undefined): OutputAddress {
-  const outputs = outputsOf(pipeline);
-  const drops = pipeline.tasks.filter(isFileDrop);
-  const usual = (drops.length > 0 ? drops : pipeline.tasks.filter(isSource)).map(({ name }) => name);
-  const [entrance, another] = outputs.filter((each) =>
-    chosen === undefined ? usual.includes(each.task) : nameOf(each) === chosen,
-  );
-  if (entrance && !another) return entrance;
-  throw new Refused(`say where the files go in with --to, and one of: ${outputs.map(nameOf).join(', ')}`);
 }
 
 /** Payloads go to stdout and their headings to stderr, so that the results can be piped on. */
 async function printResults(
   agent: AgentControl,
-  pipeline: PipelineSpec,
+  results: readonly OutputAddress[],
   signal: AbortSignal,
 ): Promise<number> {
   let count = 0;
-  for (const of of resultsOf(pipeline))
-    for await (const { id, size } of agent.values({ of }, signal)) {
+  for (const of of results)
+    for await (const { id, size, name, keys } of agent.values({ of }, signal)) {
       count++;
-      note(`==> ${nameOf(of)} (${size} bytes)`);
+      note([`==> ${nameOf(of)} (${size} bytes)`, name, keysView(keys)].filter(Boolean).join(' '));
       await printPayload(agent.read({ id }, signal));
     }
   return count;
+}
+
+/** Also counts what the sinks have written there themselves. */
+async function saveResults(
+  agent: AgentControl,
+  { tasks }: PipelineSpec,
+  results: readonly OutputAddress[],
+  out: string,
+  signal: AbortSignal,
+): Promise<number> {
+  let total = 0;
+  const tell = (folder: string, count: number, what: string): Promise<void> | undefined => {
+    total += count;
+    return count > 0 ? print(`${folder}: ${counted(count, what)}`) : undefined;
+  };
+  for (const of of results) {
+    const hasSeveral = tasks.some(({ name, outputs }) => name === of.task && outputs.length > 1);
+    const folder = join(out, hasSeveral ? nameOf(of) : of.task);
+    let count = 0;
+    for await (const _ of saveValues(agent, agent.values({ of }, signal), folder, signal)) count++;
+    await tell(folder, count, 'value');
+  }
+  for (const { name, published } of (await agent.status({}, signal)).pipelines.flatMap((each) => each.tasks))
+    if (tasks.some((task) => task.name === name && isSink(task)))
+      await tell(join(out, name), published, 'snapshot');
+  return total;
 }
 
 export async function tryPipeline(
   tools: Toolbox,
   path: string,
   inputs: string[],
-  { runtime, to, timeout, secret }: TryFlags,
+  { runtime, to, out, set, timeout, secret }: TryFlags,
 ): Promise<void> {
   const files = await readManifests([path], String);
   const { documents, problems } = await tools.validate(files);
@@ -61,10 +81,10 @@ export async function tryPipeline(
   const [pipeline] = pipelines;
   if (!pipeline || pipelines.length > 1)
     throw new Refused(`${path} must hold one pipeline, and holds ${pipelines.length}`);
-  const entrance = entranceOf(pipeline, to);
-  const uploads = await uploadsOf(inputs);
+  if (out !== undefined) checkOut(pipeline, out);
+  const deliveries = await deliveriesOf(tools, pipeline, inputs, { to, set });
   const secrets = await readSecrets(secret);
-  const rehearsal = rehearsalOf(pipeline);
+  const rehearsal = rehearsalOf(pipeline, out);
   const trouble =
     runtime === 'docker' && rehearsal.tasks.some(({ executor }) => executor) && (await dockerTrouble(tools));
   if (trouble)
@@ -79,19 +99,27 @@ export async function tryPipeline(
   const log = (event: AgentEvent): void => {
     if (event.level === 'warn' || event.level === 'error') note(describeEvent(event));
   };
-  const options = { runtime, log, revisePipeline: rehearsalOf };
+  const options = { runtime, log, revisePipeline: (spec: PipelineSpec) => rehearsalOf(spec, out) };
   await withThrowawayAgent(tools, options, signal, async ({ control: agent }) => {
     for (const each of secrets) await agent.setSecret(each, signal);
     const applied = await agent.apply({ files }, signal);
     if (!applied.ok && reportProblems(applied.problems)) throw new Refused(`${path} was refused`);
-    for (const each of applied.changes) await agent.settled(each, signal);
-    const feed = async (until: AbortSignal): Promise<void> => {
-      for (const upload of uploads) await agent.push({ ...upload, to: entrance }, until);
-    };
+    await agent.settled({ kind: 'Pipeline', name: pipeline.name }, signal);
+    // Side by side, since one input's values may have to wait for another's.
+    const feed = (until: AbortSignal): Promise<unknown> =>
+      Promise.all(
+        deliveries.map(async (each) => {
+          for await (const _ of pushInOrder(agent, each.to, each.uploads)) until.throwIfAborted();
+        }),
+      );
     const gaveUp = await finish(agent, [rehearsal], { hasTimeout: timeout !== undefined, feed }, signal);
     signal.throwIfAborted();
 
-    if ((await printResults(agent, pipeline, signal)) === 0) {
+    const results = resultsOf(pipeline, rehearsal);
+    const count = await (out === undefined
+      ? printResults(agent, results, signal)
+      : saveResults(agent, rehearsal, results, out, signal));
+    if (count === 0) {
       note('There were no results.');
       for (const { name, state, reason } of await agent.why({ name: pipeline.name }, signal))
         note(`  ${name}: ${reason || state}`);

@@ -5,6 +5,7 @@ import net from 'node:net';
 import { join } from 'node:path';
 import { troupe } from '../../support/agent.ts';
 import { fileDrop, IN, OUT, pipeline, range, shell } from '../../support/pipelines.ts';
+import { filesIn } from '../../support/shell/helpers.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { listen, serve } from '../../support/tasks/servers.ts';
 import { tempDir } from '../../support/temp.ts';
@@ -67,6 +68,82 @@ test('it names what is left over, and fails', async (context) => {
   const { code, stdout, stderr } = await attempt(context, tasks, { lines }, 'lines');
   assert.deepEqual([code, stdout], [1, '10\n10\n10\n'], stderr);
   assert.match(stderr, /error: 8 values left over at batch: waits for 2 more values on its input in/);
+});
+
+const LAB = `
+apiVersion: koalja.aljabr.io/v1alpha1
+kind: Pipeline
+metadata: { name: lab }
+spec:
+  tasks:
+    - { name: r1, type: FolderWatch, options: { path: inbox, pattern: "{run}/{sample}_R1.txt" } }
+    - { name: r2, type: FolderWatch, options: { path: inbox, pattern: "{run}/{sample}_R2.txt" } }
+    - { name: ref, type: FolderWatch, options: { path: reference } }
+    - name: pair
+      inputs: [{ name: a, from: r1 }, { name: b, from: r2 }, { name: c, from: ref, keep: latest }]
+      join: { by: [run, sample] }
+      outputs: [{ name: out, fileName: "{{.keys.sample}}.tsv" }]
+      executor: { image: busybox, script: 'cat "$c" "$a" "$b" > "$out"' }
+    - name: all
+      inputs: [{ name: parts, from: pair }]
+      group: { by: run, quiet: 1d }
+      outputs: [{ name: out, fileName: "{{.keys.run}}-{{.keys.by}}" }]
+      executor: { image: busybox, script: 'cat "$parts"/* > "$out"' }
+    - { name: save, type: FolderSink, inputs: [{ name: in, from: pair }], options: { path: results, fileName: "{{.keys.run}}/{{.name}}" } }
+`;
+
+test("folders go to the watchers that match, and --out gets the results and the sinks' files", async (context) => {
+  const reads = {
+    'x/inbox/7/A_R1.txt': 'a',
+    'x/inbox/7/A_R2.txt': 'A',
+    'x/inbox/7/B_R1.txt': 'b',
+    'x/inbox/7/B_R2.txt': 'B',
+  };
+  const cwd = tempDir(context, {
+    ...reads,
+    'lab.yaml': LAB,
+    'x/reference/r': '#',
+    'x/inbox/notes': '',
+    'y/inbox/8/C_R1.txt': 'c',
+  });
+  const run = (...args: string[]) =>
+    troupe(['try', '--runtime', 'process', '--set', 'by=me', 'lab.yaml', ...args], { cwd });
+  const whole = await run('x/inbox', 'x/reference', '--out', 'out');
+  assert.equal(whole.code, 0, whole.stderr);
+  assert.deepEqual(filesIn(join(cwd, 'out')), {
+    'all/7-me': '#aA#bB',
+    'save/7/A.tsv': '#aA',
+    'save/7/B.tsv': '#bB',
+  });
+
+  const unmatched = await run('y/inbox', 'x/reference');
+  assert.equal(unmatched.code, 1);
+  assert.match(
+    unmatched.stderr,
+    /1 value left over at pair: run="8" sample="C" lacks a value on the input b/,
+  );
+  assert.match((await run('x')).stderr, /say where the files go in/);
+  assert.match((await run('--to', 'r2', 'y/inbox')).stderr, /no file in y\/inbox matches/);
+  assert.match((await run('x/inbox', '--out', 'results')).stderr, /is the folder of save/);
+  assert.deepEqual(fs.readdirSync(cwd).sort(), ['lab.yaml', 'out', 'x', 'y']);
+});
+
+test('secrets come from the environment or a file, and one that is mistaken for a path is not shown', async (context) => {
+  const server = await serve(context, (response) => response.end('taken'));
+  const url = `${server.url}/{{secret "api-token"}}/{{secret "other"}}`;
+  const manifest = JSON.stringify(
+    pipeline('p', [fileDrop(), builtIn('post', 'REST', { url, method: 'POST' }, 'drop')]),
+  );
+  const cwd = tempDir(context, { 'p.json': manifest, a: 'a', 'other.txt': 'two\n' });
+  const run = (other: string) =>
+    troupe(['try', '--secret', 'api-token', '--secret', other, 'p.json', 'a'], {
+      cwd,
+      env: { API_TOKEN: 'one' },
+    });
+  const { code, stderr } = await run('other=other.txt');
+  assert.deepEqual([code, server.seen.map((request) => request.url)], [0, ['/one/two']], stderr);
+  const mistaken = await run('other=hunter2');
+  assert.deepEqual([mistaken.code, /hunter2/.test(mistaken.stderr)], [1, false]);
 });
 
 test('it waits out a short outage, and gives up on a long one', async (context) => {
