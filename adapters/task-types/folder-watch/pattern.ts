@@ -59,7 +59,9 @@ function regexOf(pattern: string): RegExp {
   const names: string[] = [];
   const glob = withCaptures(pattern, (name) => `${PLACE}${names.push(name) - 1}${PLACE}`);
   const named = new Set<string>();
-  const source = picomatch.makeRe(glob).source.replace(/\uE000(\d+)\uE000/g, (_, index: string) => {
+  // The shortcut for a glob without a slash would escape the marks of the captures.
+  const { source: marked } = picomatch.makeRe(glob, { fastpaths: names.length === 0 });
+  const source = marked.replace(/\uE000(\d+)\uE000/g, (_, index: string) => {
     const name = names[Number(index)] ?? '';
     if (named.has(name)) return `\\k<${name}>`;
     named.add(name);
