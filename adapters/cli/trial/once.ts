@@ -21,7 +21,7 @@ export async function runOnce(
   { paths = [], ...options }: RunOptions,
   { timeout, secret, retry, dropData }: OnceFlags,
 ): Promise<void> {
-  const files = await tools.manifestsAt(paths);
+  const files = await tools.withCompanions(await tools.manifestsAt(paths));
   const { documents, problems } = await tools.validate(files, options.variables);
   if (reportProblems(problems)) throw new Refused('a manifest is not valid, so nothing was run');
   const only = documents.map(({ spec }) => spec);

@@ -41,6 +41,7 @@ export async function stalled(
     const findings = (await Promise.all(pipelines.map(({ name }) => agent.why({ name }, signal)))).flat();
     const stuck = new Map(findings.filter(isStuck).map(({ name, reason }) => [name, reason]));
     for (const [name, reason] of stuck) {
+      if (reason === 'is starting') continue;
       if (!told.has(name)) tell(`${name}: ${reason}`);
       told.add(name);
     }

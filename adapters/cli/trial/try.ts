@@ -74,7 +74,7 @@ export async function tryPipeline(
   inputs: string[],
   { runtime, to, out, set, timeout, secret }: TryFlags,
 ): Promise<void> {
-  const files = await readManifests([path], String);
+  const files = await tools.withCompanions(await readManifests([path], String));
   const { documents, problems } = await tools.validate(files);
   if (reportProblems(problems)) throw new Refused(`${path} is not valid`);
   const pipelines = documents.flatMap(({ spec }) => (spec.kind === 'Pipeline' ? [spec] : []));

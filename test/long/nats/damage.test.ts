@@ -1,3 +1,4 @@
+import { headers } from 'nats';
 import * as assert from 'uvu/assert';
 import { entriesOf } from '../../../actors/pipelines/task/reading.ts';
 import type { Links } from '../../../actors/ports/links.ts';
@@ -102,15 +103,22 @@ test('what is sent to an inbox that lost its end, before an agent looks, is not 
   loseFrom(server, '_inbox_', 2);
   await server.start();
   const client = await plainClient(context, server.url);
-  assert.is((await client.jetstream().publish('troupe.in.p.t.o', 'early')).seq, 2);
+  const sent = headers();
+  sent.set('Troupe-Key-runId', '北');
+  sent.set('Troupe-Time', 'noon');
+  assert.is((await client.jetstream().publish('troupe.in.p.t.o', 'early', { headers: sent })).seq, 2);
 
   const { inbox } = await openOne(linksTo(context, server.url));
   await inbox.mend(3);
   assert.equal(
     (await readAll(inbox, 3)).map(
-      ({ entry }) => entry.kind === 'bytes' && Buffer.from(entry.bytes).toString(),
+      ({ entry }) =>
+        entry.kind === 'bytes' && [
+          Buffer.from(entry.bytes).toString(),
+          Object.fromEntries(entry.fields ?? []),
+        ],
     ),
-    ['early'],
+    [['early', { 'key.runId': '北', time: 'noon' }]],
   );
 });
 

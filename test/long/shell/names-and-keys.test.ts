@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { connect, headers } from 'nats';
 import * as assert from 'uvu/assert';
-import { startTestAgent } from '../../support/agent.ts';
+import { startTestAgent, troupe } from '../../support/agent.ts';
 import { collect, filesIn } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
@@ -253,7 +253,8 @@ test('retry --all and discard --all take what is set aside in their pipeline or 
   );
   assert.is((await agent.attempt(['discard', '--all', 'all/c'])).code, 1);
   assert.is((await agent.attempt(['discard'])).code, 2);
-  const offers = (...words) => agent.run(['complete', '--', ...words]);
+  const offers = (...words) =>
+    troupe(['complete', '--', '--state-dir', agent.stateDir, ...words]).then(({ stdout }) => stdout);
   assert.is(await offers('retry', '--all', 'al'), 'all\nall/drop\nall/a\nall/b\n');
   assert.is(await offers('get', 'all/d'), 'all/drop\n');
   assert.is(await agent.run(['discard', '--all']), '4 snapshots discarded\n');

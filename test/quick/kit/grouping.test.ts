@@ -78,6 +78,20 @@ test('a batch stays open over several pushes, until its time passes or it is flu
   assert.deepEqual(await flow.results('all'), ['1+2', '3']);
 });
 
+test('secrets, volumes, files, logins and applications need not exist', async () => {
+  const executor = {
+    env: [{ name: 'TOKEN', fromSecret: 'absent' }],
+    volumes: ['./absent:/ref:ro'],
+    files: [{ filepath: '/run.sh', from: './absent.sh' }],
+    auth: { username: 'me', fromSecret: 'login' },
+  };
+  const flow = await testPipeline(manifestOf(script('work', ['a'], { uses: ['db'] }, executor)), {
+    work: joined,
+  });
+  await flow.push('a', 'x');
+  assert.deepEqual(await flow.results('work'), ['x']);
+});
+
 test('a stand-in sees its window, however it is launched', async () => {
   for (const fields of [
     {},

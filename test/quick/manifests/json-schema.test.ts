@@ -88,12 +88,21 @@ spec:
     short('window: { size: 1m, slide: 30s, by: site, grace: 5s, idle: 1h }'),
     short('uses: [db]', '{ name: b, from: other, keep: latest }', 'fileName: "{{.name}}.tsv"'),
     short('', '', 'each: "*.csv"'),
+    short(
+      '',
+      '',
+      '',
+      'env: [{ name: T, fromSecret: lims }], volumes: ["/ref:/ref:ro"], auth: { username: me, fromSecret: login }',
+    ),
+    short('', '', '', 'files: [{ filepath: /run.sh, contents: "true" }]'),
   ];
   const wrong = [
     short('batch: { max: 0 }'),
     short('join: { wait: 1d }', '{ name: b, from: other }'),
     short('window: { size: 1m, grase: 5s }'),
     short('gather: [split]'),
+    short('', '', '', 'volumes: [ref]'),
+    short('', '', '', 'files: [{ from: run.sh }]'),
     short('', '{ name: b, from: other, keep: oldest }'),
   ];
   for (const [index, manifest] of [...right, ...wrong].entries()) {

@@ -57,6 +57,16 @@ test('whatever a terminal would obey is spelled out, and JSON keeps its meaning'
   assert.is(view, 'FILE  ERROR\na\\nb  \\u001b');
 });
 
+test('the status counts replaced values if there are any, and a lineage shows names and keys harmlessly', () => {
+  const task = { name: 't', backlog: 0, executing: 0, published: 1, failed: 0, reason: '' };
+  const view = (more) =>
+    statusView({ applications: [], errors: [], pipelines: [{ name: 'p', tasks: [{ ...task, ...more }] }] });
+  assert.match(view({ replaced: 4 }), /FAILED {2}REPLACED {2}REASON\n.* 0 +4$/);
+  assert.not.match(view({}), 'REPLACED');
+  const [line] = lineageView({ ...value('a'), name: 'x\x1b', keys: { s: 'A', t: 'b c=d\n' } }, [], false);
+  assert.is(line, 'a  p/t/o  1 bytes  x\\u001b  s=A t="b c=d\\n"');
+});
+
 test('a lineage shows a shared ancestor once, and one that is no longer kept', () => {
   const lines = lineageView(
     value('d', { x: ['b'], y: ['c'] }),
