@@ -134,7 +134,7 @@ b.txt"; : > "$out/skipped.log"; head -c 5000 /dev/zero | tr '\\0' z > "$out/z.tx
       { name: 'URL', value: 'u:$(TOKEN)@db' },
     ];
     const script = 'echo "said $TOKEN"; test "$name" != bad; printf %s "$URL" > "$out"';
-    const command = ['sh', '-c', 'printf %s "$1" > "$0"', '{{.outputs.out.path}}', '$(TOKEN) {{.name}}'];
+    const command = ['sh', '-c', 'printf %s "$1" > "$0"', '{{.outputs.out.path}}', '$(TOKEN):{{.name}}'];
     await agent.apply(manifest('hush', ...bothWays({ script, env }), step('word', { command, env })));
     await send(agent, 'hush', 'x', '$(TOKEN)');
     for (const task of ['cold', 'warm', 'word'])
@@ -159,7 +159,7 @@ b.txt"; : > "$out/skipped.log"; head -c 5000 /dev/zero | tr '\\0' z > "$out/z.tx
       );
       assert.is((await agent.run(['logs', `hush/${task}`])).match(/said \*\*\*/g)?.length, 3);
     }
-    assert.is((await results(agent, 'hush/word'))[0], 'first-$$-value $(TOKEN)');
+    assert.is((await results(agent, 'hush/word'))[0], 'first-$$-value:$(TOKEN)');
     const asked = [
       ['logs', 'hush'],
       ['why', 'hush'],

@@ -98,7 +98,7 @@ export function emptyOutputs(root: string, outputs: readonly string[]): boolean 
   );
 }
 
-function writeReadOnly(path: string, bytes: Uint8Array): void {
+export function writeReadOnly(path: string, bytes: Uint8Array): void {
   const descriptor = openSync(path, 'wx', 0o444);
   try {
     fchmodSync(descriptor, 0o444);

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { lstat, mkdir, readdir, rm, rmdir, statfs, unlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import type { Held, Workspace } from '../../../actors/ports/files.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { OUTPUT_NAME } from '../../../machines/pipelines/executors/staging.ts';
@@ -17,7 +18,15 @@ import { appendHeld, type HeldExtent, readHeld } from './held.ts';
 import { inlinePayload, locate } from './inline.ts';
 import type { StoreLayout } from './layout.ts';
 import type { PayloadKey, Payloads } from './payloads.ts';
-import { attempt, emptyOutputs, QUICK_FILES, readOutput, type Staged, swapInputs } from './small-files.ts';
+import {
+  attempt,
+  emptyOutputs,
+  QUICK_FILES,
+  readOutput,
+  type Staged,
+  swapInputs,
+  writeReadOnly,
+} from './small-files.ts';
 
 type Staging = Parameters<Workspace['stage']>[0];
 
@@ -288,8 +297,10 @@ export class Workspaces {
         folders.add(path);
         path = `${path}/${part}`;
       }
-      files.push(path);
-      if (!('digest' in payload)) await maker.file(path, 0o444, false, (file) => file.writeFile(payload));
+      // Small files are written in place, so the rest of the agent needs a turn now and then.
+      if (files.push(path) % QUICK_FILES === 0) await setImmediate();
+      signal?.throwIfAborted();
+      if (!('digest' in payload)) writeReadOnly(path, payload);
       else
         await this.#payloads.copyOut(payload, path, {
           maker,

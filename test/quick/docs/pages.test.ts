@@ -120,7 +120,11 @@ test('every whole manifest on a page, and every example, is valid', async () => 
   ];
   assert.ok(manifests.length > 6);
   for (const [path, text] of manifests) {
-    const { errors, warnings } = await read(text, { SYNPSE_DEVICE_NAME: 'device' });
+    const { errors, warnings } = await read(
+      text,
+      { SYNPSE_DEVICE_NAME: 'device' },
+      dirname(join(root, path)),
+    );
     // A program that embeds the agent brings types of its own.
     const faults = [...errors, ...warnings].filter(
       (fault) => !(path.endsWith('embedding.md') && /not built in/.test(fault)),

@@ -3,10 +3,13 @@ import { describeProblem } from '../../../actors/ports/manifests.ts';
 import { manifestReader } from '../../../assembly/task-types.ts';
 
 /** Reads text, bytes, or an object as JSON, the way `validate` does. */
-export async function read(manifest, variables = {}) {
+export async function read(manifest, variables = {}, folder?: string) {
   const isText = typeof manifest === 'string' || manifest instanceof Uint8Array;
   const bytes = Buffer.from(isText ? (manifest as string) : JSON.stringify(manifest, undefined, 1));
-  const { documents, problems } = await manifestReader.readTogether([{ file: 'm.yaml', bytes }], variables);
+  const { documents, problems } = await manifestReader.readTogether(
+    [{ file: 'm.yaml', bytes, folder }],
+    variables,
+  );
   const of = (severity) => problems.filter((problem) => problem.severity === severity).map(describeProblem);
   const specs = documents.map(({ spec }): any => spec);
   return { specs, problems, errors: of('error'), warnings: of('warning'), notes: of('note') };
