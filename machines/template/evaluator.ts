@@ -1,6 +1,6 @@
 import { decode } from './bytes.ts';
 import { TemplateError, TemplateFault } from './errors.ts';
-import { type Builtin, FUNCTIONS, NO_VALUE, type Surroundings } from './functions.ts';
+import { type Builtin, FUNCTIONS, NO_VALUE, type TemplateHost } from './functions.ts';
 import { checkSize, LIMITS } from './limits.ts';
 import type {
   Control,
@@ -48,8 +48,8 @@ interface Absence {
 
 type Jump = 'break' | 'continue' | undefined;
 
-export function evaluate(template: Template, data: unknown, around: Surroundings): Promise<Piece[]> {
-  return new Evaluator(template, around).run(data);
+export function evaluate(template: Template, data: unknown, host: TemplateHost): Promise<Piece[]> {
+  return new Evaluator(template, host).run(data);
 }
 
 function sizeOf(value: TemplateValue): number {
@@ -102,7 +102,7 @@ class Evaluator {
 
   constructor(
     private readonly template: Template,
-    private readonly around: Surroundings,
+    private readonly host: TemplateHost,
   ) {}
 
   async run(data: unknown): Promise<Piece[]> {
@@ -287,19 +287,18 @@ class Evaluator {
     const values = given.map(untraced);
     this.step(head, values.reduce<number>((sum, value) => sum + sizeOf(value), 0) / LIMITS.bytesPerStep);
     this.step(head, builtin.cost?.(values) ?? 0);
-    const result = await builtin.call(values, this.around);
+    const result = await builtin.call(values, this.host);
     checkSize(sizeOf(result));
     this.step(head, 1 + sizeOf(result) / LIMITS.bytesPerStep);
     if (name === 'index' && result === null) {
-      const [owner, key] = [await builtin.call(values.slice(0, -1), this.around), values.at(-1)];
+      const [owner, key] = [await builtin.call(values.slice(0, -1), this.host), values.at(-1)];
       this.absence = owner instanceof Dict && typeof key === 'string' ? { owner, path: [key] } : undefined;
     }
-    return tracedResult(name, given, result, (others) => builtin.call(others, this.around));
+    return tracedResult(name, given, result, (others) => builtin.call(others, this.host));
   }
 
   private checkPrintable(value: MaybeTraced): void {
-    if (this.around.isStrict && isNil(untraced(value)))
-      throw new TemplateFault(describeAbsence(this.absence));
+    if (this.host.isStrict && isNil(untraced(value))) throw new TemplateFault(describeAbsence(this.absence));
   }
 
   private variable(name: string): Variable {

@@ -19,7 +19,7 @@ import {
 export type ReadUri = (uri: string, asText?: boolean) => Promise<Uint8Array>;
 
 /** What a template may reach, and how it is held to account. */
-export interface Surroundings {
+export interface TemplateHost {
   readonly readUri: ReadUri;
   /** To print what is missing is an error, where Go prints `<no value>`. */
   readonly isStrict?: boolean;
@@ -36,7 +36,7 @@ export interface Builtin {
   readonly stopsAt?: boolean;
   /** Steps beyond those for the size of its arguments and result. */
   cost?(args: readonly TemplateValue[]): number;
-  call(args: readonly TemplateValue[], around: Surroundings): TemplateValue | Promise<TemplateValue>;
+  call(args: readonly TemplateValue[], host: TemplateHost): TemplateValue | Promise<TemplateValue>;
 }
 
 export const NO_VALUE = '<no value>';

@@ -1,7 +1,7 @@
 import { wholePlainText } from '../kit/text.ts';
 import { type ByteString, decode, toArray } from './bytes.ts';
 import { evaluate } from './evaluator.ts';
-import type { ReadUri, Surroundings } from './functions.ts';
+import type { ReadUri, TemplateHost } from './functions.ts';
 import { parseTemplate } from './syntax/parser.ts';
 import type { Piece } from './tracing.ts';
 
@@ -12,7 +12,7 @@ export { OutsideText, preparedData } from './values.ts';
 export { taskData } from './task-data.ts';
 export { parseTemplate, type ReadUri };
 
-export type RenderSettings = Omit<Surroundings, 'readUri'>;
+export type RenderSettings = Omit<TemplateHost, 'readUri'>;
 
 /**
  * Renders a Go `text/template` with the option `missingkey=zero`. Objects in `data` are Go maps, and whole

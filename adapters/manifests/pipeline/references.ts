@@ -39,7 +39,7 @@ export interface Allowances {
   readonly hasSecrets?: boolean;
 }
 
-export interface Survey {
+export interface TemplateSurvey {
   /** The references that cannot work. */
   readonly faults: ReferenceFault[];
   /** What from outside it may print. */
@@ -69,7 +69,7 @@ function itemOf(shape: Shape): Shape {
   return shape.kind === 'map' ? oneOf([...shape.fields.values()]) : madeOf([shape]);
 }
 
-export function survey(template: Template, root: Shape, allowances: Allowances): Survey {
+export function survey(template: Template, root: Shape, allowances: Allowances): TemplateSurvey {
   const first = new Surveyor(template, allowances);
   first.enter(template.body, root);
   if (first.spill === undefined) return first.result();
@@ -97,7 +97,7 @@ class Surveyor {
     private readonly spilled?: { readonly shape: Shape; readonly names: ReadonlySet<string> },
   ) {}
 
-  result(): Survey {
+  result(): TemplateSurvey {
     return { faults: [...this.#faults.values()], prints: this.#prints, ownText: this.#ownText };
   }
 

@@ -8,7 +8,14 @@ import { REFERENCE } from '../../../machines/pipelines/executors/words.ts';
 import { parseTemplate, TemplateError } from '../../../machines/template/index.ts';
 import type { Path } from '../tree.ts';
 import { codeWords } from './code-words.ts';
-import { type Allowances, ANY, type ReferenceFault, type Shape, type Survey, survey } from './references.ts';
+import {
+  type Allowances,
+  ANY,
+  type ReferenceFault,
+  type Shape,
+  type TemplateSurvey,
+  survey,
+} from './references.ts';
 
 export interface Scope {
   readonly task: TaskSpec;
@@ -73,7 +80,7 @@ function namingFields(task: TaskSpec): Fields {
   return [...TRAITS, ['inputs', map('this task has no input', slots(task, record(TRAITS)))]];
 }
 
-function surveyOf(text: string, data: Shape, allowances: Allowances): Survey {
+function surveyOf(text: string, data: Shape, allowances: Allowances): TemplateSurvey {
   const nothing = { faults: [], prints: undefined, ownText: '' };
   if (!text.includes('{{')) return nothing;
   try {

@@ -1,8 +1,11 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { CsvError, parse } from 'csv-parse';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { type Block, lineEndsIn } from './blocks.ts';
 
 const LONGEST_RECORD_MIB = 16;
+/** The parser runs on the agent's thread, and is slow on rows of uneven length. */
+const SLICE_BYTES = 8192;
 const MEND = 'quote the whole field and double the quotes in it, or leave "format: csv" out';
 const PROBLEMS = new Map([
   ['CSV_QUOTE_NOT_CLOSED', 'opens a quote that is never closed'],
@@ -58,10 +61,13 @@ export async function* recordBlocks(
 
   try {
     for await (const chunk of chunks) {
-      const copy = Buffer.from(chunk);
-      unfinished.push(copy);
-      read += copy.length;
-      yield await feed((done) => parser.write(copy, done));
+      for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
+        if (at > 0) await nextTurn();
+        const slice = Buffer.from(chunk.subarray(at, at + SLICE_BYTES));
+        unfinished.push(slice);
+        read += slice.length;
+        yield await feed((done) => parser.write(slice, done));
+      }
     }
     yield await feed((done) => parser.end(done));
   } finally {

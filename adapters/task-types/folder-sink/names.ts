@@ -11,7 +11,7 @@ const LONGEST_STEM_BYTES = 160;
 const LONGEST_EXTENSION = 16;
 const DEEPEST = 32;
 
-export interface Destination {
+export interface SinkPath {
   readonly value: ValueRef;
   readonly folders: readonly string[];
   readonly name: string;
@@ -22,7 +22,7 @@ export interface Destination {
 export async function destinationOf(
   value: ValueRef,
   { options, renderFor }: WholeStepRun,
-): Promise<Destination> {
+): Promise<SinkPath> {
   if (options.fileName) {
     const path = await renderFor(options.fileName, value).catch((error: unknown) => {
       if (!(error instanceof Refused)) throw error;
@@ -38,7 +38,7 @@ export async function destinationOf(
   return { value, folders: [], name, plainer: shortened(name.replace(/[^\w .,+=@%()-]|[ .]$/gu, '_')) };
 }
 
-function exactly(path: string, value: ValueRef): Destination {
+function exactly(path: string, value: ValueRef): SinkPath {
   const parts = path.split('/');
   const fault =
     parts.length > DEEPEST ? `it has more than ${DEEPEST} parts` : parts.map(faultOf).find(Boolean);

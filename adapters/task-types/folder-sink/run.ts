@@ -10,7 +10,7 @@ import { flush, flushTree } from '../../shared/disk/flush.ts';
 import { anchor, removeTree, within } from '../../shared/disk/tree.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { requiredOption } from '../context.ts';
-import { type Destination, DRAFTS_PREFIX, destinationOf, uniqueName, unwritable } from './names.ts';
+import { type SinkPath, DRAFTS_PREFIX, destinationOf, uniqueName, unwritable } from './names.ts';
 import { replace } from './replace.ts';
 import { isTornCopy } from './torn-copy.ts';
 
@@ -58,7 +58,7 @@ interface Place {
 }
 
 async function deliverAll(folder: string, sync: boolean, context: WholeStepRun): Promise<void> {
-  const byFolder = new Map<string, [Destination, ...Destination[]]>();
+  const byFolder = new Map<string, [SinkPath, ...SinkPath[]]>();
   for (const value of Object.values(context.inputs).flat()) {
     const destination = await destinationOf(value, context);
     const key = destination.folders.join('/');
@@ -86,12 +86,12 @@ async function deliverAll(folder: string, sync: boolean, context: WholeStepRun):
   }
 }
 
-function pathOf({ folders, name }: Destination): string {
+function pathOf({ folders, name }: SinkPath): string {
   return [...folders, name].join('/');
 }
 
 /** A name that the file system cannot hold would otherwise be waited out for ever. */
-function refusingName(destination: Destination): (error: unknown) => never {
+function refusingName(destination: SinkPath): (error: unknown) => never {
   return (error) => {
     if (!hasCode(error, ...BAD_NAME)) throw error;
     throw unwritable(
@@ -104,7 +104,7 @@ function refusingName(destination: Destination): (error: unknown) => never {
 
 async function deliverInto(
   place: Place,
-  destinations: readonly Destination[],
+  destinations: readonly SinkPath[],
   sync: boolean,
   context: WholeStepRun,
 ): Promise<void> {
