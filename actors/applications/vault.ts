@@ -8,7 +8,7 @@ import {
   workloadSecrets,
 } from '../../machines/applications/version/version.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
-import { encodingsOf } from '../../machines/kit/secret-encodings.ts';
+import { tracesOf } from '../../machines/kit/secret-encodings.ts';
 import type { ApplicationsDeps } from './deps.ts';
 
 export interface Resolved {
@@ -34,19 +34,10 @@ export const WITHHELD = '(log withheld: it may hold the earlier value of a secre
 
 /** Sets of values kept for one application: a workload may still run with an earlier one. */
 const REMEMBERED_SETS = 32;
-/** Shorter lines of a file, such as a lone brace, would garble logs and hide nothing. */
-const SHORTEST_LINE = 6;
 
 const decoder = new TextDecoder();
 const hex = (bytes: Uint8Array): string =>
   Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
-
-/** Logs come line by line, so a value of several lines is looked for line by line too. */
-function tracesOf(value: string): string[] {
-  const lines = value.split('\n').map((line) => line.trim());
-  const long = lines.filter((line) => line.length >= SHORTEST_LINE);
-  return [value.trim(), ...encodingsOf(value.trim()), ...long].filter(Boolean);
-}
 
 export function createVault({ secrets, environment, versionKey }: ApplicationsDeps): Vault {
   const sha256 = (text: string): string => environment.sha256(text);

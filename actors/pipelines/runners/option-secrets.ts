@@ -1,7 +1,7 @@
 /** The secrets that one run of a task type uses. Their values stay here, and no chart sees them. */
 import { messageOf, Postponed, Refused } from '../../../machines/kit/errors.ts';
 import { own } from '../../../machines/kit/own.ts';
-import { encodingsOf } from '../../../machines/kit/secret-encodings.ts';
+import { tracesOf } from '../../../machines/kit/secret-encodings.ts';
 import { SECRET_NAME } from '../../../machines/desired/identity.ts';
 import { secretsNamedIn, withSecrets } from '../../../machines/template/secrets.ts';
 import type { Secrets } from '../../ports/state.ts';
@@ -9,7 +9,6 @@ import type { BuiltInType } from '../../ports/task-types.ts';
 
 /** Nothing tells a pipeline that a secret has been set. */
 export const SECRET_LOOK_MS = 1000;
-const SHORTEST_LINE = 6;
 
 type Options = Readonly<Record<string, string>>;
 
@@ -59,12 +58,7 @@ export class OptionSecrets {
 
   readonly conceal = (text: string): string =>
     [...this.#used.values()]
-      .flatMap((value) => [
-        value.trim(),
-        ...encodingsOf(value.trim()),
-        ...value.split(/\s*\n\s*/).filter((line) => line.length >= SHORTEST_LINE),
-      ])
-      .filter(Boolean)
+      .flatMap(tracesOf)
       .sort((a, b) => b.length - a.length)
       .reduce((rest, trace) => rest.replaceAll(trace, '***'), text);
 
