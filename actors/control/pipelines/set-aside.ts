@@ -11,7 +11,7 @@ import type { TraitedSetAside } from '../../ports/control.ts';
 import type { PipelineStore, TaskStore } from '../../ports/links.ts';
 import { type Front, findPipeline, findPlan, findTask, splitName } from './lookup.ts';
 
-/** So many records are read, and then deleted, at once. */
+/** So many are decided at once, which lets their task take them with one write to its journal. */
 const TOGETHER = 32;
 
 /** What must be stored before a snapshot's record goes. Doing it twice adds nothing. */
@@ -124,8 +124,7 @@ async function decideAll(
           ids.slice(at, at + TOGETHER).map((id) => task.setAside.get(id, signal)),
         );
         const snapshots = read.filter((snapshot) => snapshot !== undefined);
-        // One by one, so that they run in the order in which they failed.
-        for (const snapshot of snapshots) await decision(front, task, snapshot);
+        await Promise.all(snapshots.map((snapshot) => decision(front, task, snapshot)));
         await Promise.all(snapshots.map(({ id }) => task.setAside.delete(id)));
         first ??= snapshots[0];
         total += snapshots.length;

@@ -6,6 +6,7 @@ import type { TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import { nonEmpty, taskAddress } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { type Columns, keysView, note, print, printList, readerGone } from '../terminal/output.ts';
+import { withProgress } from '../terminal/progress.ts';
 
 const COLUMNS: Columns<ShownSetAside> = {
   ID: ({ id }) => id,
@@ -38,7 +39,10 @@ export function addFailureCommands({ command, agent }: Cli): void {
       .action(async (ids: string[], { all }: { all?: string | true }, self: Command) => {
         if (ids.length > 0 === (all !== undefined)) self.error('error: give either ids or --all');
         if (all !== undefined) {
-          const count = await agent()[`${verb}All`]({ name: all === true ? undefined : all });
+          const count = await withProgress(
+            () => `${verb}: going through what is set aside`,
+            agent()[`${verb}All`]({ name: all === true ? undefined : all }),
+          );
           return print(count === 0 ? 'nothing is set aside' : `${counted(count, 'snapshot')} ${outcome}`);
         }
         for (const id of new Set(ids)) {

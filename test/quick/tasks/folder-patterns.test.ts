@@ -35,6 +35,7 @@ test('a pattern takes exactly its files, with its captures as keys', async (cont
     ],
     ['*.{csv,tsv}', { 'a.csv': {}, 'b.tsv': {} }, ['c.txt', 'd/a.csv']],
     ['./{id}.{csv,tsv}', { 'a.b.csv': { id: 'a.b' } }, ['a.txt']],
+    ['{id}_R1.csv', { 'a_R1.csv': { id: 'a' } }, ['a_R2.csv', 'd/a_R1.csv']],
     ['{id}/{id}_*', { 'a_b/a_b_1': { id: 'a_b' } }, ['a/b_1']],
     ['{a,b/c}/*', { 'a/1': {}, 'b/c/2': {} }, ['b/3', 'c/4']],
     ['in/**/{id}.csv', { 'in/a.csv': { id: 'a' }, 'in/x/y/b.csv': { id: 'b' } }, ['out/a.csv']],
