@@ -79,7 +79,7 @@ test("a source and a step of one's own run, and a failed attempt publishes nothi
   await until(async () => (await results('shout')).length > 0);
   await control.drained({ name: 'p' });
   assert.equal(await results('shout'), [
-    [undefined, 'x'.repeat(3000)],
+    ['hi.txt', 'x'.repeat(3000)],
     ['hi.txt', 'HELLO 1'],
   ]);
   assert.is(attempts, 2);

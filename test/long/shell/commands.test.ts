@@ -32,7 +32,7 @@ test('bad usage exits 2 and says why on stderr', async () => {
   for (const [args, message] of [
     [[], /Usage: troupe/],
     [['stauts'], /Did you mean status/],
-    [['push', 'a/b', 'file'], /PIPELINE\/TASK\/OUTPUT/],
+    [['push', 'a', 'file'], /PIPELINE\/TASK\/OUTPUT/],
     [['run', '--listen', '127.0.0.1:99999'], /HOST:PORT/],
     [['secret', 'set'], /missing required argument/],
   ] as const) {
