@@ -53,7 +53,7 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
   const ofRuntimes = [...(await loadRuntimes())].map(([kind, { defaults }]) => [kind, defaults] as const);
   const defaults: Settings = { ...Object.fromEntries(ofRuntimes), ...defaultSettings };
   const settings = overridden(overridden(defaults, options.settings), {
-    pipelines: { maxUploadBytes, backlogLimit, heldLimit, maxRuns },
+    pipelines: { maxUploadBytes, backlogLimit, outboundLimit: backlogLimit, heldLimit, maxRuns },
     links: { replicas: options.replicas },
   });
   if (name !== undefined && !/^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i.test(name))

@@ -49,6 +49,7 @@ import {
   removeStrays,
 } from './task/collector.effects.ts';
 import { appendToJournal, moveValues, readJournal, readLink } from './task/link-effects.ts';
+import { datingOutages } from './task/outages.ts';
 import { appendValues, isAwaited, reportAbsences, setAside } from './task/publishing.ts';
 import {
   declarationOf,
@@ -170,7 +171,13 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
           run,
           offer: offerMachine.provide({ actors: { answerCalls } }),
           step: effect(async (_, input: RunnerInput, signal, clock) =>
-            sealed(stage, input.order, await runStep(stage, input, signal, clock)),
+            sealed(
+              stage,
+              input.order,
+              await datingOutages(stage, input.order.plan, signal, () =>
+                runStep(stage, input, signal, clock),
+              ),
+            ),
           ),
           endRun,
         },

@@ -73,6 +73,8 @@ export interface Stage extends PipelineDeps, ResultDeps {
   readonly cacheVerdicts: Map<string, string>;
   /** By `pipeline/task`, why its newest run got the local copy of an image that was to be pulled. */
   readonly pullFailures: Map<string, string>;
+  /** By task key: when a task that sends to the outside was last seen to have no outage on record. */
+  readonly unhindered: Map<string, number>;
   /** Payloads on their way into a log. The sweep's grace would not cover a step of the clock meanwhile. */
   readonly arriving: Set<readonly { readonly uri: string }[]>;
   /** When each call began that stores payloads whose URIs are not known yet. */
@@ -96,6 +98,7 @@ export function createStage(deps: PipelineDeps, settings: PipelineSettings): Sta
     disk: { lastFullAt: -Infinity, needed: new Map() },
     cacheVerdicts: new Map(),
     pullFailures: new Map(),
+    unhindered: new Map(),
     traces: new Set(),
     building: new Set(),
     arriving: new Set(),
@@ -107,6 +110,10 @@ export function createStage(deps: PipelineDeps, settings: PipelineSettings): Sta
 
 export function pathOf({ pipeline, task }: TaskAddress): string {
   return `${pipeline}/${task}`;
+}
+
+export function sendsOut({ taskTypes }: Stage, type = ''): boolean {
+  return taskTypes.get(type)?.sendsOut === true;
 }
 
 export function storeOf(stage: Stage, pipeline: string): PipelineStore {

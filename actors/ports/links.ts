@@ -88,8 +88,12 @@ export interface Inbox extends Log<InboxEntry> {
    * inbox still holds, it stores nothing and gives that entry's position.
    */
   add(request: InboxRequest, key?: string, signal?: AbortSignal): Promise<number>;
-  /** As `add` without a key for each in turn, but quicker. A failure may leave more stored than were given out. */
-  addAll(requests: readonly InboxRequest[], signal?: AbortSignal): AsyncIterable<number>;
+  /** As `add` for each in turn, but quicker. A failure may leave more stored than were given out. */
+  addAll(
+    requests: readonly InboxRequest[],
+    signal?: AbortSignal,
+    keys?: readonly (string | undefined)[],
+  ): AsyncIterable<number>;
 }
 
 export interface JournalEntry<T> {

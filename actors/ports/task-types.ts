@@ -89,7 +89,15 @@ export interface WholeStepRun extends StepRun, Insides {
   readonly resolve: (address: Address) => Promise<Address | undefined>;
 }
 
+/** What `publish` takes, as one of several. */
+export interface Publishable extends ValueTraits {
+  readonly content: PayloadContent;
+  readonly key?: string;
+}
+
 export interface WholeSourceRun extends SourceRun, Insides {
+  /** As `publish` for each in turn, but quicker. It waits for room once. A failure may leave the first few stored. */
+  readonly publishAll: (values: readonly Publishable[]) => Promise<void>;
   readonly links: Links;
   readonly environment: Environment;
   /** Resolves when the task's first output has room. */
@@ -114,7 +122,10 @@ export type BuiltInType = TaskType<WholeStepRun, WholeSourceRun> & {
 };
 
 /** By the name that a task gives as its `type`; loaded on first use. */
-export type TaskTypes = ReadonlyMap<string, () => Promise<BuiltInType>>;
+export type TaskTypes = ReadonlyMap<
+  string,
+  (() => Promise<BuiltInType>) & Pick<TaskTypeDefinition, 'sendsOut'>
+>;
 
 /** Says what is wrong with an option's value, if anything. */
 export type OptionCheck = (value: string) => string | undefined;
@@ -133,6 +144,8 @@ export interface TaskTypeDefinition {
   readonly writes: boolean;
   /** It reaches nothing outside, so `testPipeline` needs no stand-in for it. */
   readonly isPure?: true;
+  /** It waits out the outages of a server, so the disk bounds the links into it, and `why` dates the wait. */
+  readonly sendsOut?: true;
   readonly options: Readonly<Record<string, OptionDefinition>>;
   /** Called once for each agent, at the first use. `sync` says whether to flush what is written. */
   readonly load?: (settings: { readonly sync: boolean }) => Promise<BuiltInType>;

@@ -250,8 +250,8 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
   function inbox(stored: StoredLog<InboxEntry>): Inbox {
     return {
       ...log('inbox', stored),
-      async *addAll(requests, signal) {
-        for (const request of requests) yield await this.add(request, undefined, signal);
+      async *addAll(requests, signal, keys = []) {
+        for (const [index, request] of requests.entries()) yield await this.add(request, keys[index], signal);
       },
       add: (request, key, signal) =>
         call('inbox.add', signal, () => {

@@ -1,6 +1,8 @@
 /** The outside could not be reached or did not answer: no news, and never the work's own fault. */
 export class Unavailable extends Error {
   override readonly name = 'Unavailable';
+  /** When the outage began, in ISO 8601, if anyone has kept track. */
+  declare since?: string;
 }
 
 /** An outage that says how long to wait. One that may be the work's own fault fails it after `mostTimes` in a row. */

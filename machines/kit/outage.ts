@@ -1,6 +1,6 @@
 /** What a chart remembers of a call that keeps failing. */
 import { type Backoff, backoffMs } from './backoff.ts';
-import { messageOf, Postponed, Refused } from './errors.ts';
+import { messageOf, Postponed, Refused, Unavailable } from './errors.ts';
 
 export interface Outage {
   /** The id of the call that met it last. It is over when that call is answered. */
@@ -8,6 +8,7 @@ export interface Outage {
   /** Failures in a row. */
   readonly times: number;
   readonly reason: string;
+  readonly since?: string;
   /** The failure before had another reason, or there was none. */
   readonly isNew: boolean;
   /** The work goes on again, so there is nothing to tell. A further failure still backs off for longer. */
@@ -18,7 +19,9 @@ export interface Outage {
 
 export function prolonged(before: Outage | undefined, call: string, error: unknown): Outage {
   const reason = messageOf(error);
-  const outage = { call, times: (before?.times ?? 0) + 1, reason, isNew: reason !== before?.reason };
+  const since = error instanceof Unavailable ? error.since : undefined;
+  const times = (before?.times ?? 0) + 1;
+  const outage = { call, times, reason, isNew: reason !== before?.reason, ...(since && { since }) };
   if (!(error instanceof Postponed)) return outage;
   const doubts = error.mostTimes === undefined ? 0 : doubtsIn(before) + 1;
   return { ...outage, postponed: { waitMs: error.waitMs, doubts } };
@@ -30,7 +33,11 @@ export function eased({ context: { outage } }: { context: { outage?: Outage } })
 }
 
 export function reasonOf(outage: Outage | undefined): string | undefined {
-  return outage?.hasEased ? undefined : outage?.reason;
+  return outage === undefined || outage.hasEased ? undefined : dated(outage.reason, outage.since);
+}
+
+export function dated(reason: string, since: string | undefined): string {
+  return since === undefined ? reason : `${reason} (since ${since.replace(/\.\d+Z$/, 'Z')})`;
 }
 
 function doubtsIn(outage: Outage | undefined): number {

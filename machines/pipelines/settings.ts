@@ -7,6 +7,8 @@ const MIB = 1024 * 1024;
 export const defaultPipelineSettings = {
   /** Unread values on a link at which its producer pauses. */
   backlogLimit: 10_000,
+  /** The same on a link into a task that sends to the outside, for as long as the disk is not low. */
+  outboundLimit: Number.MAX_SAFE_INTEGER,
   /** Values that one task holds in its batches, joins, groups, gathers and windows. */
   heldLimit: 250_000,
   maxUploadBytes: 16 * 1024 * MIB,

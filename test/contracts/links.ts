@@ -252,6 +252,25 @@ export function linksContract(test: Suite, newWorld: (context: Context) => Promi
     },
   );
 
+  promise(
+    'requests added together keep their keys, and their order past one that is taken',
+    async (world) => {
+      const { inbox } = await openOne(world.agent());
+      await inbox.add(request('a'), 'a');
+      const names = ['b', 'c', 'a', 'd', 'b', 'e', 'e'];
+      const keys = names.map((name) => (name === 'e' ? undefined : name));
+      const positions: number[] = [];
+      for await (const position of inbox.addAll(
+        names.map((name) => request(name)),
+        undefined,
+        keys,
+      ))
+        positions.push(position);
+      assert.equal(positions, [2, 3, 1, 4, 2, 5, 6]);
+      assert.is(await inbox.add(request('c'), 'c'), 3);
+    },
+  );
+
   promise('a key stores once for as long as the inbox holds its entry', async (world) => {
     const [one, two] = [(await openOne(world.agent())).inbox, (await openOne(world.agent())).inbox];
     for (const [index, key] of ODD_KEYS.entries()) {

@@ -5,7 +5,7 @@ import { backlogOf, findingsOf, type TaskReport } from '../../../machines/pipeli
 import { emptyLedger } from '../../../machines/pipelines/task/ledger.ts';
 import type { SetAside } from '../../../machines/pipelines/values/value.ts';
 import { holdingsOf } from '../../pipelines/pipeline.effects.ts';
-import { pathOf } from '../../pipelines/stage.ts';
+import { pathOf, sendsOut } from '../../pipelines/stage.ts';
 import { lowDisk } from '../../pipelines/task/backpressure.ts';
 import { wholeLedger } from '../../pipelines/task/entries.ts';
 import {
@@ -91,6 +91,7 @@ async function reportsOf(front: Front, name: string, inFull = false): Promise<Ta
       holdings: stored.holdings,
       superseded: task?.matches('superseded') === true,
       trouble: refused ?? view?.context.outage?.reason ?? own ?? stored.trouble ?? unready,
+      sendsOut: stored.trouble === undefined && sendsOut(front.stage, plan.spec.type),
       fetchingImage: task !== undefined && isFetchingImage(task),
       launchFailure: task?.context.launchFailure,
       cacheVerdict: front.stage.cacheVerdicts.get(pathOf(plan)),

@@ -12,7 +12,7 @@ import { sparing, whileStoring } from '../retention/references.ts';
 import { ResultBuilder, timestamp } from '../snapshot/result-builder.ts';
 import { type LiveSource, pathOf, type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
 import { takesAnother } from '../task/backpressure.ts';
-import { addToInbox } from '../task/inbox-values.ts';
+import { addKeyedToInbox, addToInbox } from '../task/inbox-values.ts';
 import { filesForStep } from './disk-effects.ts';
 import { OptionSecrets, SECRET_LOOK_MS } from './option-secrets.ts';
 import { namesForAgent, resolveService } from './services.ts';
@@ -193,6 +193,10 @@ function sourceParts(
     room: async () => {
       await poll(clock, signal, async () => (await hasRoom()) || undefined);
     },
+    addAll: (stored) =>
+      whileStoring(stage, async () =>
+        addKeyedToInbox(taskStoreOf(stage, plan), output, await stored(), signal),
+      ),
     add: (payload, key) =>
       sparing(stage, [payload], async () => {
         // A source may take its time between storing and publishing. This fails if a sweep came between.

@@ -19,7 +19,9 @@ export interface StepParts
   readonly add: (payloads: readonly Omit<Produced, 'output'>[]) => Promise<void>;
 }
 
-export interface SourceParts extends Omit<WholeSourceRun, 'task' | 'publish'> {
+export interface SourceParts extends Omit<WholeSourceRun, 'task' | 'publish' | 'publishAll'> {
+  /** A quicker `add` for several. It spares from the sweep what `stored` stores. */
+  readonly addAll?: (stored: () => Promise<{ payload: Payload; key?: string }[]>) => Promise<void>;
   readonly add: (payload: Payload, key?: string) => Promise<string>;
 }
 
@@ -128,10 +130,22 @@ async function runWith(secrets: OptionSecrets, type: Step, parts: StepParts): Pr
 }
 
 export function sourceRun(parts: SourceParts): WholeSourceRun {
-  const { add, ...given } = parts;
+  const { add, addAll, ...given } = parts;
   return {
     ...given,
     task: parts.spec.name,
+    async publishAll(values) {
+      await parts.room();
+      const stored = (): Promise<{ payload: Payload; key?: string }[]> =>
+        Promise.all(
+          values.map(async ({ content, key, ...traits }) => ({
+            payload: described(await store(parts, content), traits),
+            key,
+          })),
+        );
+      if (addAll) return addAll(stored);
+      for (const { payload, key } of await stored()) await add(payload, key);
+    },
     async publish(content, { key, ...traits } = {}) {
       if (typeof content === 'object' && 'uri' in content) return add(described(content, traits), key);
       await parts.room();

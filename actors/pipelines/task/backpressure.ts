@@ -4,7 +4,7 @@ import { type Link, limitedLinks } from '../../../machines/pipelines/plan.ts';
 import { mebibytes, reserveOf } from '../../../machines/pipelines/runners/disk.ts';
 import type { OutputAddress } from '../../../machines/pipelines/values/value.ts';
 import type { PipelineStore, TaskStore } from '../../ports/links.ts';
-import type { Stage } from '../stage.ts';
+import { type Stage, sendsOut } from '../stage.ts';
 import { ledgerOf } from './reading.ts';
 
 /** How many more values an output takes, and what limits it. */
@@ -27,14 +27,30 @@ type Known = NonNullable<ReturnType<Stage['knownLedgers']['get']>>;
 async function backlog(
   stage: Stage,
   reader: TaskStore,
-  wanted: number,
+  roomyUpTo: number,
   count: (known: Known) => number,
 ): Promise<number> {
   const estimate = count(stage.knownLedgers.get(reader.key) ?? { cursors: {}, inboxCursor: 0 });
-  if (estimate + wanted <= stage.settings.backlogLimit) return estimate;
+  if (estimate <= roomyUpTo) return estimate;
   const { cursors, inboxCursor } = await ledgerOf(reader);
   stage.knownLedgers.set(reader.key, { cursors, inboxCursor });
   return count({ cursors, inboxCursor });
+}
+
+/** How many values may wait for a task, and what says so. `length` is the most that its link could come to hold. */
+async function limitFor(
+  stage: Stage,
+  { spec }: PipelineStore,
+  reader: string,
+  length: number,
+): Promise<{ readonly limit: number; readonly cause: string }> {
+  const { backlogLimit, outboundLimit } = stage.settings;
+  const usual = { limit: backlogLimit, cause: '--backlog-limit' };
+  if (length <= backlogLimit || outboundLimit <= backlogLimit) return usual;
+  if (!sendsOut(stage, spec.tasks.find(({ name }) => name === reader)?.type)) return usual;
+  return (await lowDisk(stage)) === undefined
+    ? { ...usual, limit: outboundLimit }
+    : { ...usual, cause: 'the disk is low' };
 }
 
 /** The room on the fullest link of an output. It may be understated where it is at least `wanted`. */
@@ -51,11 +67,12 @@ export async function roomOnLinks(
   for (const link of links) {
     const reader = store.tasks.get(link.to.task);
     if (reader === undefined) continue;
-    const waiting = await backlog(stage, reader, wanted, ({ cursors }) =>
+    const { limit, cause } = await limitFor(stage, store, link.to.task, unread(extent, 0) + wanted);
+    const waiting = await backlog(stage, reader, limit - wanted, ({ cursors }) =>
       unread(extent, own(cursors, link.key) ?? 0),
     );
-    const count = stage.settings.backlogLimit - waiting;
-    const reason = `link ${link.name} is full: ${link.to.task} has ${counted(waiting, 'value')} to read (--backlog-limit)`;
+    const count = limit - waiting;
+    const reason = `link ${link.name} is full: ${link.to.task} has ${counted(waiting, 'value')} to read (${cause})`;
     if (count < room.count) room = { count, reason };
   }
   return room;
@@ -73,7 +90,9 @@ export async function roomForUploads(
   const { backlogLimit } = stage.settings;
   const extent = await task.inbox.extent();
   const roomIf = async (slack: number): Promise<number> => {
-    const waiting = await backlog(stage, task, slack, ({ inboxCursor }) => unread(extent, inboxCursor));
+    const waiting = await backlog(stage, task, backlogLimit - slack, ({ inboxCursor }) =>
+      unread(extent, inboxCursor),
+    );
     const { count } = await roomOnLinks(stage, store, output, waiting + wanted);
     return Math.max(0, Math.min(wanted, Math.min(backlogLimit, count) - waiting));
   };

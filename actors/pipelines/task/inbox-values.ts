@@ -66,7 +66,7 @@ export async function addToInbox(
   signal?: AbortSignal,
 ): Promise<string> {
   const cuts = cutsOf(store);
-  const scoped = key === undefined ? undefined : `${request.output}/${key}`;
+  const scoped = scopedKey(request.output, key);
   const position = await store.inbox.add({ kind: 'value', ...request, cuts }, scoped, signal);
   // A key may have led to an entry from before a cut.
   const [held] = cuts && key !== undefined ? await store.inbox.read(position - 1, 1, signal) : [];
@@ -85,6 +85,23 @@ export async function* addAllToInbox(
   const requests = payloads.map((payload) => ({ kind: 'value', output, payload, cuts }) as const);
   for await (const position of store.inbox.addAll(requests, signal))
     yield idAt(store, output, position, cuts);
+}
+
+/** The same for values that may have keys, and whose ids nobody waits for. */
+export async function addKeyedToInbox(
+  store: TaskStore,
+  output: string,
+  values: readonly { readonly payload: Payload; readonly key?: string }[],
+  signal: AbortSignal,
+): Promise<void> {
+  const cuts = cutsOf(store);
+  const requests = values.map(({ payload }) => ({ kind: 'value', output, payload, cuts }) as const);
+  const keys = values.map(({ key }) => scopedKey(output, key));
+  for await (const _ of store.inbox.addAll(requests, signal, keys));
+}
+
+function scopedKey(output: string, key: string | undefined): string | undefined {
+  return key === undefined ? undefined : `${output}/${key}`;
 }
 
 function cutsOf({ unflushed }: TaskStore): number | undefined {

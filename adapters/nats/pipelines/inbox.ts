@@ -18,6 +18,7 @@ const UNKEYED = 'any';
 interface Outgoing {
   readonly id: string;
   readonly json: Buffer;
+  readonly key: string | undefined;
 }
 
 export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
@@ -44,25 +45,30 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
   }
 
   async add(request: InboxRequest, key?: string, signal?: AbortSignal): Promise<number> {
-    return this.#add(this.#outgoing(request), key, signal);
+    return this.#add(this.#outgoing(request, key), signal);
   }
 
-  async *addAll(requests: readonly InboxRequest[], signal?: AbortSignal): AsyncGenerator<number> {
-    const outgoing = requests.map((request) => this.#outgoing(request));
+  async *addAll(
+    requests: readonly InboxRequest[],
+    signal?: AbortSignal,
+    keys: readonly (string | undefined)[] = [],
+  ): AsyncGenerator<number> {
+    const outgoing = requests.map((request, index) => this.#outgoing(request, keys[index]));
     for (const { id } of outgoing) this.#inDoubt.add(id);
     try {
       const positions = await this.#sendChain(outgoing, signal).catch(() => []);
       if (positions.length < outgoing.length) this.lostTrack();
       else this.wake();
       yield* positions;
-      for (const each of outgoing.slice(positions.length)) yield await this.#add(each, undefined, signal);
+      for (const each of outgoing.slice(positions.length)) yield await this.#add(each, signal);
     } finally {
       for (const { id } of outgoing) this.#inDoubt.delete(id);
     }
   }
 
-  #outgoing(request: InboxRequest): Outgoing {
+  #outgoing(request: InboxRequest, key: string | undefined): Outgoing {
     return {
+      key,
       id: this.newMessageId(),
       json: toJson(request, `A request for the ${this.stream.layout.purpose}`),
     };
@@ -77,10 +83,13 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     const session = await this.stream.writable(signal);
     const room = session.maxPayload - HEADER_BYTES;
     if (session.isCluster || outgoing.some(({ json }) => json.length > room)) return [];
-    const sent = outgoing.map(({ id, json }, index) => {
+    const sent = outgoing.map(({ id, json, key }, index) => {
       const before = outgoing[index - 1];
       const headers = { 'Nats-Msg-Id': id, ...(before && { 'Nats-Expected-Last-Msg-Id': before.id }) };
-      return this.stream.send(session, this.#subject(UNKEYED), json, headers);
+      if (key === undefined) return this.stream.send(session, this.#subject(UNKEYED), json, headers);
+      // A key that is taken ends the chain.
+      const subject = this.#subject(tokenOf(`key ${key}`));
+      return this.stream.send(session, subject, json, { ...headers, ...afterOnSubject(0) });
     });
     const positions: number[] = [];
     for (const result of await Promise.allSettled(sent)) {
@@ -91,7 +100,7 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     return positions;
   }
 
-  async #add({ id, json }: Outgoing, key: string | undefined, signal?: AbortSignal): Promise<number> {
+  async #add({ id, json, key }: Outgoing, signal?: AbortSignal): Promise<number> {
     const { connection } = this.stream;
     const giveUpAt = performance.now() + connection.deadlines.addMs;
     const token = tokenOf(key === undefined ? `id ${id}` : `key ${key}`);

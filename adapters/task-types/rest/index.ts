@@ -14,6 +14,7 @@ const noVariable: OptionCheck = (template) => {
 export const rest: TaskTypeDefinition = {
   reads: true,
   writes: true,
+  sendsOut: true,
   options: {
     url: { isRequired: true, isTemplate: true, check: noVariable },
     method: { isTemplate: true },

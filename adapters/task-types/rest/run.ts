@@ -21,6 +21,7 @@ const LARGEST_BODY = 16 * 2 ** 30;
 
 interface Call extends Pick<WholeStepRun, 'conceal' | 'files' | 'resolve' | 'signal'> {
   readonly timeoutMs: number;
+  readonly onSend: (request: RestRequest, server: Address) => void;
 }
 
 export const rest: BuiltInType = {
@@ -32,13 +33,19 @@ export const rest: BuiltInType = {
     const abort = (): void => call.abort();
     const timer = setTimeout(abort, Math.min(timeoutMs, 2 ** 31 - 1));
     context.signal.addEventListener('abort', abort);
+    let last: Parameters<Call['onSend']> | undefined;
+    const onSend: Call['onSend'] = (...sent) => {
+      last = sent;
+    };
     let payload: Payload;
     try {
       context.signal.throwIfAborted();
-      payload = await fetchPayload(request, { ...context, timeoutMs, signal: call.signal });
+      payload = await fetchPayload(request, { ...context, timeoutMs, onSend, signal: call.signal });
     } catch (error) {
       context.signal.throwIfAborted();
       if (!call.signal.aborted) throw error;
+      // A link that dies under a request says nothing.
+      if (last && (await isAway(last[1]))) throw waitFor(last[0], 'it fell silent, and takes no connection');
       throw new Refused(
         `${describe(request)} took over ${timeoutMs / 1000} s; the task's "timeout" sets this limit`,
       );
@@ -77,6 +84,7 @@ async function exchange(request: RestRequest, call: Call): Promise<Payload | Res
   const named = { host: url.hostname.replace(/^\[|\]$/g, ''), port };
   const service = await call.resolve(named);
   const server = service ?? named;
+  call.onSend(request, server);
   const response = await send(request, named.host, server, call).catch(async (error: unknown) => {
     call.signal.throwIfAborted();
     throw await unanswered(request, error, server, service !== undefined);

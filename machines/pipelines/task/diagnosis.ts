@@ -19,6 +19,8 @@ export interface TaskReport extends TaskFacts {
   readonly owner?: string;
   /** An outage or a full link that one of its actors is waiting out. */
   readonly trouble: string | undefined;
+  /** Its type sends to the outside, so values queue for it. */
+  readonly sendsOut?: boolean;
   readonly fetchingImage: boolean;
   readonly launchFailure: string | undefined;
   /** What the cache said of the newest snapshot that asked it. */
@@ -51,7 +53,7 @@ export interface Finding {
 }
 
 /** What a source sees and does not take. */
-export type Omission = Pick<Finding, 'reason' | 'advice' | 'routine'>;
+export type Omission = Pick<Finding, 'reason' | 'advice' | 'routine'> & { readonly state?: 'blocked' };
 
 function unreadOn({ holdings, ledger }: TaskReport, { key, from }: TaskPlan['incoming'][number]): number {
   return unread(holdings.get(from.task)?.outputs.get(from.output), cursorOf(ledger, key));
@@ -70,6 +72,15 @@ export function backlogOf(report: TaskReport): number {
     heldCount(ledger.held),
     ...cut.map(({ fresh }) => fresh),
   ].reduce((sum, count) => sum + count, 0);
+}
+
+/** What an outage holds up, with the values that are being sent. */
+function queued(report: TaskReport): string {
+  const { sendsOut, ledger, started } = report;
+  if (!sendsOut) return '';
+  const sending = ledger.open.filter((open) => isUnfinished(open) && started.includes(open.number));
+  const count = sending.reduce((sum, { fresh }) => sum + fresh, backlogOf(report));
+  return count > 0 ? `; ${counted(count, 'value')} queued` : '';
 }
 
 /** Whether no run will start in this task until new values come. */
@@ -141,7 +152,7 @@ export function findingsOf(report: TaskReport): Finding[] {
       reason: 'another agent on the same NATS has taken it over',
       advice: `run the pipeline on one agent only; "troupe restart ${pipeline}" takes it back`,
     },
-    trouble !== undefined && { state: 'blocked', reason: trouble },
+    trouble !== undefined && { state: 'blocked', reason: trouble + queued(report) },
     lowDisk !== undefined &&
       plan.incoming.length === 0 && {
         state: 'blocked',

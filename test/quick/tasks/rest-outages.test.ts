@@ -101,6 +101,15 @@ test('a server that is busy or asks for time costs no retry, and gets its time',
   }
 });
 
+test('a server that falls silent under a request, and is gone, is waited for', async (context) => {
+  const server = http.createServer(() => server.close());
+  context.defer(() => server.closeAllConnections());
+  const { url } = await listen(context, server);
+  const error = await errorOf(steps(context).run('REST', { url, method: 'POST' }, [], { timeoutMs: 1000 }));
+  assert.match(error.message, /^waits for .*: it fell silent/);
+  assert.equal((await underSnapshot(error)).failed, false);
+});
+
 test('a server that is down, or goes down in its answer, is waited for', async (context) => {
   const { run } = steps(context);
   const server = http.createServer((_request, response) => {
