@@ -6,6 +6,7 @@ import { fileSplit } from '../adapters/task-types/file-split/index.ts';
 import { folderSink } from '../adapters/task-types/folder-sink/index.ts';
 import { folderWatch } from '../adapters/task-types/folder-watch/index.ts';
 import { jsonQuery } from '../adapters/task-types/json-query/index.ts';
+import { mqtt, mqttSink } from '../adapters/task-types/mqtt/index.ts';
 import { nats } from '../adapters/task-types/nats/index.ts';
 import { rest } from '../adapters/task-types/rest/index.ts';
 import { schedule } from '../adapters/task-types/schedule/index.ts';
@@ -21,6 +22,8 @@ export const TASK_TYPES: TaskTypeDefinitions = new Map([
   ['FolderSink', folderSink],
   ['Schedule', schedule],
   ['NATS', nats],
+  ['MQTT', mqtt],
+  ['MQTTSink', mqttSink],
 ]);
 
 export const manifestReader = manifestReaderFor(TASK_TYPES);
@@ -31,9 +34,12 @@ export function taskTypesFor({
   taskTypes = {},
 }: Pick<AgentOptions, 'sync' | 'taskTypes'> = {}): TaskTypes {
   const types = new Map<string, () => Promise<BuiltInType>>();
-  for (const [name, { load, options }] of TASK_TYPES) {
+  for (const [name, { load, options, sendsOut }] of TASK_TYPES) {
     let loaded: Promise<BuiltInType> | undefined;
-    if (load) types.set(name, () => (loaded ??= load({ sync }).then((type) => ({ ...type, options }))));
+    if (!load) continue;
+    const once = (): Promise<BuiltInType> =>
+      (loaded ??= load({ sync }).then((type) => ({ ...type, options })));
+    types.set(name, Object.assign(once, { sendsOut }));
   }
   for (const [name, type] of Object.entries(taskTypes)) {
     if (TASK_TYPES.has(name)) throw new Refused(`the task type ${name} is built in; give yours another name`);

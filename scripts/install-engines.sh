@@ -6,6 +6,8 @@ debian=(bsdutils busybox-static chromium containernetworking-plugins curl docker
 conda=(coredns etcd grpcurl kubernetes-client=1.34.3 kubernetes-node=1.34.3 kubernetes-server=1.34.3)
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/troupe/test-tools
 
+debian+=(mosquitto)
+
 missing=()
 for package in "${debian[@]}"; do
   [ "$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
@@ -14,6 +16,11 @@ done
 if ((${#missing[@]} > 0)); then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+fi
+# Debian starts a broker with the package. Tests start their own, and one that was here before is left alone.
+if [[ " ${missing[*]} " == *" mosquitto "* ]]; then
+  invoke-rc.d mosquitto stop
+  update-rc.d mosquitto disable
 fi
 
 # The list is written last, so an interrupted or outdated installation is made again.

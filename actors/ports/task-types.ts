@@ -81,8 +81,12 @@ export interface WholeStepRun extends StepRun, Insides {
   ) => Promise<void>;
   /** Renders an `isTemplate` option against this snapshot, with the function `secret`. To print what is missing fails. */
   readonly render: (template: string) => Promise<string>;
-  /** The same in parts that say where they come from. With `bytes`, a payload that is read stays as it is. */
-  readonly renderPieces: (template: string, payloads: 'text' | 'bytes') => Promise<readonly Piece[]>;
+  /** The same in parts that say where they come from. With `bytes`, a payload that is read stays as it is. `value` is as for `renderFor`. */
+  readonly renderPieces: (
+    template: string,
+    payloads: 'text' | 'bytes',
+    value?: ValueRef,
+  ) => Promise<readonly Piece[]>;
   /** As `render`, but `.name`, `.keys`, `.time` and `.window` are those of one value. */
   readonly renderFor: (template: string, value: ValueRef) => Promise<string>;
   /** Where to dial this host and port, if they are those of a task's service. */

@@ -2,7 +2,12 @@
 import type { Produced } from '../../../machines/pipelines/task/ledger.ts';
 import { namingData, valueData } from '../../../machines/pipelines/template-data.ts';
 import { checkedTraits, timeOf } from '../../../machines/pipelines/values/traits.ts';
-import type { Payload, SnapshotContents, Traits } from '../../../machines/pipelines/values/value.ts';
+import type {
+  Payload,
+  SnapshotContents,
+  Traits,
+  ValueRef,
+} from '../../../machines/pipelines/values/value.ts';
 import { asText, OutsideText, preparedData, renderTemplatePieces } from '../../../machines/template/index.ts';
 import { payloadOf } from '../../ports/files.ts';
 import type { Secrets } from '../../ports/state.ts';
@@ -64,16 +69,20 @@ function renderers(
   let prepared: object | undefined;
   const data = (): object =>
     (prepared ??= preparedData({ ...marked(namingData(parts.spec, parts)), ...parts.templateData() }));
+  const dataFor = (value: ValueRef): object => {
+    const { name: _, window: __, ...shared } = data() as Traits;
+    return { ...shared, ...marked(valueData(value)) };
+  };
   return {
     render: (template) => render(parts, template, data(), settings),
-    renderPieces(template, payloads) {
+    renderPieces(template, payloads, value) {
       const read = payloads === 'text' ? asText(readerOf(parts)) : readerOf(parts);
-      return renderTemplatePieces(template, data(), read, { ...settings, isStrict: true });
+      return renderTemplatePieces(template, value ? dataFor(value) : data(), read, {
+        ...settings,
+        isStrict: true,
+      });
     },
-    renderFor(template, value) {
-      const { name: _, window: __, ...shared } = data() as Traits;
-      return render(parts, template, { ...shared, ...valueData(value) }, settings);
-    },
+    renderFor: (template, value) => render(parts, template, dataFor(value), settings),
   };
 }
 

@@ -54,6 +54,7 @@ function notesIn(stored: Map<string, string>, fails = () => false): KeyedStore<u
 export function steps(scope: Scope, { sync = false } = {}) {
   const files = fileStore({ folder: tempDir(scope), sync });
   const notes = notesIn(new Map());
+  const types = taskTypesFor({ sync });
   let made = 0;
 
   async function value(content: string | Uint8Array | Payload, name?: string): Promise<ValueRef> {
@@ -69,7 +70,7 @@ export function steps(scope: Scope, { sync = false } = {}) {
     values: ValueRef[],
     { timeoutMs, ...overrides }: Partial<StepParts> & { timeoutMs?: number } = {},
   ) {
-    const type = await taskTypesFor({ sync }).get(typeName)?.();
+    const type = await types.get(typeName)?.();
     assert.ok(type?.kind === 'step');
     const batches: (readonly Payload[])[] = [];
     const data = { snapshot: { in: { id: values[0]?.id ?? '', uri: values[0]?.uri ?? '' } } };
