@@ -5,10 +5,12 @@ import { fileDrop } from '../adapters/task-types/file-drop/index.ts';
 import { fileSplit } from '../adapters/task-types/file-split/index.ts';
 import { folderSink } from '../adapters/task-types/folder-sink/index.ts';
 import { folderWatch } from '../adapters/task-types/folder-watch/index.ts';
+import { jq } from '../adapters/task-types/jq/index.ts';
 import { jsonQuery } from '../adapters/task-types/json-query/index.ts';
 import { mqtt, mqttSink } from '../adapters/task-types/mqtt/index.ts';
 import { nats } from '../adapters/task-types/nats/index.ts';
 import { rest } from '../adapters/task-types/rest/index.ts';
+import { s3Sink } from '../adapters/task-types/s3-sink/index.ts';
 import { schedule } from '../adapters/task-types/schedule/index.ts';
 import { Refused } from '../machines/kit/errors.ts';
 
@@ -17,9 +19,11 @@ export const TASK_TYPES: TaskTypeDefinitions = new Map([
   ['FileDrop', fileDrop],
   ['FileSplit', fileSplit],
   ['JSONQuery', jsonQuery],
+  ['JQ', jq],
   ['REST', rest],
   ['FolderWatch', folderWatch],
   ['FolderSink', folderSink],
+  ['S3Sink', s3Sink],
   ['Schedule', schedule],
   ['NATS', nats],
   ['MQTT', mqtt],

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 debian=(bsdutils busybox-static chromium containernetworking-plugins curl docker-registry docker.io e2fsprogs fish git iproute2 iptables lsof nats-server openssl procps systemd zsh)
-conda=(coredns etcd grpcurl kubernetes-client=1.34.3 kubernetes-node=1.34.3 kubernetes-server=1.34.3)
+conda=(coredns etcd grpcurl kubernetes-client=1.34.3 kubernetes-node=1.34.3 kubernetes-server=1.34.3 minio-server)
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/troupe/test-tools
 
 debian+=(mosquitto)
@@ -26,7 +26,7 @@ fi
 # The list is written last, so an interrupted or outdated installation is made again.
 if [ "$(cat "$tools/installed" 2>/dev/null)" != "${conda[*]}" ]; then
   if ! command -v micromamba >/dev/null; then
-    echo "Kubernetes and grpcurl come from conda-forge: install micromamba and run this again." >&2
+    echo "Kubernetes, MinIO and grpcurl come from conda-forge: install micromamba and run this again." >&2
     exit 1
   fi
   rm -rf "$tools"

@@ -1,7 +1,7 @@
 /** The one API of task types. Every type gets the same run; the package exports only its first part. */
 import type { TaskSpec } from '../../machines/pipelines/spec.ts';
 import type { Omission } from '../../machines/pipelines/task/diagnosis.ts';
-import type { Keys, Payload, Traits, ValueRef } from '../../machines/pipelines/values/value.ts';
+import type { Keys, Payload, TimeWindow, Traits, ValueRef } from '../../machines/pipelines/values/value.ts';
 import type { Piece } from '../../machines/template/tracing.ts';
 import type { Environment } from './environment.ts';
 import type { Files } from './files.ts';
@@ -79,6 +79,12 @@ export interface WholeStepRun extends StepRun, Insides {
     content: PayloadContent | readonly Payload[],
     options?: ValueTraits & { readonly parent?: string },
   ) => Promise<void>;
+  readonly window?: TimeWindow | undefined;
+  /**
+   * Sets one value aside, if the run succeeds, and leaves it out of the results' parents. Throws `Hopeless` where the
+   * snapshot cannot do without the value.
+   */
+  readonly setAside: (id: string, reason: string) => void;
   /** Renders an `isTemplate` option against this snapshot, with the function `secret`. To print what is missing fails. */
   readonly render: (template: string) => Promise<string>;
   /** The same in parts that say where they come from. With `bytes`, a payload that is read stays as it is. `value` is as for `renderFor`. */
@@ -140,6 +146,8 @@ export interface OptionDefinition {
   readonly isTemplate?: true;
   /** A value with a secret in it is checked only when it is used. */
   readonly check?: OptionCheck;
+  /** In place of `check`, where that needs a library which is loaded on first use. */
+  readonly checkLater?: (value: string) => Promise<string | undefined>;
 }
 
 /** All that the agent knows of a built-in type before it runs one. */
@@ -150,6 +158,8 @@ export interface TaskTypeDefinition {
   readonly isPure?: true;
   /** It waits out the outages of a server, so the disk bounds the links into it, and `why` dates the wait. */
   readonly sendsOut?: true;
+  /** For a task that gives none. */
+  readonly concurrency?: number;
   readonly options: Readonly<Record<string, OptionDefinition>>;
   /** Called once for each agent, at the first use. `sync` says whether to flush what is written. */
   readonly load?: (settings: { readonly sync: boolean }) => Promise<BuiltInType>;

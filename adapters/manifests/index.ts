@@ -2,6 +2,7 @@ import type { ManifestReader } from '../../actors/ports/manifests.ts';
 import type { TaskTypeDefinitions } from '../../actors/ports/task-types.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import { completed, withCompanions } from './executor/companions.ts';
+import { withLateChecks } from './late-checks.ts';
 
 export { withCompanions };
 export { readManifestFile } from '../shared/manifest-file.ts';
@@ -11,10 +12,15 @@ const load = (): Promise<typeof import('./reader.ts')> => import('./reader.ts');
 
 export function manifestReaderFor(types: TaskTypeDefinitions): ManifestReader {
   return {
-    read: async (file, variables) => (await load()).read(types, await completed(file), variables),
-    readTogether: async (files, variables) =>
-      (await load()).readTogether(types, await withCompanions(files), variables),
-    resolve: async (...request) => (await load()).resolve(types, ...request),
+    async read(file, variables) {
+      const whole = await completed(file);
+      return withLateChecks(types, async (all) => (await load()).read(all, whole, variables));
+    },
+    async readTogether(files, variables) {
+      const whole = await withCompanions(files);
+      return withLateChecks(types, async (all) => (await load()).readTogether(all, whole, variables));
+    },
+    resolve: (...request) => withLateChecks(types, async (all) => (await load()).resolve(all, ...request)),
   };
 }
 

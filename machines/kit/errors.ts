@@ -32,6 +32,9 @@ export class Refused extends Error {
   override readonly name: string = 'Refused';
 }
 
+/** A refusal that the same input would meet at each try, so no retry is made. */
+export class Hopeless extends Refused {}
+
 /** The user named something that does not exist. */
 export class NotFound extends Refused {
   override readonly name = 'NotFound';

@@ -42,6 +42,7 @@ export async function runProgram(name: string, args: string[], input?: string): 
 export interface DaemonOptions {
   program: string;
   args: () => string[];
+  env?: Record<string, string>;
   logFile: string;
   /** Truthy once the daemon serves. */
   ready: () => unknown;
@@ -76,12 +77,12 @@ export class Daemon {
   /** Returns once it serves. Does nothing if it runs already. */
   async start(): Promise<void> {
     if (this.running) return;
-    const { program, args, logFile, ready } = this.#options;
+    const { program, args, env, logFile, ready } = this.#options;
     const path = findProgram(program);
     if (!path) throw new Error(`${program} is not installed`);
 
     const log = openSync(logFile, 'a');
-    const child = spawn(path, args(), { stdio: ['ignore', log, log] });
+    const child = spawn(path, args(), { stdio: ['ignore', log, log], env: { ...process.env, ...env } });
     closeSync(log);
     child.once('exit', () => live.delete(child)).unref();
     live.add(child);

@@ -37,7 +37,7 @@ export async function* failed(front: Front, signal: AbortSignal): AsyncGenerator
 
 async function findSetAside(front: Front, id: string): Promise<{ task: TaskStore; snapshot: SetAside }> {
   const { links } = front.stage;
-  const key = /^([0-9a-z]+)-\d+$/.exec(id)?.[1];
+  const key = /^([0-9a-z]+)-\d+(?:n\d+)?$/.exec(id)?.[1];
   const address =
     key !== undefined && (await links.pipelines()).length > 0 ? await links.taskOf(key) : undefined;
   const task = address && (await findTask(front, address)).task;

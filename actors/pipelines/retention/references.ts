@@ -41,11 +41,12 @@ function urisOf(pages: readonly Page[] = []): string[] {
 
 export async function* urisInResult(
   stage: Stage,
-  { pages, values }: Pick<Result, 'pages' | 'values'>,
+  { pages, values, aside }: Pick<Result, 'pages' | 'values' | 'aside'>,
 ): AsyncGenerator<string> {
   // A builder moves values into pages meanwhile, so take both lists now.
   const [pageUris, valueUris] = [pages.map(({ uri }) => uri), values.map(({ uri }) => uri)];
   yield* valueUris;
+  yield* urisOf(aside);
   for (const uri of pageUris) {
     yield uri;
     for (const produced of await readPage<Produced>(stage.files, uri)) yield produced.uri;
@@ -55,7 +56,7 @@ export async function* urisInResult(
 async function* urisInResults(stage: Stage, { open }: Ledger): AsyncGenerator<string> {
   for (const { outcome } of open) {
     if (outcome?.kind !== 'succeeded') continue;
-    yield* urisInResult(stage, { pages: [], values: outcome.values });
+    yield* urisInResult(stage, { ...outcome, pages: [] });
     for (const page of outcome.pages) {
       try {
         yield* urisInResult(stage, { pages: [page], values: [] });

@@ -11,6 +11,7 @@ import { orAbort, poll, sleep, within } from '../../../machines/kit/waiting.ts';
 import { sparing, whileStoring } from '../retention/references.ts';
 import { ResultBuilder, timestamp } from '../snapshot/result-builder.ts';
 import { type LiveSource, pathOf, type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
+import { ValuesAside } from '../task/aside.ts';
 import { takesAnother } from '../task/backpressure.ts';
 import { addKeyedToInbox, addToInbox } from '../task/inbox-values.ts';
 import { filesForStep } from './disk-effects.ts';
@@ -59,6 +60,7 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
   const id = snapshotId(taskStoreOf(stage, plan), snapshot.number);
   const startedAt = timestamp(stage);
   const builder = new ResultBuilder(stage);
+  const aside = new ValuesAside(plan.spec, snapshot);
   try {
     await runAsStep(type, {
       pipeline: plan.pipeline,
@@ -68,6 +70,7 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
       snapshotId: id,
       inputs: snapshot.inputs,
       window: snapshot.window,
+      setAside: (value, reason) => aside.add(value, reason),
       add: async (payloads) => {
         signal.throwIfAborted();
         await builder.add(payloads.map((payload) => ({ output: firstOutput(plan), ...payload })));
@@ -78,7 +81,8 @@ async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Pro
         snapshotData(plan.spec, { id, inputs: snapshot.inputs }, namesForAgent(stage, plan)),
       resolve: (address) => resolveService(stage, plan, address, signal),
     });
-    return await builder.finish({ command: [plan.spec.type ?? ''], startedAt, finishedAt: timestamp(stage) });
+    const run = { command: [plan.spec.type ?? ''], startedAt, finishedAt: timestamp(stage) };
+    return { ...(await aside.stored(stage)), ...(await builder.finish(run)) };
   } finally {
     builder.close();
   }

@@ -16,7 +16,7 @@ import { OptionSecrets } from './option-secrets.ts';
 import { readerOf, render } from './rendering.ts';
 
 export interface StepParts
-  extends Pick<WholeStepRun, 'pipeline' | 'spec' | 'files' | 'notes' | 'signal' | 'snapshotId' | 'resolve'>,
+  extends Pick<WholeStepRun, 'pipeline' | 'spec' | 'files' | 'notes' | 'signal' | 'snapshotId' | 'resolve' | 'setAside'>,
     SnapshotContents {
   readonly secrets: Secrets;
   /** What templates see besides names, keys and time. */
@@ -119,6 +119,8 @@ async function runWith(secrets: OptionSecrets, type: Step, parts: StepParts): Pr
     signal,
     snapshotId,
     resolve,
+    window: parts.window,
+    setAside: (id, reason) => parts.setAside(id, secrets.conceal(reason)),
     ...renderers(parts, secrets),
     conceal: secrets.conceal,
     task: spec.name,

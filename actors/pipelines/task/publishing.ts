@@ -15,6 +15,7 @@ import type { PipelineStore } from '../../ports/links.ts';
 import { whileStoring } from '../retention/references.ts';
 import { timestamp } from '../snapshot/result-builder.ts';
 import { type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
+import { setValuesAside } from './aside.ts';
 import { roomOnLinks } from './backpressure.ts';
 import { packed, writeParents } from './pages.ts';
 import { fitsInRecords, ResultValues } from './results.ts';
@@ -142,6 +143,7 @@ export function setAside(
     const store = taskStoreOf(stage, address);
     for (const snapshot of snapshots) {
       const { number, failures, outcome, unmatched } = snapshot;
+      if (outcome.kind === 'succeeded') await setValuesAside(stage, address, snapshot, outcome, signal);
       if (outcome.kind !== 'failed') continue;
       const { kind: _, ...failure } = outcome;
       const id = snapshotId(store, number);

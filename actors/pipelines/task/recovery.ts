@@ -16,8 +16,9 @@ export async function lastPublished(store: TaskStore, signal: AbortSignal): Prom
   const marks = await Promise.all([...store.outputs.values()].map((log) => log.lastSnapshot(signal)));
   let last = Math.max(0, ...marks);
   for await (const { id } of store.setAside.all(signal)) {
-    const number = Number(id.slice(id.lastIndexOf('-') + 1));
-    if (id === snapshotId(store, number)) last = Math.max(last, number);
+    const snapshot = id.replace(/n\d+$/, '');
+    const number = Number(snapshot.slice(snapshot.lastIndexOf('-') + 1));
+    if (snapshot === snapshotId(store, number)) last = Math.max(last, number);
   }
   return last;
 }

@@ -28,6 +28,7 @@ import {
   valueId,
 } from '../../../machines/pipelines/values/value.ts';
 import { type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
+import { withoutAside } from './aside.ts';
 import { readPage, writeParents } from './pages.ts';
 
 /** So few parents always stand in each record. */
@@ -39,6 +40,8 @@ type Counts = ReadonlyMap<string, number>;
 
 /** What is worked out once for a result, which may be published in many parts. */
 interface Worked {
+  /** The snapshot without the values that were set aside. */
+  used?: OpenSnapshot;
   traits?: Traits;
   birth?: Pick<Birth, 'inherited' | 'snapshot'>;
   /** By output: the values before each page, before the inline ones, and in all. */
@@ -64,7 +67,7 @@ export class ResultValues {
   readonly #address: TaskAddress;
   readonly #pipeline: PipelineSpec;
   readonly #spec: TaskSpec;
-  readonly #snapshot: OpenSnapshot;
+  #snapshot: OpenSnapshot;
   readonly #result: Result;
   readonly #worked: Worked;
   readonly #signal: AbortSignal;
@@ -89,7 +92,14 @@ export class ResultValues {
 
   /** The values from this index on, up to the end of the page that holds it. */
   async from(index: number): Promise<Value[]> {
-    const { pages, run, storedAt, names = {} } = this.#result;
+    const { pages, run, storedAt, aside, names = {} } = this.#result;
+    if (aside)
+      this.#snapshot = this.#worked.used ??= await withoutAside(
+        this.#stage,
+        this.#snapshot,
+        aside,
+        this.#signal,
+      );
     let [page, start] = [0, 0];
     while (page < pages.length && index >= start + certain(pages[page]).count)
       start += certain(pages[page++]).count;

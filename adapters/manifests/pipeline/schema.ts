@@ -63,7 +63,7 @@ const task = z.object({
   launchPolicy: z.enum(['Auto', 'Restart', 'Custom']).optional(),
   service: z.object({ ports: z.array(servicePort).min(1) }).optional(),
   options,
-  concurrency: z.int().min(1).max(1000).default(1),
+  concurrency: z.int().min(1).max(1000).optional(),
   retries: z.int().min(0).default(2),
   timeout: field.wait.optional(),
   warm: z.boolean().default(false),

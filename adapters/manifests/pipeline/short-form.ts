@@ -9,7 +9,8 @@ import type { WrittenTask } from './schema.ts';
 export function withDefaults(task: WrittenTask, types: TaskTypeDefinitions): WrittenTask {
   if (task.executor || !types.get(task.type ?? '')?.writes) return task;
   const outputs = task.outputs.length > 0 ? task.outputs : [{ name: 'out' }];
-  return { ...task, outputs: outputs.map((output) => ({ ready: 'Auto', ...output })) };
+  const concurrency = task.concurrency ?? types.get(task.type ?? '')?.concurrency;
+  return { ...task, concurrency, outputs: outputs.map((output) => ({ ready: 'Auto', ...output })) };
 }
 
 interface PlacedLink {

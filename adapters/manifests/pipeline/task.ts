@@ -49,7 +49,7 @@ export function readTask(written: WrittenTask, path: Path, report: Report): Task
     servicePorts: ports.map(({ name, port, localPort }) => ({ name, port, localPort: localPort || port })),
     routes: [],
     options: { ...written.options, ...outputs[0]?.options },
-    concurrency: written.concurrency,
+    concurrency: written.concurrency ?? 1,
     retries: written.retries,
     timeoutMs: written.timeout || undefined,
     warm: written.warm,

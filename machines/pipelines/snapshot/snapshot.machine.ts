@@ -6,6 +6,7 @@ import { assign, enqueueActions, sendParent, setup } from 'xstate';
 import { backoffMs } from '../../kit/backoff.ts';
 import { asOutage, call } from '../../kit/call.ts';
 import { effect } from '../../kit/effect.ts';
+import { Hopeless } from '../../kit/errors.ts';
 import { type Notice, reporting } from '../../kit/events.ts';
 import { certain } from '../../kit/invariant.ts';
 import { relayTo } from '../../kit/tree.ts';
@@ -82,6 +83,10 @@ function outcomeIn(event: object): AttemptOutcome {
   return 'error' in event ? failureOf({ event }) : (event as { output: AttemptOutcome }).output;
 }
 
+function isHopeless(event: object): boolean {
+  return 'error' in event && event.error instanceof Hopeless;
+}
+
 const retry = { guard: 'mayRetry', target: 'countingFailure', actions: 'reportFailure' } as const;
 const pause = { target: '#snapshot.ready', actions: ['endPause', 'reportPause'] } as const;
 const commit = { target: 'committing', actions: ['noteOutcome', 'reportOutcome'] } as const;
@@ -107,7 +112,9 @@ export const snapshotMachine = setup({
     pauseWasAsked: ({ context }) => context.pauseAsked,
     neverBegan: ({ event }) => outcomeIn(event).kind === 'paused',
     mayRetry: ({ context, event }) =>
-      outcomeIn(event).kind === 'failed' && context.failures < context.plan.spec.retries,
+      outcomeIn(event).kind === 'failed' &&
+      context.failures < context.plan.spec.retries &&
+      !isHopeless(event),
     succeeded: ({ context }) => context.outcome?.kind === 'succeeded',
     wasReplaced: ({ context }) => context.outcome?.kind === 'replaced',
   },

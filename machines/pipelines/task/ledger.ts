@@ -22,6 +22,8 @@ export interface Result {
   /** Long lists wait in the file store, as JSON arrays of `Produced`, so that a ledger stays small. */
   readonly pages: readonly Page[];
   readonly values: readonly Produced[];
+  /** The snapshot's values that its step set aside, each by itself, as `[id, reason]`. */
+  readonly aside?: readonly Page[];
   /** By output: what its `fileName` gave. */
   readonly names?: Readonly<Record<string, string>>;
   readonly run: RunRecord;

@@ -47,7 +47,8 @@ export const publisherMachine = setup({
   guards: {
     valuesRemain: ({ context }) => context.appended < valueCount(context),
     isAwaited: (_: { context: Context }): boolean => false,
-    someFailed: ({ context }) => context.snapshots.some(({ outcome }) => outcome.kind === 'failed'),
+    someFailed: ({ context }) =>
+      context.snapshots.some(({ outcome }) => outcome.kind === 'failed' || 'aside' in outcome),
   },
   delays: callDelays,
 }).createMachine({

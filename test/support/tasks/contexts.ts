@@ -86,6 +86,7 @@ export function steps(scope: Scope, { sync = false } = {}) {
       secrets: { get: async () => undefined },
       templateData: () => data,
       resolve: async () => undefined,
+      setAside: (_, reason) => assert.fail(reason),
       ...overrides,
     });
     const payloads = batches.flat();

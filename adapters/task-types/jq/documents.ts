@@ -1,0 +1,79 @@
+/** A value as JSON texts. They are checked here, since jq takes `nan` for JSON, and broken JSON ends its whole call. */
+import type { WholeStepRun } from '../../../actors/ports/task-types.ts';
+import { Hopeless, messageOf } from '../../../machines/kit/errors.ts';
+import { plainText } from '../../../machines/kit/text.ts';
+import { parseUri } from '../../../machines/pipelines/values/uri.ts';
+import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
+
+export const LARGEST_MIB = 16;
+/** jq's stack is small. */
+const DEEPEST = 200;
+const HALF_A_PAIR = /\p{Cs}/u;
+
+export function subjectOf({ id, name }: ValueRef): string {
+  return `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''}`;
+}
+
+/** One document, or one for each line of JSON Lines. What is wrong with the value itself is `Hopeless`. */
+export async function documentsOf(value: ValueRef, { files, signal }: WholeStepRun): Promise<string[]> {
+  const subject = subjectOf(value);
+  const payload = parseUri(value.uri);
+  if (payload.scheme === 'koalja-file' && payload.isDir)
+    throw new Hopeless(`${subject} is a folder, and JQ reads files`);
+  if (value.size > LARGEST_MIB * 2 ** 20)
+    throw new Hopeless(`${subject} is larger than JQ's limit of ${LARGEST_MIB} MiB; split it with FileSplit`);
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of files.read(value.uri, signal)) chunks.push(Buffer.from(chunk));
+  return split(await textOf(chunks, subject), subject);
+}
+
+async function textOf(chunks: Uint8Array[], subject: string): Promise<string> {
+  let text = '';
+  const decoder = new TextDecoder('utf-8', { fatal: true });
+  try {
+    for await (const chunk of plainText(chunks, subject)) text += decoder.decode(chunk, { stream: true });
+    return text + decoder.decode();
+  } catch (error) {
+    throw new Hopeless(
+      error instanceof TypeError ? `${subject} is not JSON: it is not UTF-8 text` : messageOf(error),
+    );
+  }
+}
+
+function split(text: string, subject: string): string[] {
+  if (text.trim() === '') throw new Hopeless(`${subject} is empty`);
+  const fault = faultOf(text);
+  if (fault === undefined) return [text];
+  const lines = text.split(/\r\n?|\n/);
+  const documents = lines.filter((line) => line.trim() !== '');
+  const isWhole = (line = ''): boolean => /^\s*\{.*\}\s*$/s.test(line) && faultOf(line) === undefined;
+  // A log may begin in the middle of a line.
+  const isLines = faultOf(documents[0] ?? '') === undefined || isWhole(documents.at(-1));
+  if (!isLines || documents.length === 1) throw new Hopeless(`${subject} ${fault}`);
+  for (const [index, line] of lines.entries()) {
+    const flaw = line.trim() === '' ? undefined : faultOf(line);
+    if (flaw !== undefined) throw new Hopeless(`line ${index + 1} of ${subject} ${flaw}`);
+  }
+  return documents;
+}
+
+function faultOf(text: string): string | undefined {
+  try {
+    return flawIn(JSON.parse(text), 0);
+  } catch (error) {
+    return `is not JSON: ${messageOf(error).replace(/\p{Cc}/gu, (control) => JSON.stringify(control).slice(1, -1))}`;
+  }
+}
+
+/** What is valid JSON, and yet more than jq can read. */
+function flawIn(part: unknown, depth: number): string | undefined {
+  if (typeof part === 'string')
+    return HALF_A_PAIR.test(part) ? 'has half of a surrogate pair in a string' : undefined;
+  if (typeof part !== 'object' || part === null) return undefined;
+  if (depth === DEEPEST) return `is nested deeper than JQ's limit of ${DEEPEST}`;
+  for (const inner of Array.isArray(part) ? part : Object.entries(part).flat()) {
+    const flaw = flawIn(inner, depth + 1);
+    if (flaw !== undefined) return flaw;
+  }
+  return undefined;
+}
