@@ -8,6 +8,8 @@ import { messageOf, Postponed, Refused } from '../../../machines/kit/errors.ts';
 
 const CONNECT_MS = 10_000;
 const SILENCE_MS = 60_000;
+/** What has been sent may still lie in buffers on the way, and get on this slowly. */
+const SLOWEST_BYTES_PER_MS = 16;
 /** For a server that never says "100 Continue". */
 const CONTINUE_MS = 1000;
 const CHUNK_BYTES = 2 ** 16;
@@ -67,6 +69,9 @@ export async function exchange(
       request
         .on('error', failed)
         .on('response', (response) => void answerOf(response).then(answered, failed));
+      request.on('finish', () =>
+        request.setTimeout(SILENCE_MS + Math.ceil(body.length / SLOWEST_BYTES_PER_MS)),
+      );
       if (asksFirst) sendWhenAsked(request, body);
       else request.end(body);
     });

@@ -270,6 +270,21 @@ test('a batch becomes one CSV value, and its bad values are set aside one by one
   assert.equal(await agent.failed(), []);
 });
 
+test('a batch of nothing but bad values loses none of them', async (context) => {
+  const agent = await agentWith(context, [
+    jq('q', 'in', { query: '.', slurp: true }, { batch: { max: 150 } }),
+  ]);
+  const warnings = [];
+  const warned = (warning) => void warnings.push(warning.message);
+  const ids = await Promise.all(Array.from({ length: 149 }, () => agent.push('{')));
+  process.on('warning', warned);
+  context.defer(() => process.off('warning', warned));
+  ids.push(await agent.push(''));
+  const failed = await agent.failures(150);
+  assert.equal(new Set(failed.map(({ inputs }) => inputs.in[0].id)), new Set(ids));
+  assert.equal([await agent.values('p', 'q'), warnings], [[], []]);
+});
+
 test('readings are cleaned, and give a mean for each sensor and minute', async (context) => {
   const agent = await agentWith(context, [
     jq('clean', 'in', { query: 'select(.t | type == "number")', keys: '{sensor}', time: '.at' }),
