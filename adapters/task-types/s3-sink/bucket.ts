@@ -60,7 +60,7 @@ function encoded(text: string): string {
   );
 }
 
-export class Bucket {
+export class S3Bucket {
   /** Without a slash at its end. */
   readonly url: string;
   readonly #name: string;

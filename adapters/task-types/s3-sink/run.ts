@@ -5,7 +5,7 @@ import { Turns } from '../../../machines/kit/turns.ts';
 import { parseUri } from '../../../machines/pipelines/values/uri.ts';
 import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
 import { sha256 } from '../../shared/disk/content.ts';
-import { Bucket, S3Refusal } from './bucket.ts';
+import { S3Bucket, S3Refusal } from './bucket.ts';
 import { clearUploads, goesInParts, MARK, type S3Content, upload } from './upload.ts';
 
 const LONGEST_KEY_BYTES = 1024;
@@ -20,7 +20,7 @@ export const s3Sink: BuiltInType = {
   kind: 'step',
   async run(context) {
     const { inputs, options, files, signal } = context;
-    const bucket = new Bucket(context);
+    const bucket = new S3Bucket(context);
     for (const value of Object.values(inputs).flat()) {
       const payload = parseUri(value.uri);
       const content = {
@@ -60,7 +60,7 @@ function withId(key: string, { id }: ValueRef): string {
   return `${key.slice(0, key.length - extension.length)}-${id}${extension}`;
 }
 
-async function holderOf(bucket: Bucket, key: string, { mark }: S3Content): Promise<Holder> {
+async function holderOf(bucket: S3Bucket, key: string, { mark }: S3Content): Promise<Holder> {
   try {
     const { headers } = await bucket.ask('HEAD', key);
     if (headers.etag === undefined) return 'unknown';
@@ -72,7 +72,7 @@ async function holderOf(bucket: Bucket, key: string, { mark }: S3Content): Promi
   }
 }
 
-async function deliverCleanly(bucket: Bucket, keys: readonly string[], content: S3Content): Promise<void> {
+async function deliverCleanly(bucket: S3Bucket, keys: readonly string[], content: S3Content): Promise<void> {
   const clear = async (): Promise<void> => {
     if (goesInParts(content)) for (const key of keys) await clearUploads(bucket, key);
   };
@@ -86,7 +86,7 @@ async function deliverCleanly(bucket: Bucket, keys: readonly string[], content: 
 }
 
 /** Writes to the first key that is free, unless an earlier attempt has written to one. A lone key is replaced. */
-async function deliver(bucket: Bucket, keys: readonly string[], content: S3Content): Promise<void> {
+async function deliver(bucket: S3Bucket, keys: readonly string[], content: S3Content): Promise<void> {
   const holders = await Promise.all(keys.map((key) => holderOf(bucket, key, content)));
   if (holders.includes('ours')) return;
   const replaces = keys.length === 1;

@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { bytesOf } from '../../../actors/ports/files.ts';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { sha256 } from '../../shared/disk/content.ts';
-import { type Bucket, elementOf, S3Refusal } from './bucket.ts';
+import { type S3Bucket, elementOf, S3Refusal } from './bucket.ts';
 import { outageAt } from './exchange.ts';
 
 /** The least that S3 takes, so that a cut link costs little. */
@@ -35,7 +35,7 @@ export function goesInParts({ size, isFolder }: S3Content): boolean {
 
 /** Says whether it was written. Without `replaces`, it is not if the key is taken. */
 export async function upload(
-  bucket: Bucket,
+  bucket: S3Bucket,
   key: string,
   content: S3Content,
   replaces: boolean,
@@ -53,7 +53,7 @@ export async function upload(
 }
 
 async function putWhole(
-  bucket: Bucket,
+  bucket: S3Bucket,
   key: string,
   body: Uint8Array,
   headers: Record<string, string>,
@@ -63,7 +63,7 @@ async function putWhole(
 }
 
 /** A web server or a captive portal may answer 200 to anything. */
-function required(given: string | undefined, { url }: Bucket): string {
+function required(given: string | undefined, { url }: S3Bucket): string {
   if (given) return given;
   throw new Refused(`${new URL(url).origin} does not answer as S3 does; check the option "endpoint"`);
 }
@@ -88,7 +88,7 @@ async function* partsOf({ size, read }: S3Content): AsyncGenerator<Uint8Array> {
 }
 
 async function uploadInParts(
-  bucket: Bucket,
+  bucket: S3Bucket,
   key: string,
   content: S3Content,
   { description, condition }: Record<'description' | 'condition', Record<string, string>>,
@@ -122,7 +122,7 @@ async function uploadInParts(
 }
 
 async function finish(
-  bucket: Bucket,
+  bucket: S3Bucket,
   key: string,
   content: S3Content,
   { uploadId, parts }: Begun,
@@ -154,7 +154,7 @@ async function finish(
  * Removes the uploads to a key that a crash, or an answer that was lost, has left. It is called only once the key is
  * settled: earlier, two agents that write the same key could end each other's uploads for ever.
  */
-export async function clearUploads(bucket: Bucket, key: string): Promise<void> {
+export async function clearUploads(bucket: S3Bucket, key: string): Promise<void> {
   // A login may lack these rights, and an upload may be gone already.
   const unlessRefused = (error: unknown): undefined => {
     if (!(error instanceof S3Refusal)) throw error;
