@@ -27,6 +27,10 @@ await runCli(process.argv.slice(2), {
   connect: (stateFolder) => controlClient(() => dialControlSocket(stateFolder)),
   checkStateFolder: async (path) =>
     (await import('./adapters/storage/state/index.ts')).checkStateFolder(path),
+  async forwardToken(stateFolder, to) {
+    const { readToken } = await import('./adapters/storage/state/folder.ts');
+    return (await import('./adapters/http/forward/token.ts')).forwardToken(await readToken(stateFolder), to);
+  },
   async startAgent(options) {
     const { assembleAgent } = await import('./assembly/index.ts');
     limitHeapGrowth();

@@ -182,7 +182,7 @@ export async function serveRecording(
   const absent = (): Promise<never> => Promise.reject(new NotFound('this is a recording, and no agent'));
   const access = { token: randomBytes(32).toString('base64url'), allowedHosts: [], maxUploadBytes: 0 };
   const http = await listenHttp(
-    { drop: absent, dropForm: absent, route: absent, faults: () => [] },
+    { drop: absent, dropForm: absent, deliver: absent, route: absent, faults: () => [] },
     { ...listen, ...access, site },
   );
   return { url: http.siteUrl, close: () => http.close() };

@@ -25,6 +25,7 @@ import { bootId } from '../adapters/shared/boot.ts';
 import { httpSource, pathSource } from '../adapters/sources/index.ts';
 import { fileStore } from '../adapters/storage/files/index.ts';
 import { withPlainPaths } from '../adapters/storage/files/plain-paths.ts';
+import { partialStore } from '../adapters/storage/partials/index.ts';
 import { countPowerCuts, openEventLog, type StateFolder } from '../adapters/storage/state/index.ts';
 import { type Inspector, learningFromStore, learningFromUse, openInspector } from '../inspector/index.ts';
 import type { Notice } from '../machines/kit/events.ts';
@@ -133,6 +134,8 @@ export async function chooseParts(
     sync,
     ...settings.files,
   });
+  const partials = partialStore({ folder: inside('partials'), sync }, files);
+  closers.push(() => partials.close());
   const stores = {
     catalog: folder.records<Catalog>('catalog'),
     secrets: await learningFromStore(inspector.redactor, folder.records<StoredSecret>('secrets')),
@@ -145,6 +148,7 @@ export async function chooseParts(
     runtime,
     links,
     files: runtime.isolated ? files : withPlainPaths(files, folder.path),
+    partials,
     services: grpcExecutorServices(),
     taskTypes: taskTypesFor(options),
     environment,

@@ -5,6 +5,7 @@ import { fileDrop } from '../adapters/task-types/file-drop/index.ts';
 import { fileSplit } from '../adapters/task-types/file-split/index.ts';
 import { folderSink } from '../adapters/task-types/folder-sink/index.ts';
 import { folderWatch } from '../adapters/task-types/folder-watch/index.ts';
+import { forward } from '../adapters/task-types/forward/index.ts';
 import { jq } from '../adapters/task-types/jq/index.ts';
 import { jsonQuery } from '../adapters/task-types/json-query/index.ts';
 import { mqtt, mqttSink } from '../adapters/task-types/mqtt/index.ts';
@@ -28,6 +29,7 @@ export const TASK_TYPES: TaskTypeDefinitions = new Map([
   ['NATS', nats],
   ['MQTT', mqtt],
   ['MQTTSink', mqttSink],
+  ['Forward', forward],
 ]);
 
 export const manifestReader = manifestReaderFor(TASK_TYPES);

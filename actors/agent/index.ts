@@ -118,6 +118,7 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
         return pipelines.drop(to, upload, signal);
       },
       dropForm: (to, form, signal) => started.then(() => pipelines.dropForm(to, form, signal)),
+      deliver: (to, parcel, signal) => started.then(() => pipelines.deliver(to, parcel, signal)),
       route: (task) => started.then(() => pipelines.route(task)),
     },
     start(signal) {

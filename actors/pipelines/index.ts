@@ -2,6 +2,7 @@ import { NotFound } from '../../machines/kit/errors.ts';
 import { defaultPipelineSettings, type PipelineSettings } from '../../machines/pipelines/settings.ts';
 import { isStill } from '../../machines/pipelines/task/diagnosis.ts';
 import type { Branch } from '../ports/branch.ts';
+import { deliver } from '../control/pipelines/deliveries.ts';
 import { drained, flush } from '../control/pipelines/flushing.ts';
 import { logsOf } from '../control/pipelines/logs.ts';
 import { type Front, findPlan } from '../control/pipelines/lookup.ts';
@@ -42,6 +43,7 @@ export function controlOf(front: Front): PipelineControl {
     pushAll: (to, uploads, signal) => pushAll(front, to, uploads, signal),
     drop: (to, upload, signal) => drop(front, to, upload, signal),
     dropForm: (to, form, signal) => dropForm(front, to, form, signal),
+    deliver: (to, parcel, signal) => deliver(front, to, parcel, signal),
     values: (of, { follow = false }, signal) => valuesOf(front, of, follow, signal),
     value: (id) => valueOf(front, id),
     async *read(id, signal) {

@@ -8,6 +8,7 @@ import type { ApplicationStatus } from '../ports/control.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { ExecutorServices } from '../ports/executor-services.ts';
 import type { Files } from '../ports/files.ts';
+import type { Partials } from '../ports/forward.ts';
 import type { Links, OutputLog, PipelineStore, TaskStore } from '../ports/links.ts';
 import type { Records, Secrets } from '../ports/state.ts';
 import type { Runtime } from '../ports/runtime.ts';
@@ -21,6 +22,8 @@ export interface PipelineDeps {
   readonly runtime: Runtime;
   readonly links: Links;
   readonly files: Files;
+  /** Without it, the agent must be given no parcel of a `Forward` task. */
+  readonly partials?: Partials;
   readonly services: ExecutorServices;
   readonly taskTypes: TaskTypes;
   readonly environment: Environment;

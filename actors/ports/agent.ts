@@ -116,7 +116,7 @@ export interface AgentControl extends FleetControl {
 }
 
 /** What the TCP listener may ask of an agent. */
-export interface AgentIngress extends Pick<PipelineControl, 'drop' | 'dropForm' | 'route'> {
+export interface AgentIngress extends Pick<PipelineControl, 'drop' | 'dropForm' | 'deliver' | 'route'> {
   /** What is wrong with the agent itself, a sentence each. */
   faults(): string[];
 }

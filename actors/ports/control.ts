@@ -8,6 +8,7 @@ import type {
   ValueRef,
 } from '../../machines/pipelines/values/value.ts';
 import type { Bytes } from './files.ts';
+import type { Parcel, ParcelAnswer } from './forward.ts';
 import type { Address, LogRequest } from './runtime.ts';
 
 /** What the commands and routes may ask of a running agent. Bad requests reject with `Refused`. */
@@ -191,6 +192,8 @@ export interface PipelineControl extends Operable {
   drop(to: TaskAddress, upload: Upload, signal: AbortSignal): Promise<string>;
   /** The same for each file of a form. None becomes a value unless the whole form is sound. */
   dropForm(to: TaskAddress, form: UploadForm, signal: AbortSignal): Promise<string[]>;
+  /** Stores what is new in a parcel of a `Forward` task. Once that has begun, the signal does not end it. */
+  deliver(to: OutputAddress, parcel: Parcel, signal?: AbortSignal): Promise<ParcelAnswer>;
   /** Oldest first. With `follow` it goes on until `signal` aborts. */
   values(of: OutputChoice, options: { readonly follow?: boolean }, signal: AbortSignal): AsyncIterable<Value>;
   value(id: string): Promise<Value>;

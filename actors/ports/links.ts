@@ -2,6 +2,7 @@ import type { Absence } from '../../machines/pipelines/ancestry/descent.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type { Extent, Span } from '../../machines/pipelines/values/extent.ts';
 import type { TraitField } from '../../machines/pipelines/values/labelling.ts';
+import type { Receipt } from '../../machines/pipelines/values/receipts.ts';
 import type {
   OutputAddress,
   PackedContents,
@@ -61,6 +62,8 @@ export type InboxRequest =
       readonly inputs?: Parents;
       /** For its id: how many power cuts had lost writes when it was added, if any had. */
       readonly cuts?: number;
+      /** If another agent forwarded it. */
+      readonly receipt?: Receipt;
     }
   /** Run the task again over these values. `retryOf` is the id of the snapshot that was set aside. */
   | ({ readonly kind: 'rerun'; readonly retryOf?: string } & PackedContents)

@@ -150,6 +150,12 @@ export interface OptionDefinition {
   readonly checkLater?: (value: string) => Promise<string | undefined>;
 }
 
+/** What a type cannot work with, and where in its task that is written. */
+export interface TaskFault {
+  readonly path: readonly (string | number)[];
+  readonly message: string;
+}
+
 /** All that the agent knows of a built-in type before it runs one. */
 export interface TaskTypeDefinition {
   readonly reads: boolean;
@@ -161,6 +167,7 @@ export interface TaskTypeDefinition {
   /** For a task that gives none. */
   readonly concurrency?: number;
   readonly options: Readonly<Record<string, OptionDefinition>>;
+  readonly faultsOf?: (task: TaskSpec) => readonly TaskFault[];
   /** Called once for each agent, at the first use. `sync` says whether to flush what is written. */
   readonly load?: (settings: { readonly sync: boolean }) => Promise<BuiltInType>;
 }

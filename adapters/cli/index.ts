@@ -5,6 +5,7 @@ import { addBackupCommands } from './commands/backup.ts';
 import { addDesiredCommands } from './commands/desired.ts';
 import { addDoctorCommands } from './commands/doctor.ts';
 import { addFailureCommands } from './commands/failures.ts';
+import { addForwardTokenCommand } from './commands/forward-token.ts';
 import { addInspectCommands } from './commands/inspect.ts';
 import { addKubernetesCommands } from './commands/kubernetes.ts';
 import { addLineageCommand } from './commands/lineage.ts';
@@ -28,7 +29,7 @@ const GROUPS: Readonly<Record<string, readonly ((cli: Cli) => void)[]>> = {
   'Set up and keep safe:': [addSetUpCommands, addBackupCommands],
   'Say what should run:': [addDesiredCommands, addSecretCommands],
   'Look and operate:': [addStatusCommands, addOperateCommands, addInspectCommands],
-  'Move data:': [addValueCommands, addLineageCommand, addFailureCommands],
+  'Move data:': [addValueCommands, addLineageCommand, addFailureCommands, addForwardTokenCommand],
   'This machine:': [addDoctorCommands],
 };
 

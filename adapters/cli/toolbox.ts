@@ -12,7 +12,7 @@ import type { ManifestFile, Reading, SchemaKind } from '../../actors/ports/manif
 import type { Address, Runtime } from '../../actors/ports/runtime.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
-import type { Keys } from '../../machines/pipelines/values/value.ts';
+import type { Keys, OutputAddress } from '../../machines/pipelines/values/value.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 
 export interface Charts {
@@ -47,6 +47,8 @@ export interface Toolbox {
   checkStateFolder(path: string): Promise<void>;
   /** Its calls reject with `Unavailable` when no agent runs there. */
   connect(stateFolder: string): AgentControl;
+  /** What lets another agent deliver to this output, and do nothing else. */
+  forwardToken(stateFolder: string, to: OutputAddress): Promise<string>;
   startAgent(options: StartOptions): Promise<RunningAgent>;
   /** Reaches a fleet with no agent. The caller closes it. */
   connectFleet(fleet: string, options: NatsOptions): Promise<FleetControl & { close(): Promise<void> }>;

@@ -6,10 +6,11 @@ import type { AgentIngress } from '../../actors/ports/agent.ts';
 import type { Address } from '../../actors/ports/runtime.ts';
 import type { Site } from '../../actors/ports/site.ts';
 import { messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
-import type { TaskAddress } from '../../machines/pipelines/values/value.ts';
+import type { OutputAddress, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import { foreignness, hasToken, isLoopback } from './access.ts';
 import { takeDrop } from './drop.ts';
 import { closeServer, type Exchange, patientServer, TooLarge } from './exchange.ts';
+import { forwardToken } from './forward/token.ts';
 import { BadGateway, proxyRequest, proxyWebSocket, type Upstream, upstreamPath } from './proxy.ts';
 import { serveSite } from './site.ts';
 
@@ -56,12 +57,15 @@ function statusOf(error: unknown): number {
 
 type Target =
   | { readonly kind: 'health' | 'metrics' | 'unknown' }
+  | { readonly kind: 'forward'; readonly to: OutputAddress }
   | { readonly kind: 'site'; readonly site: Site; readonly url: URL }
   | { readonly kind: 'drop' | 'route'; readonly to: TaskAddress; readonly rest: string };
 
 function targetOf(url = '', site?: Site): Target {
   if (/^\/healthz(\?|$)/.test(url)) return { kind: 'health' };
   if (/^\/metrics(\?|$)/.test(url)) return { kind: 'metrics' };
+  const to = /^\/forward\/(?<pipeline>[\w.-]+)\/(?<task>[\w-]+)\/(?<output>[\w-]+)$/.exec(url)?.groups;
+  if (to) return { kind: 'forward', to: to as Record<keyof OutputAddress, string> };
   if (site?.tokenFor(url.replace(/\?.*/s, '')))
     return { kind: 'site', site, url: new URL(url, 'http://agent') };
   const [, kind, pipeline = '', task = '', rest = ''] =
@@ -105,6 +109,11 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
     const foreign = foreignness(request.headers, rules);
     if (foreign) throw new Denied(403, foreign);
     const target = targetOf(request.url, options.site);
+    if (target.kind === 'forward') {
+      if (hasToken(request.headers, forwardToken(token, target.to))) return target;
+      const advice = 'the token is not the one that "troupe forward-token" prints there for this output';
+      throw new Denied(401, advice, { 'www-authenticate': 'Bearer' });
+    }
     const place = target.kind === 'site' ? target.site.tokenFor(target.url.pathname) : 'header';
     const inQuery = target.kind === 'site' && place === 'query' ? target.url.searchParams.get('token') : null;
     const open = target.kind === 'health' || (['drop', 'metrics'].includes(target.kind) && rules.loopback);
@@ -152,13 +161,18 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
           await takeDrop(ingress, exchange, target.to, query, options.maxUploadBytes),
         );
       }
+      case 'forward': {
+        allowOnly(request, 'POST');
+        const { receiveParcel } = await import('./forward/receive.ts');
+        return sendJson(response, 200, await receiveParcel(ingress, target.to, exchange));
+      }
       case 'route':
         return proxyRequest(exchange, await upstreamOf(target.to, target.rest));
       case 'site':
         return serveSite(target.site, target.url, exchange, options.maxUploadBytes);
       case 'unknown':
         throw new NotFound(
-          'the paths are /, /healthz, /metrics, /drop/PIPELINE/TASK and /route/PIPELINE/TASK/...',
+          'the paths are /, /healthz, /metrics, /drop/PIPELINE/TASK, /forward/PIPELINE/TASK/OUTPUT and /route/PIPELINE/TASK/...',
         );
     }
   }

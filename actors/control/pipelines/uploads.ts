@@ -53,7 +53,7 @@ async function awaitDisk(front: Front, signal: AbortSignal): Promise<string | un
 }
 
 /** Waits until at least one of so many values fits, and says how many do. */
-async function awaitRoom(
+export async function awaitRoom(
   front: Front,
   to: OutputAddress,
   wanted: number,

@@ -8,6 +8,7 @@ import type { Stage } from '../stage.ts';
 import { lowDisk } from '../task/backpressure.ts';
 import { passingDamage } from '../task/damage.ts';
 import { entriesBack, entriesOf, ledgerOf, type OnDamage } from '../task/reading.ts';
+import { keepReceipts } from '../task/receipts.ts';
 import { graceOf, neededUris } from './references.ts';
 
 /** What a value's record is taken to weigh, so that a size rule also bounds a flood of tiny values. */
@@ -74,8 +75,14 @@ async function lastOverSize(
   return new Map(heads.map(({ log, next }) => [log, next.done ? 0 : next.value.position]));
 }
 
-async function trimTo<T>(log: Log<T>, through: number, signal: AbortSignal): Promise<boolean> {
+async function trimTo<T>(
+  log: Log<T>,
+  through: number,
+  signal: AbortSignal,
+  before?: () => Promise<void>,
+): Promise<boolean> {
   if (through < Math.max(1, (await log.extent(signal)).first)) return false;
+  await before?.();
   await log.trim(through, signal);
   return true;
 }
@@ -102,17 +109,16 @@ async function applyRule(
 /** Entries that were moved on stay for a while, because they are what remembers idempotency keys. */
 async function trimInbox(
   { settings, environment }: Stage,
-  { inbox }: TaskStore,
+  task: TaskStore,
   { inboxCursor }: Ledger,
   signal: AbortSignal,
 ): Promise<void> {
-  await trimTo(inbox, inboxCursor - settings.keyKeepCount, signal);
+  const { inbox } = task;
+  const trim = (through: number): Promise<boolean> =>
+    trimTo(inbox, through, signal, () => keepReceipts(task, through, signal));
+  await trim(inboxCursor - settings.keyKeepCount);
   const cutoff = environment.now() - settings.keyKeepMs;
-  await trimTo(
-    inbox,
-    await lastBefore(inbox, inboxCursor, cutoff, ({ storedAt }) => storedAt, signal),
-    signal,
-  );
+  await trim(await lastBefore(inbox, inboxCursor, cutoff, ({ storedAt }) => storedAt, signal));
 }
 
 export async function trimPipeline(

@@ -18,7 +18,7 @@ function optionPath(written: WrittenTask, path: Path, option: string): Path {
 
 /** Holds a task of a built-in type against that type's definition. */
 export function checkBuiltIn(
-  { reads, writes, options: defined }: TaskTypeDefinition,
+  { reads, writes, options: defined, faultsOf }: TaskTypeDefinition,
   { task, tasks }: { readonly task: TaskSpec; readonly tasks: readonly TaskSpec[] },
   written: WrittenTask,
   path: Path,
@@ -38,6 +38,7 @@ export function checkBuiltIn(
     report.warn([...path, 'outputs', 1], `a ${type} task fills only its first output`);
   if (task.servicePorts.length > 0)
     report.error([...path, 'service'], `a ${type} task has no container to serve it`);
+  for (const fault of faultsOf?.(task) ?? []) report.error([...path, ...fault.path], fault.message);
 
   const known = new Map(Object.entries(defined));
   for (const [option, { isRequired }] of known) {

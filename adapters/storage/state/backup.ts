@@ -21,6 +21,7 @@ export const STATE = 'state/';
  */
 const LEFT_OUT = [
   /^files\/(incoming|leftovers)\/./s,
+  /^partials\/./s,
   /^files\/work\/[^/]+\/(?!held\.jsonl$)/,
   /^processes\/processes\/[^/]+\/(work\/.|log)/s,
   /^(processes\/volumes|unnamed-volumes)\/./s,

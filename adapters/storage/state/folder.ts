@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import type { Records } from '../../../actors/ports/state.ts';
 import { Corrupt, messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { makeLastingFolder } from '../../shared/disk/flush.ts';
-import { hasCode } from '../../shared/disk/basics.ts';
+import { hasCode, ignoring } from '../../shared/disk/basics.ts';
 import { writeWhole } from '../../shared/disk/write-whole.ts';
 import { readStamped } from './disk.ts';
 import { lockFolder } from './lock.ts';
@@ -105,6 +105,13 @@ function nameFor(folder: string): string {
     .match(/[a-z0-9]+/g) ?? ['agent'];
   const hash = createHash('sha256').update(`${hostname()}\n${folder}`).digest('hex');
   return [...words, hash.slice(0, 6)].join('-');
+}
+
+/** The token of the agent that runs here, or has. */
+export async function readToken(folder: string): Promise<string> {
+  const found = (await readFile(join(folder, 'token'), 'utf8').catch(ignoring('ENOENT')))?.trim();
+  if (found) return found;
+  throw new Refused(`no agent has run in ${folder}. Start one, or name its folder with --state-dir`);
 }
 
 async function tokenOf(folder: string): Promise<string> {

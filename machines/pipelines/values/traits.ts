@@ -2,7 +2,7 @@
 import { Refused } from '../../kit/errors.ts';
 import { own } from '../../kit/own.ts';
 import type { TaskSpec } from '../spec.ts';
-import type { SnapshotContents, Keys, Traits, ValueRef } from './value.ts';
+import type { SnapshotContents, Keys, TimeWindow, Traits, ValueRef } from './value.ts';
 
 const MOST_KEYS = 32;
 const LONGEST_TEXT = 1024;
@@ -39,6 +39,12 @@ export function checkedTraits({ name, keys = {}, time }: Traits): Traits {
     checkText(text, `the key ${key}`);
   }
   return stated({ name, keys, time: time === undefined ? undefined : checkedTime(time) });
+}
+
+export function checkedWindow(given: TimeWindow): TimeWindow {
+  const window = { start: checkedTime(given.start), end: checkedTime(given.end) };
+  if (window.start >= window.end) throw new Refused('a window must end after its start');
+  return window;
 }
 
 /** Without what says nothing, so that it can be spread over others. */

@@ -38,6 +38,12 @@ export function parseUri(uri: string): ParsedUri {
   throw new Refused(`a payload's URI must begin with "data:" or "koalja-file:", but ${found}`);
 }
 
+/** Whether the bytes are in a file store, and not in the URI itself. */
+export function isStored(uri: string): boolean {
+  const parsed = parseUri(uri);
+  return parsed.scheme === 'koalja-file' && parsed.inline === undefined;
+}
+
 function base64Of(bytes: Uint8Array): string {
   let binary = '';
   for (let at = 0; at < bytes.length; at += 8192) {

@@ -1,0 +1,100 @@
+import { createHash } from 'node:crypto';
+import type { ParcelAnswer, ParcelValue } from '../../../actors/ports/forward.ts';
+import type { BuiltInType, WholeStepRun } from '../../../actors/ports/task-types.ts';
+import { Corrupt, Postponed, Refused } from '../../../machines/kit/errors.ts';
+import { OPTION_CHECKS } from './options.ts';
+import { loadsFrom, type Outbound } from './packing.ts';
+import { type Receiver, Uplink, waitFor } from './uplink.ts';
+
+const SILENCE_MS = 60_000;
+/** A payload that arrives damaged more often than this is at fault itself. */
+const MOST_RESENDS = 3;
+const RESEND_WAIT_MS = 1000;
+
+export function forward(silenceMs = SILENCE_MS): BuiltInType {
+  const uplinks = new Map<string, Uplink>();
+  return {
+    kind: 'step',
+    run(run) {
+      const task = `${run.pipeline}/${run.task}`;
+      const uplink = uplinks.get(task) ?? new Uplink(silenceMs);
+      uplinks.set(task, uplink);
+      return deliver(run, uplink);
+    },
+  };
+}
+
+/** An option from a secret was not seen by `validate`. A bad one is no value's fault, so the task waits. */
+function receiverOf(run: WholeStepRun): Receiver {
+  const [to, base = '', token = ''] = Object.entries(OPTION_CHECKS).map(
+    ([name, check]) => {
+      const text = (run.options[name] ?? '').trim();
+      const fault = check(text);
+      if (fault === undefined) return text;
+      throw new Postponed(`waits for the option "${name}" to be mended: it ${fault}`, RESEND_WAIT_MS);
+    },
+  );
+  const url = new URL(base);
+  url.pathname = `${url.pathname.replace(/\/+$/, '')}/forward/${to}`;
+  return { url, token };
+}
+
+/** An id alone can come twice, after a restore from a backup. */
+function fingerprintOf(values: readonly Outbound[]): string {
+  const hash = createHash('sha256');
+  for (const { id, createdAt, uri } of values) hash.update(JSON.stringify([id, createdAt, uri]));
+  return hash.digest('hex').slice(0, 32);
+}
+
+function failureAt(values: readonly Outbound[], have: number, cause: string): string {
+  const { id, name } = values[have] ?? {};
+  const others =
+    values.length > 1 ? `. It is value ${have + 1} of ${values.length}; a retry goes on from it` : '';
+  return `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''} ${cause}${others}`;
+}
+
+async function deliver(run: WholeStepRun, uplink: Uplink): Promise<void> {
+  const receiver = receiverOf(run);
+  const values = run.spec.inputs.flatMap(({ name }) => run.inputs[name] ?? []);
+  if (values.length === 0) return;
+  const [sender = '', snapshot] = run.snapshotId.split('-');
+  const head = {
+    sender,
+    snapshot: Number(snapshot),
+    fingerprint: fingerprintOf(values),
+    total: values.length,
+  };
+
+  async function send(first: number, load: readonly ParcelValue[]): Promise<ParcelAnswer> {
+    const answer = await uplink.send(receiver, { ...head, first, values: load }, run.signal);
+    if (answer.refused === undefined) return answer;
+    const message = failureAt(
+      values,
+      answer.have,
+      `was refused by ${receiver.url.origin}: ${answer.refused}`,
+    );
+    throw answer.damaged ? new Postponed(message, RESEND_WAIT_MS, MOST_RESENDS) : new Refused(message);
+  }
+
+  /** Sends for as long as the receiver stands where the next piece starts. */
+  async function advance(from: ParcelAnswer): Promise<ParcelAnswer> {
+    let at = from;
+    try {
+      for await (const load of loadsFrom(values, from, () => uplink.budget)) {
+        at = await send(from.have, load);
+        const { offset = 0, bytes = [] } = load[0] ?? {};
+        if (at.have !== from.have || at.offset !== offset + bytes.length) break;
+      }
+    } catch (error) {
+      throw error instanceof Corrupt
+        ? new Corrupt(failureAt(values, from.have, `is damaged: ${error.message}`))
+        : error;
+    }
+    if (at.have > from.have || (at.have === from.have && at.offset > from.offset)) return at;
+    uplink.isInStep = false;
+    throw waitFor(receiver, 'it has not kept what it was sent');
+  }
+
+  let at = uplink.isInStep ? { have: 0, offset: 0 } : await send(0, []);
+  while (at.have < values.length) at = await advance(at);
+}
