@@ -1,6 +1,7 @@
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type {
   Keys,
+  OutputAddress,
   SetAside,
   TaskAddress,
   Traits,

@@ -3,7 +3,7 @@ import type { OutputChoice } from '../../../actors/ports/control.ts';
 import type { Address } from '../../../actors/ports/runtime.ts';
 import { messageOf } from '../../../machines/kit/errors.ts';
 import { traitsInFields } from '../../../machines/pipelines/values/labelling.ts';
-import type { Keys, TaskAddress, Traits } from '../../../machines/pipelines/values/value.ts';
+import type { Keys, OutputAddress, TaskAddress, Traits } from '../../../machines/pipelines/values/value.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
 
 function invalid(expected: string): never {
@@ -15,6 +15,13 @@ export function outputChoice(text: string): OutputChoice {
   return pipeline && task && output !== '' && more.length === 0
     ? { pipeline, task, output }
     : invalid('PIPELINE/TASK/OUTPUT, or PIPELINE/TASK for a task with one output');
+}
+
+export function outputAddress(text: string): OutputAddress {
+  const [pipeline, task, output, ...more] = text.split('/');
+  return pipeline && task && output && more.length === 0
+    ? { pipeline, task, output }
+    : invalid('PIPELINE/TASK/OUTPUT');
 }
 
 export function taskAddress(text: string): TaskAddress {

@@ -5,7 +5,8 @@ const to: OptionCheck = (value) =>
 
 const url: OptionCheck = (value) => {
   const parsed = URL.canParse(value) ? new URL(value) : undefined;
-  if (parsed?.protocol !== 'http:' && parsed?.protocol !== 'https:') return 'must be an http:// or https:// URL';
+  if (parsed?.protocol !== 'http:' && parsed?.protocol !== 'https:')
+    return 'must be an http:// or https:// URL';
   if (parsed.username || parsed.password || parsed.search || parsed.hash)
     return 'must have no user, password, query or fragment; the token goes in the option "token"';
   return undefined;

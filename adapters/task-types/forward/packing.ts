@@ -2,16 +2,23 @@
 import { bytesOf } from '../../../actors/ports/files.ts';
 import { MOST_PARCEL_VALUES, type ParcelAnswer, type ParcelValue } from '../../../actors/ports/forward.ts';
 import type { WholeStepRun } from '../../../actors/ports/task-types.ts';
-import { Corrupt } from '../../../machines/kit/errors.ts';
-import { stated } from '../../../machines/pipelines/values/traits.ts';
+import { Corrupt, messageOf } from '../../../machines/kit/errors.ts';
+import { checkedTraits, stated } from '../../../machines/pipelines/values/traits.ts';
 import { isStored, parseUri } from '../../../machines/pipelines/values/uri.ts';
 
 export type Outbound = WholeStepRun['inputs'][string][number];
 
 /** For the fields that are not a value's own. */
 const FRAMING_BYTES = 32;
+const ANNOUNCED_PIECES = 4;
 
+/** The receiver checks too, but a request with too long a name would never get that far. */
 function described(value: Outbound): Omit<ParcelValue, 'bytes'> {
+  try {
+    checkedTraits(value);
+  } catch (error) {
+    throw new Corrupt(messageOf(error));
+  }
   return { uri: value.uri, size: value.size, ...stated(value) };
 }
 
@@ -28,9 +35,9 @@ async function wholeValues(values: readonly Outbound[], budget: number): Promise
   const packed: ParcelValue[] = [];
   let left = budget;
   for (const value of values) {
-    left -= weightOf(value);
-    if (left < 0 && (packed.length > 0 || isStored(value.uri))) break;
     try {
+      left -= weightOf(value);
+      if (left < 0 && (packed.length > 0 || isStored(value.uri))) break;
       packed.push({ ...described(value), bytes: await bytesOf(isStored(value.uri) ? value.read() : []) });
     } catch (error) {
       // Those before a damaged one still go.
@@ -43,6 +50,8 @@ async function wholeValues(values: readonly Outbound[], budget: number): Promise
 
 /** What comes before `from` is read too, since that checks the payload, and makes a folder's archive. */
 async function* piecesOf(value: Outbound, from: number, budget: () => number): AsyncGenerator<ParcelValue> {
+  // An empty piece finds out whether there is room, so that waiting for that costs the link little.
+  if (value.size > ANNOUNCED_PIECES * budget()) yield { ...described(value), bytes: new Uint8Array(), offset: from, more: true };
   let offset = 0;
   let waiting: Uint8Array[] = [];
   let length = 0;

@@ -26,14 +26,12 @@ export function forward(silenceMs = SILENCE_MS): BuiltInType {
 
 /** An option from a secret was not seen by `validate`. A bad one is no value's fault, so the task waits. */
 function receiverOf(run: WholeStepRun): Receiver {
-  const [to, base = '', token = ''] = Object.entries(OPTION_CHECKS).map(
-    ([name, check]) => {
-      const text = (run.options[name] ?? '').trim();
-      const fault = check(text);
-      if (fault === undefined) return text;
-      throw new Postponed(`waits for the option "${name}" to be mended: it ${fault}`, RESEND_WAIT_MS);
-    },
-  );
+  const [to, base = '', token = ''] = Object.entries(OPTION_CHECKS).map(([name, check]) => {
+    const text = (run.options[name] ?? '').trim();
+    const fault = check(text);
+    if (fault === undefined) return text;
+    throw new Postponed(`waits for the option "${name}" to be mended: it ${fault}`, RESEND_WAIT_MS);
+  });
   const url = new URL(base);
   url.pathname = `${url.pathname.replace(/\/+$/, '')}/forward/${to}`;
   return { url, token };
@@ -50,12 +48,13 @@ function failureAt(values: readonly Outbound[], have: number, cause: string): st
   const { id, name } = values[have] ?? {};
   const others =
     values.length > 1 ? `. It is value ${have + 1} of ${values.length}; a retry goes on from it` : '';
-  return `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''} ${cause}${others}`;
+  return `the value ${id}${name ? ` (${JSON.stringify(name.slice(0, 200))})` : ''} ${cause}${others}`;
 }
 
 async function deliver(run: WholeStepRun, uplink: Uplink): Promise<void> {
   const receiver = receiverOf(run);
-  const values = run.spec.inputs.flatMap(({ name }) => run.inputs[name] ?? []);
+  // Not by the spec, which may have changed since the snapshot was cut.
+  const values = Object.keys(run.inputs).sort().flatMap((name) => run.inputs[name] ?? []);
   if (values.length === 0) return;
   const [sender = '', snapshot] = run.snapshotId.split('-');
   const head = {
@@ -87,7 +86,7 @@ async function deliver(run: WholeStepRun, uplink: Uplink): Promise<void> {
       }
     } catch (error) {
       throw error instanceof Corrupt
-        ? new Corrupt(failureAt(values, from.have, `is damaged: ${error.message}`))
+        ? new Corrupt(failureAt(values, from.have, `cannot be sent: ${error.message}`))
         : error;
     }
     if (at.have > from.have || (at.have === from.have && at.offset > from.offset)) return at;

@@ -89,6 +89,26 @@ test('a payload that arrives damaged is sent again, but not for ever', async (co
   assert.is(resends, 3);
 });
 
+test('a value that no receiver would take fails at the sender, after those before it', async (context) => {
+  const names: unknown[] = [];
+  const url = await server(context, (response, body) => {
+    const { fingerprint, values } = parcelOf(body, true);
+    response.end(JSON.stringify({ fingerprint, have: names.push(...values.map(({ name }) => name)), offset: 0 }));
+  });
+  const { value, run } = steps(context);
+  const lost = { uri: `koalja-file://troupe/${'0'.repeat(64)}?dir=false#a`, size: 1 };
+  for (const [bad, pattern] of [
+    [await value('x', 'n'.repeat(2 ** 21)), /cannot be sent: a value's name is longer/],
+    [await value(lost), /cannot be sent: .* is missing from the file store. It is value 2 of 2/],
+  ] as const) {
+    const values = [await value('x', 'good'), bad];
+    const error = await failureOf(run('Forward', { to: 'a/b/c', url, token: TOKEN }, values, { snapshotId: 'k-1' }));
+    assert.ok(isRefusal(undefined, error) && error.message.length < 1000);
+    assert.match(error.message, pattern);
+    assert.equal(names.splice(0), ['good']);
+  }
+});
+
 test('silence before or within an answer ends a request', async (context) => {
   const question = { sender: 'k', snapshot: 1, fingerprint: 'f', total: 1, first: 0, values: [] };
   for (const stall of [() => {}, (response: http.ServerResponse) => response.write('{')]) {
