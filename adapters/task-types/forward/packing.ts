@@ -51,7 +51,8 @@ async function wholeValues(values: readonly Outbound[], budget: number): Promise
 /** What comes before `from` is read too, since that checks the payload, and makes a folder's archive. */
 async function* piecesOf(value: Outbound, from: number, budget: () => number): AsyncGenerator<ParcelValue> {
   // An empty piece finds out whether there is room, so that waiting for that costs the link little.
-  if (value.size > ANNOUNCED_PIECES * budget()) yield { ...described(value), bytes: new Uint8Array(), offset: from, more: true };
+  if (value.size > ANNOUNCED_PIECES * budget())
+    yield { ...described(value), bytes: new Uint8Array(), offset: from, more: true };
   let offset = 0;
   let waiting: Uint8Array[] = [];
   let length = 0;

@@ -54,7 +54,9 @@ function failureAt(values: readonly Outbound[], have: number, cause: string): st
 async function deliver(run: WholeStepRun, uplink: Uplink): Promise<void> {
   const receiver = receiverOf(run);
   // Not by the spec, which may have changed since the snapshot was cut.
-  const values = Object.keys(run.inputs).sort().flatMap((name) => run.inputs[name] ?? []);
+  const values = Object.keys(run.inputs)
+    .sort()
+    .flatMap((name) => run.inputs[name] ?? []);
   if (values.length === 0) return;
   const [sender = '', snapshot] = run.snapshotId.split('-');
   const head = {

@@ -8,7 +8,9 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { fileUri } from '../../../machines/pipelines/values/uri.ts';
 import { type TestAgent, troupe } from '../../support/agent.ts';
+import { applyToFleet, startMember } from '../../support/fleet/fleet.ts';
 import { smallDisk } from '../../support/guarantees/small-disk.ts';
+import { startNats } from '../../support/rig-nats.ts';
 import { collect } from '../../support/shell/helpers.ts';
 import { suite } from '../../support/suite.ts';
 import {
@@ -340,6 +342,32 @@ test('the receiver vets all that it is sent, and the token opens nothing else', 
     (await valuesAt(hub)).map(({ uri, size }) => ({ uri, size })),
     [file],
   );
+});
+
+test("a fleet's agents know what each other has taken", async (context) => {
+  const nats = await startNats(context);
+  const members = await Promise.all(['a', 'b'].map((name) => startMember(context, nats.url, name)));
+  await applyToFleet(members[0], manifest('hub'));
+  for (const { control } of members) await control.settled({ kind: 'Pipeline', name: 'hub' });
+  const tokens = await Promise.all(members.map((member) => tokenOf(member)));
+  const have = async (at: number, body: Buffer) => (await post(members[at], tokens[at], body)).have;
+
+  const bytes = randomBytes(4000);
+  const digest = createHash('sha256').update(bytes).digest('hex');
+  const file = { uri: fileUri({ digest, isDir: false, localPath: 'a' }), size: 4000, name: 'file', bytes };
+  const head = { snapshot: 1, fingerprint: 'f'.repeat(32) };
+  const question = parcel([], head);
+  assert.equal(
+    [await have(1, question), await have(0, parcel([file], head)), await have(1, question)],
+    [0, 1, 1],
+  );
+  const both = parcel(
+    [...'xyz'].map((name) => ({ uri: 'data:,', size: 0, name })),
+    { total: 3 },
+  );
+  assert.equal(await Promise.all([have(0, both), have(1, both)]), [3, 3]);
+  assert.equal(await arrivals(members[1]), ['file', ...'xyz']);
+  assert.ok((await contentOf(members[1], (await valuesAt(members[1]))[0])).equals(bytes));
 });
 
 test.run();

@@ -93,7 +93,9 @@ test('a value that no receiver would take fails at the sender, after those befor
   const names: unknown[] = [];
   const url = await server(context, (response, body) => {
     const { fingerprint, values } = parcelOf(body, true);
-    response.end(JSON.stringify({ fingerprint, have: names.push(...values.map(({ name }) => name)), offset: 0 }));
+    response.end(
+      JSON.stringify({ fingerprint, have: names.push(...values.map(({ name }) => name)), offset: 0 }),
+    );
   });
   const { value, run } = steps(context);
   const lost = { uri: `koalja-file://troupe/${'0'.repeat(64)}?dir=false#a`, size: 1 };
@@ -102,7 +104,9 @@ test('a value that no receiver would take fails at the sender, after those befor
     [await value(lost), /cannot be sent: .* is missing from the file store. It is value 2 of 2/],
   ] as const) {
     const values = [await value('x', 'good'), bad];
-    const error = await failureOf(run('Forward', { to: 'a/b/c', url, token: TOKEN }, values, { snapshotId: 'k-1' }));
+    const error = await failureOf(
+      run('Forward', { to: 'a/b/c', url, token: TOKEN }, values, { snapshotId: 'k-1' }),
+    );
     assert.ok(isRefusal(undefined, error) && error.message.length < 1000);
     assert.match(error.message, pattern);
     assert.equal(names.splice(0), ['good']);
