@@ -184,7 +184,7 @@ test('a wrong token, an absent pipeline, a full link and a full disk are waited 
   await says(edge, /the disk has .* free, and needs 13.2 MiB/);
   disk.free();
   await push(edge, 'never fits', randomBytes(20 * 2 ** 20));
-  assert.equal(await arrivals(hub, edge), [...'abc', ...many, 'fits later']);
+  assert.equal(await arrivals(hub, edge), ['a', 'b', 'c', ...many, 'fits later']);
   const reasons = (await failed(edge)).map(({ reason }) => reason);
   assert.is(reasons.length, 1);
   assert.match(reasons[0], /never fits.*needs 43.2 MiB of a disk that has 32.0 MiB/);
@@ -362,11 +362,11 @@ test("a fleet's agents know what each other has taken", async (context) => {
     [0, 1, 1],
   );
   const both = parcel(
-    [...'xyz'].map((name) => ({ uri: 'data:,', size: 0, name })),
+    ['x', 'y', 'z'].map((name) => ({ uri: 'data:,', size: 0, name })),
     { total: 3 },
   );
   assert.equal(await Promise.all([have(0, both), have(1, both)]), [3, 3]);
-  assert.equal(await arrivals(members[1]), ['file', ...'xyz']);
+  assert.equal(await arrivals(members[1]), ['file', 'x', 'y', 'z']);
   assert.ok((await contentOf(members[1], (await valuesAt(members[1]))[0])).equals(bytes));
 });
 

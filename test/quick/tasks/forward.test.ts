@@ -23,7 +23,9 @@ const test = suite('Forward');
 const TOKEN = 'hunter2';
 
 async function server(scope: Scope, answer: (response: http.ServerResponse, body: Buffer) => unknown) {
-  const listener = http.createServer(async (request, response) => answer(response, await buffer(request)));
+  const listener = http.createServer(
+    (request, response) => void buffer(request).then((body) => answer(response, body)),
+  );
   scope.defer(() => listener.closeAllConnections());
   return (await listen(scope, listener)).url;
 }
@@ -137,7 +139,7 @@ test('of a request that is cut anywhere, the whole values count, and the rest is
   const body = Buffer.from(`${JSON.stringify(head)}\na\ncde`);
   const cut = (lacking: number) =>
     parcelOf(body.subarray(0, body.length - lacking), false).values.map(
-      ({ bytes, more }) => `${bytes}${more ? '+' : ''}`,
+      ({ bytes, more }) => `${Buffer.from(bytes).toString()}${more ? '+' : ''}`,
     );
   assert.equal([0, 1, 4].map(cut), [
     ['a\nc', 'de'],
