@@ -45,7 +45,9 @@ export class OptionSecrets {
       for (const name of names) await this.text(name);
       const value = withSecrets(written, (name) => this.#used.get(name) ?? '');
       const fault = check?.(value);
-      if (fault !== undefined) throw new Refused(`the option "${option}", with its secret: ${fault}`);
+      // No value is at fault, so none is set aside.
+      if (fault !== undefined)
+        throw new Postponed(`the option "${option}", with its secret: ${fault}`, SECRET_LOOK_MS);
       filled[option] = value;
     }
     return filled;

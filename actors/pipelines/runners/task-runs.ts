@@ -16,7 +16,10 @@ import { OptionSecrets } from './option-secrets.ts';
 import { readerOf, render } from './rendering.ts';
 
 export interface StepParts
-  extends Pick<WholeStepRun, 'pipeline' | 'spec' | 'files' | 'notes' | 'signal' | 'snapshotId' | 'resolve' | 'setAside'>,
+  extends Pick<
+      WholeStepRun,
+      'pipeline' | 'spec' | 'files' | 'notes' | 'signal' | 'snapshotId' | 'resolve' | 'setAside'
+    >,
     SnapshotContents {
   readonly secrets: Secrets;
   /** What templates see besides names, keys and time. */

@@ -1,23 +1,13 @@
 import type { TaskFault, TaskTypeDefinition } from '../../../actors/ports/task-types.ts';
 import type { TaskSpec } from '../../../machines/pipelines/spec.ts';
-import { secretsNamedIn } from '../../../machines/template/secrets.ts';
 import { OPTION_CHECKS } from './options.ts';
 
 const TWICE = 'would have Forward deliver a value more than once';
-
-/** Not as a `check`, which would set every value aside for a bad secret. The run waits for that to be mended. */
-function optionFault({ options }: TaskSpec, name: 'to' | 'url'): TaskFault | false {
-  const text = options[name];
-  const message = text && secretsNamedIn(text).length === 0 && OPTION_CHECKS[name](text);
-  return !!message && { path: ['options', name], message };
-}
 
 function faultsOf(task: TaskSpec): TaskFault[] {
   const { concurrency, timeoutMs, snapshotPolicy, grouping, inputs } = task;
   const slides = grouping?.kind === 'window' && grouping.slideMs < grouping.sizeMs;
   const faults: (TaskFault | false)[] = [
-    optionFault(task, 'to'),
-    optionFault(task, 'url'),
     concurrency > 1 && {
       path: ['concurrency'],
       message: 'must be 1, since Forward keeps the order; "batch" makes it faster',
@@ -40,9 +30,10 @@ function faultsOf(task: TaskSpec): TaskFault[] {
 export const forward: TaskTypeDefinition = {
   reads: true,
   writes: false,
+  sendsOut: true,
   options: {
-    to: { isRequired: true },
-    url: { isRequired: true },
+    to: { isRequired: true, check: OPTION_CHECKS.to },
+    url: { isRequired: true, check: OPTION_CHECKS.url },
     token: { isRequired: true },
   },
   faultsOf,

@@ -11,6 +11,7 @@ function faultInEndpoint(value: string): string | undefined {
 export const s3Sink: TaskTypeDefinition = {
   reads: true,
   writes: false,
+  sendsOut: true,
   options: {
     endpoint: { isRequired: true, check: faultInEndpoint },
     bucket: {
