@@ -20,7 +20,7 @@ interface Entry {
   readonly keys?: Keys;
 }
 
-export interface Delivery {
+export interface TrialInput {
   readonly to: OutputAddress;
   readonly uploads: readonly FileUpload[];
 }
@@ -32,7 +32,7 @@ export async function deliveriesOf(
   pipeline: PipelineSpec,
   inputs: readonly string[],
   { to: chosen, set }: { readonly to?: string; readonly set?: Keys },
-): Promise<Delivery[]> {
+): Promise<TrialInput[]> {
   const { takenFrom, keysOfFile } = await tools.folderWatching();
   const all = outputsOf(pipeline).map((output): Entrance => {
     const { path = '', pattern } =

@@ -17,7 +17,7 @@ const SPECIAL =
 const TEMPLATE =
   /\{\{[^{}\n]{0,200}?(?<![\w)])\.(?:(?:inputs|outputs|keys|window|tasks?)\b|(?:name|time)\b)[^{}\n]{0,200}\}\}/;
 
-export interface TaskFault {
+export interface ScriptFault {
   readonly severity: 'error' | 'warning';
   /** From the task. */
   readonly path: Path;
@@ -55,7 +55,7 @@ function variableFault(name: string, { env, secrets }: ExecutorSpec): string | u
   return Object.hasOwn({ ...env, ...secrets }, name) ? 'is set by "env" too; rename one of them' : undefined;
 }
 
-function variableFaults(task: TaskSpec, executor: ExecutorSpec): TaskFault[] {
+function variableFaults(task: TaskSpec, executor: ExecutorSpec): ScriptFault[] {
   const inputs = slotInputs(task);
   const ports = [
     ...inputs.map((input) => ({ name: input.name, path: ['inputs', task.inputs.indexOf(input), 'name'] })),
@@ -88,7 +88,7 @@ function eachFault({ each = '', fileName, ready }: OutputSpec, task: TaskSpec): 
 function unpublishedFault(
   { name }: OutputSpec,
   { script, command = [], args = [] }: ExecutorSpec,
-): Omit<TaskFault, 'path'> | undefined {
+): Omit<ScriptFault, 'path'> | undefined {
   const text = script ?? [...command, ...args].join(' ');
   const use = script === undefined ? `>\\s*"?\\{\\{-?\\s*\\.outputs\\.${name}\\.path` : `\\$\\{?${name}\\b`;
   if (text.includes('KOALJA_') || !new RegExp(use).test(withoutComments(text))) return undefined;
@@ -99,16 +99,16 @@ function unpublishedFault(
 }
 
 /** For a task whose executor, if it has one, is filled in. */
-export function runFaults(task: TaskSpec): TaskFault[] {
+export function runFaults(task: TaskSpec): ScriptFault[] {
   const { executor } = task;
-  const outputs = task.outputs.flatMap((output, index): TaskFault | [] => {
+  const outputs = task.outputs.flatMap((output, index): ScriptFault | [] => {
     const message = output.each === undefined ? undefined : eachFault(output, task);
     if (message) return { severity: 'error', path: ['outputs', index, 'each'], message };
     const fault = executor && output.ready === 'Auto' && unpublishedFault(output, executor);
     return fault ? { ...fault, path: ['outputs', index, 'ready'] } : [];
   });
   const isIdle = task.uses !== undefined && executor === undefined && task.type !== 'REST';
-  const uses: TaskFault[] = isIdle
+  const uses: ScriptFault[] = isIdle
     ? [{ severity: 'error', path: ['uses'], message: 'is for tasks with an executor, and for REST' }]
     : [];
   return [...uses, ...(executor?.script === undefined ? [] : variableFaults(task, executor)), ...outputs];

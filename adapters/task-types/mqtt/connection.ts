@@ -57,7 +57,7 @@ function tlsOf({ url = '', ca, cert, key }: Options): Pick<IClientOptions, 'ca' 
 /** Without an error, the library would acknowledge the message at once. */
 const NOT_YET = new Error('not stored yet');
 
-export class Connection {
+export class BrokerConnection {
   readonly client: MqttClient;
   readonly isVersion5: boolean;
   /** Aborts with the cause when the connection ends. */
@@ -66,10 +66,14 @@ export class Connection {
   readonly #end = new AbortController();
 
   /** Rejects with `Refused` if the broker or its certificate is not accepted, and with `Postponed` if it is away. */
-  static async open(options: Options, settings: ClientSettings, signal: AbortSignal): Promise<Connection> {
+  static async open(
+    options: Options,
+    settings: ClientSettings,
+    signal: AbortSignal,
+  ): Promise<BrokerConnection> {
     const tls = tlsOf(options);
-    const dial = (version: 4 | 5): Promise<Connection> =>
-      new Connection(options, { ...settings, ...tls, protocolVersion: version }).#opened(signal);
+    const dial = (version: 4 | 5): Promise<BrokerConnection> =>
+      new BrokerConnection(options, { ...settings, ...tls, protocolVersion: version }).#opened(signal);
     try {
       return await dial(options.version === '3.1.1' ? 4 : 5).catch((error: unknown) => {
         if (options.version || !WRONG_VERSION.includes(Number(codeOf(error)))) throw error;
@@ -152,7 +156,7 @@ export class Connection {
 
 function unopened(options: Options, error: unknown): Error {
   const [code, broker] = [codeOf(error), brokerOf(options)];
-  const cause = messageOf(error).replace('Connection refused: ', '').trim();
+  const cause = messageOf(error).replace('BrokerConnection refused: ', '').trim();
   if (typeof code === 'number' && !BUSY.includes(code)) {
     const advice = [4, 5, 134, 135].includes(code) ? '; check the options "username" and "password"' : '';
     return new Refused(`${broker} refuses the connection: ${cause}${advice}`);

@@ -2,14 +2,14 @@
 import type { WholeStepRun } from '../../../actors/ports/task-types.ts';
 import { Postponed, Refused } from '../../../machines/kit/errors.ts';
 import { onAbort, orAbort } from '../../../machines/kit/waiting.ts';
-import { Connection } from './connection.ts';
+import { BrokerConnection } from './connection.ts';
 import { newClientId } from './session.ts';
 
 const IDLE_MS = 3000;
 const REFUSED_WAIT_MS = 5000;
 
 interface Shared {
-  readonly opened: Promise<Connection>;
+  readonly opened: Promise<BrokerConnection>;
   readonly unneeded: AbortController;
   users: number;
   idle?: NodeJS.Timeout;
@@ -18,7 +18,7 @@ interface Shared {
 export class Pool {
   readonly #shared = new Map<string, Shared>();
 
-  async use(run: WholeStepRun, work: (connection: Connection) => Promise<void>): Promise<void> {
+  async use(run: WholeStepRun, work: (connection: BrokerConnection) => Promise<void>): Promise<void> {
     const { pipeline, task, options, signal } = run;
     const key = JSON.stringify([pipeline, task, options]);
     const shared = this.#shared.get(key) ?? this.#open(key, options);
@@ -42,7 +42,7 @@ export class Pool {
     };
     onAbort(unneeded.signal, forget);
     const settings = { clientId: options.clientId || newClientId(), clean: true };
-    const opened = Connection.open(options, settings, unneeded.signal).then(
+    const opened = BrokerConnection.open(options, settings, unneeded.signal).then(
       (connection) => {
         onAbort(connection.ended, forget);
         onAbort(unneeded.signal, () => connection.close());

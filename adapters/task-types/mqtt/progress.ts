@@ -11,7 +11,7 @@ export const QUIET_MS = 1000;
 /** MQTT does not say where a queue ends and a steady flow begins. What is left stays with the broker. */
 const LONGEST_DRAIN_MS = 10_000;
 
-export class Progress {
+export class SourceProgress {
   /** Wakes the subscription. */
   readonly alarm: Alarm;
   readonly #run: WholeSourceRun;

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { findNodeAtLocation, parseTree } from 'jsonc-parser';
 import type { IPublishPacket } from 'mqtt';
 import { wholePlainText } from '../../../machines/kit/text.ts';
-import type { Session } from './session.ts';
+import type { BrokerSession } from './session.ts';
 
 /** It is parsed in memory, and the agent does nothing else meanwhile. */
 const LARGEST_SEARCHED = 2 ** 20;
@@ -34,12 +34,12 @@ export function digestOf({ topic, payload }: IPublishPacket): string {
  * using a key.
  */
 export class PacketKeys {
-  readonly #session: Session;
+  readonly #session: BrokerSession;
   #hasOwnRound = false;
   #lastId = 0;
 
   /** For one connection. */
-  constructor(session: Session) {
+  constructor(session: BrokerSession) {
     this.#session = session;
   }
 

@@ -24,13 +24,13 @@ export interface SessionFacts {
   readonly lostAt?: string;
 }
 
-export class Session {
+export class BrokerSession {
   #facts: SessionFacts;
   #saved: SessionFacts | undefined;
   readonly #run: WholeSourceRun;
 
-  static async load(run: WholeSourceRun): Promise<Session> {
-    const session = new Session(run, unstamped(await run.notes.get(NOTE, run.signal)));
+  static async load(run: WholeSourceRun): Promise<BrokerSession> {
+    const session = new BrokerSession(run, unstamped(await run.notes.get(NOTE, run.signal)));
     await session.save();
     return session;
   }

@@ -6,7 +6,7 @@ import { orAbort } from '../../../machines/kit/waiting.ts';
 import { parseUri } from '../../../machines/pipelines/values/uri.ts';
 import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
 import { requiredOption } from '../context.ts';
-import { BUSY, brokerOf, type Connection, codeOf, waitFor } from './connection.ts';
+import { BUSY, brokerOf, type BrokerConnection, codeOf, waitFor } from './connection.ts';
 import { Pool } from './pool.ts';
 import { topicFrom } from './topics.ts';
 
@@ -50,7 +50,7 @@ async function topicOf(run: WholeStepRun, value: ValueRef): Promise<string> {
 
 async function send(
   { options, signal }: WholeStepRun,
-  connection: Connection,
+  connection: BrokerConnection,
   topic: string,
   bytes: Uint8Array,
 ): Promise<void> {

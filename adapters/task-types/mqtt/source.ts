@@ -3,8 +3,8 @@ import type { BuiltInType } from '../../../actors/ports/task-types.ts';
 import { backoffMs } from '../../../machines/kit/backoff.ts';
 import { Postponed } from '../../../machines/kit/errors.ts';
 import type { Omission } from '../../../machines/pipelines/task/diagnosis.ts';
-import { Progress } from './progress.ts';
-import { Session } from './session.ts';
+import { SourceProgress } from './progress.ts';
+import { BrokerSession } from './session.ts';
 import { Subscription } from './subscription.ts';
 
 /** Short, since the broker's queue fills meanwhile. */
@@ -15,8 +15,8 @@ export const mqttSource: BuiltInType = {
   kind: 'source',
   async run(run) {
     const { signal, environment } = run;
-    const progress = new Progress(run);
-    const session = await Session.load(run);
+    const progress = new SourceProgress(run);
+    const session = await BrokerSession.load(run);
     run.passesOver(() => [...progress.outage(), ...gapIn(session, environment.now())]);
     for (;;) {
       try {
@@ -29,7 +29,7 @@ export const mqttSource: BuiltInType = {
   },
 };
 
-function gapIn({ facts: { lostAt } }: Session, now: number): Omission[] {
+function gapIn({ facts: { lostAt } }: BrokerSession, now: number): Omission[] {
   if (lostAt === undefined || now - Date.parse(lostAt) > GAP_SHOWN_MS) return [];
   return [
     {

@@ -7,10 +7,10 @@ import { checkedTraits } from '../../../machines/pipelines/values/traits.ts';
 import type { Alarm } from '../alarm.ts';
 import { requiredOption, warn } from '../context.ts';
 import { Arrivals } from './arrivals.ts';
-import { brokerOf, Connection, codeOf, waitFor } from './connection.ts';
-import { type Progress, QUIET_MS } from './progress.ts';
+import { brokerOf, BrokerConnection, codeOf, waitFor } from './connection.ts';
+import { type SourceProgress, QUIET_MS } from './progress.ts';
 import { digestOf, idIn, PacketKeys } from './repeats.ts';
-import type { Session } from './session.ts';
+import type { BrokerSession } from './session.ts';
 import { filterOf, keysIn } from './topics.ts';
 
 const IDLE_MS = 60_000;
@@ -19,13 +19,13 @@ const PROPERTIES = { sessionExpiryInterval: 30 * 24 * 3600, receiveMaximum: 1000
 
 export class Subscription {
   readonly #run: WholeSourceRun;
-  readonly #session: Session;
-  readonly #progress: Progress;
+  readonly #session: BrokerSession;
+  readonly #progress: SourceProgress;
   readonly #alarm: Alarm;
   readonly #arrivals: Arrivals;
   readonly #keys: PacketKeys;
 
-  constructor(run: WholeSourceRun, session: Session, progress: Progress) {
+  constructor(run: WholeSourceRun, session: BrokerSession, progress: SourceProgress) {
     this.#run = run;
     this.#session = session;
     this.#progress = progress;
@@ -39,7 +39,7 @@ export class Subscription {
     const { options, signal } = this.#run;
     const clientId = options.clientId || this.#session.facts.clientId;
     const settings = { clientId, clean: false, properties: PROPERTIES, onMessage: this.#arrivals.add };
-    const connection = await Connection.open(options, settings, signal);
+    const connection = await BrokerConnection.open(options, settings, signal);
     onAbort(connection.ended, this.#alarm.ring);
     try {
       const identity = `${brokerOf(options)} ${clientId}`;
@@ -50,7 +50,7 @@ export class Subscription {
     }
   }
 
-  async #resume(identity: string, { hasSession }: Connection): Promise<void> {
+  async #resume(identity: string, { hasSession }: BrokerConnection): Promise<void> {
     const topic = requiredOption(this.#run, 'topic');
     const { subscribedAs, topics, subscriptions, round } = this.#session.facts;
     if (!hasSession && subscribedAs === identity) {
@@ -72,7 +72,7 @@ export class Subscription {
   }
 
   /** At every connection, since a broker that crashed may have gone back to an older state. */
-  async #subscribe({ client, isVersion5 }: Connection): Promise<void> {
+  async #subscribe({ client, isVersion5 }: BrokerConnection): Promise<void> {
     const [filter = '', ...others] = new Set(this.#session.facts.topics.map(filterOf));
     const qos = this.#run.options.qos === '0' ? 0 : 1;
     const subscribed = client.subscribeAsync(filter, { qos, ...(isVersion5 && { rh: 1, rap: true }) });
@@ -85,7 +85,7 @@ export class Subscription {
       );
   }
 
-  async #store(identity: string, connection: Connection): Promise<never> {
+  async #store(identity: string, connection: BrokerConnection): Promise<never> {
     const { options, signal } = this.#run;
     let isSubscribed = false;
     let refusal: Refused | undefined;
@@ -141,14 +141,14 @@ export class Subscription {
     if (!this.#session.facts.hasRetained) this.#session.change({ hasRetained: true });
   }
 
-  async #storeGroup(group: readonly IPublishPacket[], connection: Connection): Promise<void> {
+  async #storeGroup(group: readonly IPublishPacket[], connection: BrokerConnection): Promise<void> {
     const values = group.flatMap((packet) => this.#valueOf(packet, connection) ?? []);
     await this.#session.save();
     if (values.length > 0) await this.#run.publishAll(values);
     for (const packet of group) connection.acknowledge(packet);
   }
 
-  #valueOf(packet: IPublishPacket, { isVersion5 }: Connection): Publishable | undefined {
+  #valueOf(packet: IPublishPacket, { isVersion5 }: BrokerConnection): Publishable | undefined {
     const { topic, retain } = packet;
     const content = packet.payload as Buffer;
     const { hasRetained, subscriptions } = this.#session.facts;
