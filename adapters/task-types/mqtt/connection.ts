@@ -156,7 +156,7 @@ export class BrokerConnection {
 
 function unopened(options: Options, error: unknown): Error {
   const [code, broker] = [codeOf(error), brokerOf(options)];
-  const cause = messageOf(error).replace('BrokerConnection refused: ', '').trim();
+  const cause = messageOf(error).replace('Connection refused: ', '').trim();
   if (typeof code === 'number' && !BUSY.includes(code)) {
     const advice = [4, 5, 134, 135].includes(code) ? '; check the options "username" and "password"' : '';
     return new Refused(`${broker} refuses the connection: ${cause}${advice}`);
