@@ -78,7 +78,8 @@ export async function setValuesAside(
   const reasons = await reasonsIn(stage, aside, signal);
   const common = {
     ...address,
-    ...(window && { window }),
+    // Run alone, it would pass for its whole window.
+    ...(window && { unmatched: true as const }),
     attempts: failures + 1,
     logTail: [],
     failedAt: timestamp(stage),

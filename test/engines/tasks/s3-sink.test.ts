@@ -9,7 +9,7 @@ import { realDisk, run as workspaceOf } from '../../support/files/stores.ts';
 import { refused } from '../../support/manifests/read.ts';
 import { type MinioServer, startMinio } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
-import { manifestOf } from '../../support/tasks/agent.ts';
+import { manifestOf } from '../../support/tasks/manifest.ts';
 import { steps } from '../../support/tasks/contexts.ts';
 import { listen, serve } from '../../support/tasks/servers.ts';
 import { until } from '../../support/wait.ts';

@@ -5,7 +5,8 @@ import { testPipeline } from '../../../testing.ts';
 import { accepted, refused } from '../../support/manifests/read.ts';
 import { runProgram } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
-import { embedded, manifestOf } from '../../support/tasks/agent.ts';
+import { embedded } from '../../support/tasks/agent.ts';
+import { manifestOf } from '../../support/tasks/manifest.ts';
 import { steps } from '../../support/tasks/contexts.ts';
 import { until } from '../../support/wait.ts';
 
