@@ -143,7 +143,7 @@ test('keep: latest', () =>
       take({ id, input }) {
         if (input === 'b') latest = id;
         else open.push(id);
-        if (latest) cuts.push(...open.splice(0).map((each) => [each, latest].join("; ")));
+        if (latest) cuts.push(...open.splice(0).map((each) => [each, latest].join('; ')));
       },
       held: () => 0,
     });

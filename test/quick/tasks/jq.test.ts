@@ -271,6 +271,15 @@ test('a batch becomes one CSV value, and its bad values are set aside one by one
   assert.equal(await agent.failed(), []);
 });
 
+test('a bad value of a window is set aside, and a retry does not make that window again', async () => {
+  const pipeline = await testPipeline(lone({ query: 'length', slurp: true }, { window: { size: '1m' } }));
+  const at = (content, minute) => ({ content, time: `2026-03-01T12:0${minute}:00Z` });
+  await pipeline.push('in/out', at('1', 0), at('{', 0), at('2', 0), at('3', 1));
+  await pipeline.retry('q');
+  assert.equal(await pipeline.results('q/out'), ['2']);
+  assert.match((await pipeline.failed())[0].reason, 'the value is late');
+});
+
 test('a batch of nothing but bad values loses none of them', async (context) => {
   const agent = await agentWith(context, [
     jq('q', 'in', { query: '.', slurp: true }, { batch: { max: 150 } }),
