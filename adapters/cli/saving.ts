@@ -95,6 +95,19 @@ function moveIn(draft: string, path: string): Promise<boolean> {
   );
 }
 
+/** So that after a replay the name goes to the result that counts. */
+async function newestFirstByName(
+  values: AsyncIterable<ShownValue> | Iterable<ShownValue>,
+): Promise<ShownValue[]> {
+  const byName = new Map<string, ShownValue[]>();
+  for await (const value of values) {
+    const namesakes = byName.get(value.name ?? value.id) ?? [];
+    byName.set(value.name ?? value.id, namesakes);
+    namesakes.push(value);
+  }
+  return [...byName.values()].flatMap((namesakes) => namesakes.reverse());
+}
+
 /** Each appears whole or not at all. One that is there already stays, and one whose name is taken gets its id in it. */
 export async function* saveValues(
   agent: Pick<AgentControl, 'read'>,
@@ -148,7 +161,7 @@ export async function* saveValues(
     }
   }
 
-  for await (const value of values) {
+  for (const value of await newestFirstByName(values)) {
     const path = await save(value).catch((cause: unknown) => {
       throw new Refused(`cannot write the value ${value.id} into ${root}: ${messageOf(cause)}`, { cause });
     });

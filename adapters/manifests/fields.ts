@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { SECRET_NAME, SECRET_NAME_RULE } from '../../machines/desired/identity.ts';
 import { parseDuration, parseSize } from '../shared/units.ts';
 
 /** The longest wait that a timer of Node can hold. */
@@ -34,6 +35,17 @@ export const image = word.regex(/^\S*$/, 'must not hold spaces');
 export function name(pattern: RegExp, rule: string, longest = 128): z.ZodString {
   return z.string().trim().max(longest, `must be at most ${longest} characters long`).regex(pattern, rule);
 }
+
+export const secretName = name(SECRET_NAME, SECRET_NAME_RULE, 253);
+
+/** For a registry. */
+export const login = z.object({
+  username: word.optional(),
+  password: text.optional(),
+  fromSecret: secretName.optional(),
+  serverAddress: word.optional(),
+  email: word.optional(),
+});
 
 const isEmpty = (value: unknown): boolean =>
   typeof value === 'object' && value !== null && Object.keys(value).length === 0;

@@ -1,6 +1,6 @@
 /** Scenarios that aim at a rare race. A seed varies their timing and faults, so some seed hits it whatever the code. */
 import { randomFor } from './random.ts';
-import { type Action, type Scenario, scenarioOf, type TaskShape } from './scenario.ts';
+import { type Action, type Scenario, scenarioAround, type TaskShape } from './scenario.ts';
 
 function oneTask(task: Partial<TaskShape>): Scenario['pipeline'] {
   const plain = { name: 'work', kind: 'map', from: ['drop'], concurrency: 1, retries: 0 } as const;
@@ -12,7 +12,7 @@ const push = (text: string): Action => ({ do: 'push', to: 'drop', text });
 const after = (afterMs: number, action: Action) => ({ ...action, afterMs, agent: 0 });
 const alone = { agents: 1, fleet: false };
 
-const around = (kind: TaskShape['kind']) => (seed: number) => scenarioOf(seed, kind);
+const around = (kind: TaskShape['kind']) => (seed: number) => scenarioAround(kind, seed);
 
 export const AIMED = {
   // The usual scenarios, each with this one policy.

@@ -236,7 +236,10 @@ function arrival(random: Random, { drops, grouping }: PipelineShape): Action {
 }
 
 /** Each seed leaves out some kinds of step and fault altogether, which lets the others reach further. */
-export function scenarioOf(seed: number, grouping?: TaskShape['kind']): Scenario {
+export const scenarioOf = (seed: number): Scenario => scenarioAround(undefined, seed);
+
+/** With a kind, the scenario has one agent and that policy. */
+export function scenarioAround(grouping: TaskShape['kind'] | undefined, seed: number): Scenario {
   const random = randomFor(seed, 'scenario');
   const theme = grouping ? 'pipeline' : (THEMES[seed % THEMES.length] as Theme);
   const agents = theme === 'fleet' ? random.pick([2, 3]) : theme === 'rivals' ? 2 : 1;

@@ -123,7 +123,9 @@ async function decideAll(
         const read = await Promise.all(
           ids.slice(at, at + TOGETHER).map((id) => task.setAside.get(id, signal)),
         );
-        const snapshots = read.filter((snapshot) => snapshot !== undefined);
+        const snapshots = read
+          .filter((snapshot) => snapshot !== undefined)
+          .filter(({ partial }) => !(partial && decision === runAgain));
         await Promise.all(snapshots.map((snapshot) => decision(front, task, snapshot)));
         await Promise.all(snapshots.map(({ id }) => task.setAside.delete(id)));
         first ??= snapshots[0];
@@ -136,6 +138,7 @@ async function decideAll(
   return total;
 }
 
+/** It leaves what is not whole, since that must not be published unless someone asks for just that. */
 export function retryAll(front: Front, name: string | undefined, signal: AbortSignal): Promise<number> {
   return decideAll(front, name, runAgain, signal);
 }

@@ -85,7 +85,8 @@ function withValues(ledger: Ledger, change: (value: ValueRef) => ValueRef | unde
       return {
         ...open,
         inputs,
-        ...(!isWhole && !open.outcome && { outcome: failure('some of its values are lost') }),
+        ...(!isWhole &&
+          !open.outcome && { outcome: failure('some of its values are lost'), partial: true as const }),
       };
     }),
   };

@@ -142,7 +142,7 @@ export function setAside(
   return whileStoring(stage, async () => {
     const store = taskStoreOf(stage, address);
     for (const snapshot of snapshots) {
-      const { number, failures, outcome, unmatched } = snapshot;
+      const { number, failures, outcome, unmatched, partial } = snapshot;
       if (outcome.kind === 'succeeded') await setValuesAside(stage, address, snapshot, outcome, signal);
       if (outcome.kind !== 'failed') continue;
       const { kind: _, ...failure } = outcome;
@@ -155,6 +155,7 @@ export function setAside(
         ...failure,
         ...contents,
         ...(unmatched && { unmatched }),
+        ...(partial && { partial }),
       };
       await store.setAside.put(id, { ...record, failedAt: timestamp(stage) }, signal);
     }

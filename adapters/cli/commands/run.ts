@@ -114,6 +114,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .option('--timeout <duration>', 'with --once: give up after this long', duration)
     .option('--secret <name[=file]>', `with --once: ${SECRET_HELP}`, several)
     .option('--retry', 'with --once: first retry what earlier runs have set aside')
+    .option('--stale', 'with --once: first run again what an older version of each task made')
     .option('--drop-data', "with --once: allow a changed manifest to drop a pipeline's values")
     .option('--rm', 'remove every workload on exit')
     .option(
@@ -153,13 +154,13 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .action(
       async (
         paths: string[],
-        { once, timeout, secret, retry, dropData, ...ofAgent }: RunFlags,
+        { once, timeout, secret, retry, stale, dropData, ...ofAgent }: RunFlags,
         self: Command,
       ) => {
         const { rm, allowHost, label, env, maxUpload, logLevel, ...flags } = ofAgent;
         if (once && paths.length === 0) self.error('error: --once needs a manifest file or folder');
-        if (!once && (timeout ?? secret ?? retry ?? dropData) !== undefined)
-          self.error('error: --timeout, --secret, --retry and --drop-data need --once');
+        if (!once && (timeout ?? secret ?? retry ?? stale ?? dropData) !== undefined)
+          self.error('error: --timeout, --secret, --retry, --stale and --drop-data need --once');
         const log = await tools.createLog(logLevel);
         const options: RunOptions = {
           ...flags,
@@ -175,7 +176,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
           // Jobs that share a machine must not meet on the usual port.
           const listen = self.getOptionValueSource('listen') === 'default' ? undefined : flags.listen;
           const { runOnce } = await import('../trial/once.ts');
-          return runOnce(tools, { ...options, listen }, { timeout, secret, retry, dropData });
+          return runOnce(tools, { ...options, listen }, { timeout, secret, retry, stale, dropData });
         }
         const starting = tools.startAgent(options);
         // A second signal gives up the removal. The outcome is reported below.

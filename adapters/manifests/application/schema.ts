@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { SECRET_NAME, SECRET_NAME_RULE } from '../../../machines/desired/identity.ts';
 import * as field from '../fields.ts';
 import { absolutePath, parsed, text, textMap, texts, word, words } from '../fields.ts';
 import { BAD_IMAGE, isImageName } from '../image.ts';
@@ -9,7 +8,6 @@ const name = field.name(
   /^[A-Za-z0-9][\w.-]*$/,
   'must start with a letter or digit, and hold only ASCII letters, digits, ".", "_" and "-"',
 );
-const secretName = field.name(SECRET_NAME, SECRET_NAME_RULE, 253);
 const command = z.union([text, texts]);
 const count = z.int().min(0);
 
@@ -64,7 +62,7 @@ const workload = z.object({
       z.object({
         name: field.variableName,
         value: text.nullable().optional(),
-        fromSecret: secretName.optional(),
+        fromSecret: field.secretName.optional(),
       }),
     )
     .default([]),
@@ -83,7 +81,7 @@ const container = z.object({
   image: word.refine(isImageName, BAD_IMAGE),
   ...workload.omit({ name: true }).shape,
   entrypoint: command.optional(),
-  secrets: z.array(z.object({ name: secretName, filepath: absolutePath })).default([]),
+  secrets: z.array(z.object({ name: field.secretName, filepath: absolutePath })).default([]),
   files: z.array(z.object({ filepath: absolutePath, contents: z.string().default('') })).default([]),
   ports: z.array(parsed(parsePorts, BAD_PORT)).default([]),
   volumes: z
@@ -117,15 +115,7 @@ const container = z.object({
   shmSize: field.size.optional(),
   forcePull: z.boolean().default(false),
   imagePullTimeout: field.wait.optional(),
-  auth: z
-    .object({
-      username: word.optional(),
-      password: text.optional(),
-      fromSecret: secretName.optional(),
-      serverAddress: word.optional(),
-      email: word.optional(),
-    })
-    .optional(),
+  auth: field.login.optional(),
   logging: z
     .object({ driver: word.optional(), type: word.optional(), config: textMap.optional() })
     .optional(),

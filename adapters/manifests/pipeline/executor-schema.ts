@@ -1,11 +1,9 @@
 import { z } from 'zod';
-import { SECRET_NAME, SECRET_NAME_RULE } from '../../../machines/desired/identity.ts';
 import { parseQuantity } from '../../shared/units.ts';
 import * as field from '../fields.ts';
 import { text, texts, word } from '../fields.ts';
 
 const id = z.int().min(0).optional();
-const secretName = field.name(SECRET_NAME, SECRET_NAME_RULE, 253);
 const passed = z.unknown().optional();
 
 const quantities = z.record(
@@ -27,7 +25,7 @@ export const container = z.looseObject({
       z.object({
         name: field.variableName,
         value: text.optional(),
-        fromSecret: secretName.optional(),
+        fromSecret: field.secretName.optional(),
         valueFrom: passed,
       }),
     )
@@ -48,15 +46,7 @@ export const container = z.looseObject({
   files: z
     .array(z.object({ filepath: field.absolutePath, from: word.optional(), contents: z.string().optional() }))
     .optional(),
-  auth: z
-    .object({
-      username: word.optional(),
-      password: text.optional(),
-      fromSecret: secretName.optional(),
-      serverAddress: word.optional(),
-      email: word.optional(),
-    })
-    .optional(),
+  auth: field.login.optional(),
   resources: z
     .object({ limits: quantities.optional(), requests: quantities.optional(), claims: passed })
     .optional(),

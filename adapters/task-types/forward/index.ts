@@ -34,7 +34,7 @@ export const forward: TaskTypeDefinition = {
   options: {
     to: { isRequired: true, check: OPTION_CHECKS.to },
     url: { isRequired: true, check: OPTION_CHECKS.url },
-    token: { isRequired: true },
+    token: { isRequired: true, check: OPTION_CHECKS.token },
   },
   faultsOf,
   load: async () => (await import('./run.ts')).forward(),

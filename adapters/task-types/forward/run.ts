@@ -2,7 +2,6 @@ import { createHash } from 'node:crypto';
 import type { ParcelAnswer, ParcelValue } from '../../../actors/ports/forward.ts';
 import type { BuiltInType, WholeStepRun } from '../../../actors/ports/task-types.ts';
 import { Corrupt, Postponed, Refused } from '../../../machines/kit/errors.ts';
-import { OPTION_CHECKS } from './options.ts';
 import { loadsFrom, type Outbound } from './packing.ts';
 import { type Receiver, Uplink, waitFor } from './uplink.ts';
 
@@ -24,14 +23,7 @@ export function forward(silenceMs = SILENCE_MS): BuiltInType {
   };
 }
 
-/** An option from a secret was not seen by `validate`. A bad one is no value's fault, so the task waits. */
-function receiverOf(run: WholeStepRun): Receiver {
-  const [to, base = '', token = ''] = Object.entries(OPTION_CHECKS).map(([name, check]) => {
-    const text = (run.options[name] ?? '').trim();
-    const fault = check(text);
-    if (fault === undefined) return text;
-    throw new Postponed(`waits for the option "${name}" to be mended: it ${fault}`, RESEND_WAIT_MS);
-  });
+function receiverOf({ options: { to, url: base = '', token = '' } }: WholeStepRun): Receiver {
   const url = new URL(base);
   url.pathname = `${url.pathname.replace(/\/+$/, '')}/forward/${to}`;
   return { url, token };

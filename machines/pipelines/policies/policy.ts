@@ -29,6 +29,8 @@ export interface Cut extends SnapshotContents {
   readonly refusal?: string;
   /** More may yet come that belongs with them. */
   readonly unmatched?: true;
+  /** Nothing more will come, and they are not whole. */
+  readonly partial?: true;
   /** It has no values, and only passes on that none will come of it. */
   readonly absent?: Absence;
 }

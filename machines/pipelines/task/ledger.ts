@@ -49,6 +49,8 @@ export interface OpenSnapshot extends SnapshotContents {
   readonly rerun?: true;
   /** Its values made no snapshot, and it only sets them aside. */
   readonly unmatched?: true;
+  /** It lacks values that will not come, and only sets the others aside. */
+  readonly partial?: true;
   /** It has no values, and only passes on that none will come of it. */
   readonly absent?: Absence;
   readonly lastFailure?: string;

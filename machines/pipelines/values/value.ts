@@ -150,5 +150,7 @@ export interface SetAside extends TaskAddress, PackedContents {
   readonly logTail: readonly string[];
   /** Its values made no snapshot, so a retry gives them to the task's policy again. */
   readonly unmatched?: true;
+  /** It lacks values that will not come, so it is retried only by its id. */
+  readonly partial?: true;
   readonly failedAt: string;
 }

@@ -38,7 +38,7 @@ test('a plain client sends bytes in, and hears the result and the events', async
 
   assert.equal(await finalResults(agent, 'p/hex/out'), ['00ff0d0a']);
   await client.flush();
-  assert.equal(results, await valuesOf(agent, 'p/hex'));
+  assert.equal([{ keys: {}, ...results[0] }, results.length], [...(await valuesOf(agent, 'p/hex')), 1]);
   assert.equal(results[0].inputs, { in: [(await valuesOf(agent, 'p/drop'))[0].id] });
 });
 

@@ -115,6 +115,25 @@ test('gathers nest, and a part that is stale is made again with all the others',
   );
 });
 
+test('a gather that lacks a discarded part runs only when it is asked for by its id', async (context) => {
+  const agent = await started(context, [
+    drop('in'),
+    splitter('lines', 'in'),
+    query('n', { doc: 'lines' }, '.'),
+    script('all', { parts: 'n' }, 'cat "$parts"/* > "$out"', { gather: 'lines' }),
+  ]);
+  await push(agent, 'in', ['1\n{\n3']);
+  assert.equal(await results(agent, 'all'), []);
+  await agent.run(['discard', '--all']);
+  await agent.control.drained({ name: 'p' });
+  await agent.run(['retry', '--all']);
+  assert.equal(await results(agent, 'all'), []);
+  const [{ id, reason }] = await agent.json('failed');
+  assert.match(reason, 'lacks 1 discarded part');
+  await agent.run(['retry', id]);
+  assert.equal(await results(agent, 'all'), ['13']);
+});
+
 test('what is unmatched is set aside, and a retry gives it to the join again', async (context) => {
   const tasks = (wait) => [
     drop('a'),

@@ -4,6 +4,7 @@ import {
   dropAll,
   fileDrop,
   finalResults,
+  taskStatus,
   OUT,
   pipeline,
   shell,
@@ -91,10 +92,12 @@ test('a second input on the same output starts at the oldest value, and each kee
   await finalResults(agent, 'twins/join/out');
   await agent.apply(joining('twins', { a: 'x', b: 'x' }));
   await agent.drop('twins/x', '3');
-  assert.equal(await finalResults(agent, 'twins/join/out'), ['1', '2', '31']);
+  assert.equal(await finalResults(agent, 'twins/join/out'), ['1', '2', '33']);
   await agent.apply(joining('twins', { z: 'x', c: 'x' }));
   await agent.drop('twins/x', '4');
-  assert.equal(await finalResults(agent, 'twins/join/out'), ['1', '2', '31', '42']);
+  assert.equal(await finalResults(agent, 'twins/join/out'), ['1', '2', '33', '44']);
+  // The first two have been used by the other input, and meet no later value in their place.
+  assert.is((await taskStatus(agent, 'twins/join')).backlog, 2);
 });
 
 test('removing one of two inputs on the same output is refused while values wait for it', async () => {

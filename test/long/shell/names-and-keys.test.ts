@@ -207,8 +207,8 @@ test('get writes each value once, inside the folder, and overwrites nothing', as
   assert.is(await agent.run(['get', 'get/drop', '--to', 'out'], { cwd }), printed);
   assert.equal(filesIn(cwd), {
     'out/mine.txt': 'mine',
-    'out/a.txt': '0',
-    [`out/a.${ids[1]}.txt`]: '1',
+    'out/a.txt': '1',
+    [`out/a.${ids[0]}.txt`]: '0',
     [`out/mine.${ids[2]}.txt`]: '2',
     'out/_/up': '3',
     'out/abs/x': '4',
@@ -221,7 +221,7 @@ test('get writes each value once, inside the folder, and overwrites nothing', as
   for (const _ of [1, 2]) await agent.run(['get', 'get/folder', '--name', 'a.txt', '--to', 'dirs'], { cwd });
   assert.is(readdirSync(join(cwd, 'dirs')).length, 2);
   assert.is(readlinkSync(join(cwd, 'dirs/a.txt/l')), 'sub/f');
-  assert.is(readFileSync(join(cwd, 'dirs/a.txt/l'), 'utf8'), '0');
+  assert.is(readFileSync(join(cwd, 'dirs/a.txt/l'), 'utf8'), '1');
   assert.ok(statSync(join(cwd, 'dirs/a.txt/sub/f')).mode & 0o100);
 });
 

@@ -78,6 +78,35 @@ test('a second run goes on from the first, and a failure counts until it is retr
   );
 });
 
+test('with --stale, an edited step and those after it are made again, once', async (context) => {
+  const marks = tempDir(context);
+  const edition = (first: string, second: string) => {
+    const shell = (mark: string) => `printf ${mark} >> ${marks}/ran; cat {{.inputs.in.path}}; printf ${mark}`;
+    const save = { ...sink('second'), options: { path: 'out', onConflict: 'replace' } };
+    return manifest(
+      'p',
+      watch(),
+      step('first', 'watch', shell(first)),
+      step('second', 'first', shell(second)),
+      save,
+    );
+  };
+  const { run, results } = job(context, {
+    'old.json': edition('1', '2'),
+    'new.json': edition('3', '4'),
+    'in/a.txt': 'a',
+  });
+  await run('old.json');
+  for (const _ of [1, 2]) {
+    const { code, stderr } = await run('--stale', 'new.json');
+    assert.deepEqual(
+      [code, results(), readFileSync(join(marks, 'ran'), 'utf8')],
+      [0, { 'a.txt': 'a34' }, '1234'],
+      stderr,
+    );
+  }
+});
+
 test('a batch at the end of a chain is closed only when the pipelines before it are done', async (context) => {
   const follow = (subject: string) => ({ name: 'follow', type: 'NATS', options: { subject } });
   const batch = { batch: { wait: '1d' } };

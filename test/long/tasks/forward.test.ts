@@ -162,7 +162,7 @@ test('a wrong token, an absent pipeline, a full link and a full disk are waited 
   await edge.run(['secret', 'set', 'url'], { input: 'hub:7770' });
   await edge.apply(manifest('edge', forwardTask('{{secret "url"}}', '{{secret "hub"}}')));
   for (const name of 'abc') await push(edge, name);
-  await says(edge, /to be mended: it must be an http/);
+  await says(edge, /with its secret: must be an http/);
   await edge.run(['secret', 'set', 'url'], { input: hub.url });
   await says(edge, /401 Unauthorized: the token is not the one/);
   await edge.run(['secret', 'set', 'hub'], { input: token });

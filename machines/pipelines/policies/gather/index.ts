@@ -89,7 +89,7 @@ export function gather(task: PolicyTask, { task: origin }: GroupingOf<'gather'>)
     flawOf(members) {
       const lost = members.filter(({ absent }) => absent?.discarded);
       if (lost[0] === undefined) return undefined;
-      return `${titleOf(certain(kinshipOf(lost[0])))} lacks ${counted(lost.length, 'discarded part')}; a retry runs it with the rest`;
+      return `${titleOf(certain(kinshipOf(lost[0])))} lacks ${counted(lost.length, 'discarded part')}; a retry by its id runs it with the rest`;
     },
   });
 }

@@ -92,7 +92,8 @@ export function keyed(task: PolicyTask, rules: GroupRules): Required<Omit<Policy
       return { ...made, absent: cause ? { ...absent, discarded: true } : absent };
     }
     if (unmatched) return { ...made, refusal: unmatched, unmatched: true };
-    return { ...made, window: take?.window, refusal: rules.flawOf?.(members) };
+    const refusal = rules.flawOf?.(members);
+    return { ...made, window: take?.window, ...(refusal !== undefined && { refusal, partial: true }) };
   }
 
   return {
