@@ -8,7 +8,7 @@ kind: Pipeline
 metadata: { name: shout }
 spec:
   tasks:
-    - { name: drop, type: FileDrop }
+    - { name: drop, type: FileDrop, outputs: [{ name: file }] }
     - name: upper
       launchPolicy: Custom
       timeout: 60s

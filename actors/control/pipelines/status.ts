@@ -89,6 +89,7 @@ async function reportsOf(front: Front, name: string, inFull = false): Promise<Ta
       plan,
       now: environment.now(),
       holdings: stored.holdings,
+      isOpen: view?.context.spec !== undefined,
       superseded: task?.matches('superseded') === true,
       trouble: refused ?? view?.context.outage?.reason ?? own ?? stored.trouble ?? unready,
       sendsOut: stored.trouble === undefined && sendsOut(front.stage, plan.spec.type),

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import type { Bytes } from '../../../actors/ports/files.ts';
 import { fileUri, uploadPath } from '../../../machines/pipelines/values/uri.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
@@ -75,6 +76,8 @@ export async function* fromCaller<T>(
   })();
   let interrupt: (reason: unknown) => void = () => {};
   const onAbort = (): void => interrupt(signal?.reason);
+  // The uploads of one push share a signal.
+  if (signal) setMaxListeners(0, signal);
   signal?.addEventListener('abort', onAbort);
   try {
     for (;;) {

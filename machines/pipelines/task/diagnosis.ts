@@ -14,6 +14,8 @@ import { cursorOf, isUnfinished } from './ledger.ts';
 export interface TaskReport extends TaskFacts {
   /** Empty while NATS cannot be reached. */
   readonly holdings: ReadonlyMap<string, Holdings>;
+  /** Its pipeline has been opened, so it has an actor somewhere. */
+  readonly isOpen: boolean;
   readonly superseded: boolean;
   /** On a fleet, the agent that has its lease. */
   readonly owner?: string;
@@ -189,6 +191,7 @@ export function findingsOf(report: TaskReport): Finding[] {
     ...waitingGroups(report),
     !ledger.stopped &&
       !report.superseded &&
+      report.isOpen &&
       (!ledger.held?.groups || report.started.length > 0) &&
       routine(report),
     ...(report.omissions ?? []).map((omission): Finding => ({ state: 'skipped', ...omission })),

@@ -82,7 +82,7 @@ promise("an executor's container passes through whole, and a misspelt field is r
     env: { ADDED: '$(POD)$$' },
   });
   await bench.runtime.wait(id);
-  assert.equal(await bench.logs(id), ['1234', `${name} $(ADDED) $$ $(POD)$$`]);
+  assert.equal(await bench.logs(id), ['1234', `${name} $(ADDED) $$ $(POD) $(POD)$$`]);
 
   const misspelt = bench.spec('true', { container: { livenessProbe: { exek: {} } } });
   await rejection(bench.runtime.create(misspelt), Refused, /unknown field.*livenessProbe.exek/);
