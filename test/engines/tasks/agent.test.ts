@@ -71,7 +71,7 @@ test('the folder-to-folder example gives one result for each file, however often
     await until(() => visible(outbox).length > before, { intervalMs: 2 });
     await agent.restart();
   }
-  assert.deepEqual(await results(agent, 'folder-to-folder/pick/title', 90), titles);
+  assert.deepEqual(await results(agent, 'folder-to-folder/pick/out', 90), titles);
   await until(() => visible(outbox).length >= 90 && fs.readdirSync(outbox).length === visible(outbox).length);
   const written = visible(outbox).map((name) => fs.readFileSync(join(outbox, name), 'utf8'));
   assert.deepEqual(written.sort(), titles.sort());
