@@ -23,7 +23,13 @@ export interface ProcessOptions extends Partial<ProcessSettings> {
   readonly folder: string;
 }
 
-export const defaultProcessSettings = { logBytes: 5 * 2 ** 20, pollMs: 500, callTimeoutMs: 30_000 };
+export const defaultProcessSettings = {
+  logBytes: 5 * 2 ** 20,
+  pollMs: 500,
+  callTimeoutMs: 30_000,
+  launcherAfter: 10,
+  launcherIdleMs: 5000,
+};
 
 const LOOPBACK = '127.0.0.1';
 const FOLLOW_MS = 100;
@@ -34,11 +40,15 @@ export function processRuntime({
   logBytes = defaultProcessSettings.logBytes,
   pollMs = defaultProcessSettings.pollMs,
   callTimeoutMs = defaultProcessSettings.callTimeoutMs,
+  launcherAfter = defaultProcessSettings.launcherAfter,
+  launcherIdleMs = defaultProcessSettings.launcherIdleMs,
+  launcherArgs,
   table = process.platform === 'linux' ? procTable : psTable,
 }: ProcessOptions): Runtime {
   const life = sharedController();
   const store = new ProcessStore(folder);
-  const processes = new Processes(store, { logBytes, pollMs, callTimeoutMs, table }, life.signal);
+  const settings = { logBytes, pollMs, callTimeoutMs, launcherAfter, launcherIdleMs, launcherArgs, table };
+  const processes = new Processes(store, settings, life.signal);
   const forwarders = new Forwarders(life.signal);
 
   function call<T>(what: string, signal: AbortSignal | undefined, job: () => Promise<T>): Promise<T> {
@@ -84,7 +94,7 @@ export function processRuntime({
       return { write: (text) => void socket.write(text), lines: linesOf(socket) };
     },
 
-    killedForMemory: (name) => killedForMemory(store.folderOf(name)),
+    killedForMemory: async (name) => killedForMemory(store.folderOf(name)),
     scratchBytes: async (id) => {
       const definition = store.find(id);
       return definition ? usedBytes(store.folderOf(definition.name)) : 0;

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { type FileHandle, open, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { LogRequest } from '../../../actors/ports/runtime.ts';
@@ -58,6 +59,9 @@ export async function* readLogs(
   { tail, follow }: LogRequest,
   moreMayCome: () => Promise<boolean>,
 ): AsyncGenerator<string> {
+  // Most short commands print nothing. `log` is looked at first, since it may become `log.1` meanwhile.
+  const isEmpty = (name: string): boolean => !statSync(join(folder, name), { throwIfNoEntry: false })?.size;
+  if (!follow && isEmpty('log') && isEmpty('log.1')) return;
   const cursor = new LogCursor(folder);
   async function* backlog(): AsyncGenerator<string> {
     yield* cursor.catchUp();

@@ -1,23 +1,27 @@
-import { EventEmitter, once } from 'node:events';
-import type { Duplex, Readable } from 'node:stream';
+import { EventEmitter } from 'node:events';
+import type { Duplex } from 'node:stream';
 import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import {
   carries,
+  LABEL,
   type Labels,
   type Workload,
   type WorkloadSpec,
 } from '../../../machines/workloads/workload.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
-import { cancelled, childController, pause } from '../shared/signals.ts';
-import { spawnKeeper } from './keeper.ts';
+import { onAbort } from '../../../machines/kit/waiting.ts';
+import { hasCode } from '../../shared/disk/basics.ts';
+import { cancelled } from '../shared/signals.ts';
+import { type Keeper, startKeeper } from './keeper.ts';
 import { commandOf, environmentWith, findProgram, whyNotAProcess } from './launch.ts';
+import { Launcher, type LauncherSettings } from './launcher/launcher.ts';
 import type { Definition, ProcessRun, ProcessStore } from './store.ts';
 import { type ProcessTable, signalGroup } from './table.ts';
 
-export interface ProcessSettings {
+export interface ProcessSettings extends LauncherSettings {
   /** The size at which a log is moved aside. One older log is kept. */
   readonly logBytes: number;
-  /** How often a process that an earlier agent started is looked at. Our own children tell us when they end. */
+  /** How often a process that an earlier agent started is looked at. We are told when our own end. */
   readonly pollMs: number;
   /** How long a process may take to appear, or to go once it has been killed. */
   readonly callTimeoutMs: number;
@@ -33,8 +37,9 @@ export class Processes {
   readonly #closed: AbortSignal;
   readonly #turns = new Turns();
   readonly #changes = new EventEmitter().setMaxListeners(0);
-  /** Ids of the workloads whose keepers are our own living children. */
-  readonly #children = new Set<string>();
+  readonly #launcher: Launcher;
+  /** By id: the keepers of whose end we will be told. */
+  readonly #keepers = new Map<string, Keeper>();
   /** By id: the sockets of our interactive children. */
   readonly #terminals = new Map<string, Duplex>();
 
@@ -42,6 +47,7 @@ export class Processes {
     this.#store = store;
     this.#settings = settings;
     this.#closed = closed;
+    this.#launcher = new Launcher(settings, closed);
   }
 
   onChange(listener: (definition: Definition) => void): () => void {
@@ -73,8 +79,8 @@ export class Processes {
 
   async #launch(definition: Definition): Promise<void> {
     const {
-      id,
       name,
+      labels,
       interactive,
       command: [program = '', ...args],
     } = definition;
@@ -83,50 +89,42 @@ export class Processes {
     const env = environmentWith(definition.env);
     const command = [findProgram(name, program, cwd, env), ...args];
 
-    let keeper: ReturnType<typeof spawnKeeper>;
-    try {
-      keeper = spawnKeeper({ folder: this.#store.folderOf(name), command, cwd, env, logBytes, interactive });
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'E2BIG') throw error;
-      throw new Refused(`cannot start ${name}: its args and env are longer than the system allows`);
-    }
-    const { pid } = keeper;
-    if (pid === undefined) throw (await once(keeper, 'error'))[0];
-
-    this.#children.add(id);
-    if (interactive)
-      this.#terminals.set(
-        id,
-        (keeper.stdio[4] as Duplex).on('error', () => {}),
-      );
-    keeper.unref();
-    keeper.on('exit', () => {
-      // If somebody killed the keeper alone, nothing of its group may run on unseen.
-      signalGroup(pid, 'SIGKILL');
-      this.#children.delete(id);
-      this.#terminals.get(id)?.destroy();
-      this.#terminals.delete(id);
-      this.#changes.emit('change', definition);
-    });
-    const ready = keeper.stdio[3] as Readable;
-    const scope = childController();
-    const running = new Promise((resolve) =>
-      ready.on('data', resolve).on('close', resolve).on('error', resolve),
+    const launch = { folder: this.#store.folderOf(name), command, cwd, env, logBytes, interactive };
+    // An exec lives long, and would keep the launcher alive with it.
+    const isDirect = interactive === true || LABEL.application in labels;
+    const keeper = await (isDirect ? startKeeper(launch) : this.#launcher.start(launch)).catch(
+      (error: unknown) => {
+        if (!hasCode(error, 'E2BIG')) throw error;
+        throw new Refused(`cannot start ${name}: its args and env are longer than the system allows`);
+      },
     );
+    this.#follow(definition, keeper);
+    let timer: NodeJS.Timeout | undefined;
     try {
-      const birth = await table.birthOf(pid);
+      const birth = await table.birthOf(keeper.pid);
       if (!birth) throw new Unavailable(`cannot start ${name}: its shell ended at once`);
-      this.#store.recordRun(name, { pid, birth, startedAt: new Date().toISOString() });
-      keeper.stdin?.destroy();
-      await Promise.race([running, pause(callTimeoutMs, scope.signal)]);
-    } catch (error) {
-      keeper.kill('SIGKILL');
-      throw error;
+      this.#store.recordRun(name, { pid: keeper.pid, birth, startedAt: new Date().toISOString() });
     } finally {
-      scope.abort();
-      ready.destroy();
+      // One that was not recorded ends by itself.
+      const overdue = new Promise((resolve) => (timer = setTimeout(resolve, callTimeoutMs)));
+      await Promise.race([keeper.release(), overdue]);
+      clearTimeout(timer);
     }
     this.#changes.emit('change', definition);
+  }
+
+  #follow(definition: Definition, keeper: Keeper): void {
+    const { id } = definition;
+    this.#keepers.set(id, keeper);
+    if (keeper.terminal) this.#terminals.set(id, keeper.terminal);
+    const changed = (): void => void this.#changes.emit('change', definition);
+    void keeper.ended.then((hasEnded) => {
+      if (this.#keepers.get(id) === keeper) this.#keepers.delete(id);
+      this.#terminals.get(id)?.destroy();
+      this.#terminals.delete(id);
+      changed();
+      if (!hasEnded) this.wait(id).then(changed, changed);
+    });
   }
 
   async stop(id: string, graceMs: number, signal?: AbortSignal): Promise<void> {
@@ -178,7 +176,10 @@ export class Processes {
     const id = this.#store.find(idOrName)?.id;
     if (!id) return undefined;
     let workload: Workload | undefined;
+    // We are told of such a keeper's end, so the first look can be spared.
+    let isSpared = this.isFollowed(id);
     const ended = async (): Promise<boolean> => {
+      if (isSpared) return (isSpared = false);
       workload = await this.inspect(id);
       return !workload || workload.state === 'exited';
     };
@@ -194,8 +195,8 @@ export class Processes {
     return terminal;
   }
 
-  isOurChild(id: string): boolean {
-    return this.#children.has(id);
+  isFollowed(id: string): boolean {
+    return this.#keepers.has(id);
   }
 
   /** Runs `job` in the workload's turn if it still exists then, and gives its definition if it did. */
@@ -222,7 +223,9 @@ export class Processes {
   }
 
   #endsWithin(definition: Definition, ms: number, signal?: AbortSignal): Promise<boolean> {
-    return this.#until(definition.id, async () => !(await this.#liveRun(definition)), ms, signal);
+    const hasEnded = async (): Promise<boolean> =>
+      !this.#store.find(definition.id) || !(await this.#liveRun(definition));
+    return this.#until(definition.id, hasEnded, ms, signal);
   }
 
   /** Tries `holds` at each change of the workload, and on a timer, for at most `ms`. */
@@ -235,26 +238,32 @@ export class Processes {
     const deadline = performance.now() + ms;
     for (let nextMs = 10; ; nextMs = Math.min(2 * nextMs, this.#settings.pollMs)) {
       if (signal?.aborted || this.#closed.aborted) throw cancelled();
-      const wake = childController(signal, this.#closed);
-      const forget = this.onChange((changed) => changed.id === id && wake.abort());
+      let wake = (): void => {};
+      const woken = new Promise<void>((resolve) => (wake = resolve));
+      const listeners = [
+        this.onChange((changed) => changed.id === id && wake()),
+        onAbort(signal, wake),
+        onAbort(this.#closed, wake),
+      ];
+      let timer: NodeJS.Timeout | undefined;
       try {
         if (await holds()) return true;
         const leftMs = deadline - performance.now();
         if (leftMs <= 0) return false;
-        await pause(Math.min(leftMs, this.#children.has(id) ? this.#settings.pollMs : nextMs), wake.signal);
+        timer = setTimeout(wake, Math.min(leftMs, this.isFollowed(id) ? this.#settings.pollMs : nextMs));
+        await woken;
       } finally {
-        forget();
-        wake.abort();
+        clearTimeout(timer);
+        for (const forget of listeners) forget();
       }
     }
   }
 
   /** The workload's run if it goes on. A pid alone proves nothing, as the system hands pids out again. */
-  async #liveRun({ id, name }: Definition): Promise<ProcessRun | undefined> {
+  async #liveRun({ id, name }: Definition, run = this.#store.runOf(name)): Promise<ProcessRun | undefined> {
     const { table } = this.#settings;
-    const run = this.#store.runOf(name);
-    if (!run?.pid || !this.#store.find(id)) return undefined;
-    if (this.#children.has(id)) return run;
+    if (!run?.pid) return undefined;
+    if (this.#keepers.get(id)?.isOurChild) return run;
     const birth = await table.birthOf(run.pid);
     if (birth !== undefined) return birth === run.birth ? run : undefined;
     if (this.#store.exitOf(name) || !signalGroup(run.pid, 0)) return undefined;
@@ -265,8 +274,9 @@ export class Processes {
 
   async #describe(definition: Definition): Promise<Workload> {
     const { id, name, labels } = definition;
-    if (!this.#store.runOf(name)) return { id, name, labels, state: 'created' };
-    const live = await this.#liveRun(definition);
+    const run = this.#store.runOf(name);
+    if (!run) return { id, name, labels, state: 'created' };
+    const live = await this.#liveRun(definition, run);
     const { startedAt, killedAt, birth } = live ?? this.#store.runOf(name) ?? {};
     if (live) return { id, name, labels, state: 'running', startedAt };
     const end = this.#store.exitOf(name) ?? {

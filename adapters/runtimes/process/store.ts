@@ -8,9 +8,10 @@ import {
   rmdirSync,
   rmSync,
   statSync,
+  unlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { rm, rmdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { isWorkloadName, type Labels } from '../../../machines/workloads/workload.ts';
 import { isMissing, makePrivateFolder, readRecord, workloadNamesIn, writeRecord } from '../shared/records.ts';
@@ -50,7 +51,7 @@ export class ProcessStore {
   }
 
   folderOf(name: string): string {
-    return join(this.#root, name);
+    return `${this.#root}/${name}`;
   }
 
   workDirOf({ name, workDir }: Definition): string {
@@ -65,7 +66,7 @@ export class ProcessStore {
   find(idOrName: string): Definition | undefined {
     const [name = ''] = idOrName.split('.');
     if (!isWorkloadName(name)) return undefined;
-    const found = readRecord<Definition>(join(this.folderOf(name), 'workload.json'));
+    const found = readRecord<Definition>(`${this.folderOf(name)}/workload.json`);
     return idOrName === name || idOrName === found?.id ? found : undefined;
   }
 
@@ -76,8 +77,9 @@ export class ProcessStore {
     const definition = { id, ...wanted, workDir: kept ?? wanted.workDir };
     if (kept) mkdirSync(kept, { recursive: true, mode: 0o700 });
     makePrivateFolder(this.#root);
-    rmSync(folder, { recursive: true, force: true });
-    mkdirSync(join(folder, 'work'), { recursive: true, mode: 0o700 });
+    if (existsSync(folder)) rmSync(folder, { recursive: true, force: true });
+    for (const path of [folder, join(folder, 'work')]) mkdirSync(path, 0o700);
+    writeFileSync(join(folder, 'memory-kills'), '', { mode: 0o600 });
     // The keeper writes over these blanks, which it can do even when the disk has filled since.
     writeFileSync(join(folder, 'exit'), '    ', { mode: 0o600 });
     writeRecord(join(folder, 'workload.json'), definition);
@@ -85,7 +87,7 @@ export class ProcessStore {
   }
 
   runOf(name: string): ProcessRun | undefined {
-    const path = join(this.folderOf(name), 'run.json');
+    const path = `${this.folderOf(name)}/run.json`;
     // One that a power cut tore still shows that the workload has had its run.
     const torn = (): ProcessRun => ({ pid: 0, birth: '', startedAt: statSync(path).mtime.toISOString() });
     return readRecord<ProcessRun>(path) ?? (existsSync(path) ? torn() : undefined);
@@ -127,7 +129,15 @@ export class ProcessStore {
 
   /** The definition goes first, so that a removal cut short never looks like a workload yet to start. */
   async erase(name: string): Promise<void> {
-    rmSync(join(this.folderOf(name), 'workload.json'), { force: true });
-    await rm(this.folderOf(name), { recursive: true, force: true, maxRetries: 3 });
+    const folder = this.folderOf(name);
+    try {
+      // Naming what a short run leaves takes a fraction of the calls of looking for it.
+      for (const file of ['workload.json', 'run.json', 'exit', 'memory-kills', 'log'])
+        unlinkSync(`${folder}/${file}`);
+      for (const path of [`${folder}/work`, folder]) await rmdir(path);
+    } catch {
+      rmSync(join(folder, 'workload.json'), { force: true });
+      await rm(folder, { recursive: true, force: true, maxRetries: 3 });
+    }
   }
 }

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { promisify } from 'node:util';
 
 /** What the system says of its processes. Zombies count as gone. */
@@ -14,7 +14,10 @@ export interface ProcessTable {
 
 function readProc(path: string): string | undefined {
   try {
-    return readFileSync(`/proc/${path}`, 'utf8');
+    // Looking first costs less than an error does.
+    return statSync(`/proc/${path}`, { throwIfNoEntry: false })
+      ? readFileSync(`/proc/${path}`, 'utf8')
+      : undefined;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     if (code === 'ENOENT' || code === 'ESRCH') return undefined;
@@ -30,7 +33,8 @@ function statOf(pid: number | string): { group: number; startTicks: string } | u
   return { group: Number(fields[2]), startTicks: fields[19] ?? '' };
 }
 
-const boot = (): string | undefined => readProc('sys/kernel/random/boot_id')?.trim();
+let bootId: string | undefined;
+const boot = (): string | undefined => (bootId ??= readProc('sys/kernel/random/boot_id')?.trim());
 
 export const procTable: ProcessTable = {
   async birthOf(pid) {

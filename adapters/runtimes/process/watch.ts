@@ -29,7 +29,7 @@ export function watchProcesses(
     while (!signal.aborted) {
       try {
         for (const workload of await processes.list(labels)) {
-          if (workload.state !== 'running' || processes.isOurChild(workload.id)) continue;
+          if (workload.state !== 'running' || processes.isFollowed(workload.id)) continue;
           const hint = (): void => changed(workload);
           processes.wait(workload.id, signal).then(hint, hint);
         }

@@ -1,4 +1,12 @@
-import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { isWorkloadName } from '../../../machines/workloads/workload.ts';
 import { hasCode } from '../../shared/disk/basics.ts';
@@ -39,6 +47,8 @@ export function writeRecord(path: string, record: object): void {
 export function readRecord<T extends object>(path: string): T | undefined {
   let record: (T & { format?: number }) | null;
   try {
+    // Looking first costs less than an error does.
+    if (!statSync(path, { throwIfNoEntry: false })) return undefined;
     record = JSON.parse(readFileSync(path, 'utf8')) as typeof record;
   } catch (error) {
     if (isMissing(error) || error instanceof SyntaxError) return undefined;

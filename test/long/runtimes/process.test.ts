@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import * as assert from 'uvu/assert';
 import { type ProcessOptions, processRuntime } from '../../../adapters/runtimes/process/index.ts';
 import { spawnKeeper } from '../../../adapters/runtimes/process/keeper.ts';
@@ -22,12 +23,22 @@ import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 
+/** Every start goes through the launcher, which runs from its source. */
+const LAUNCHED = {
+  launcherAfter: 0,
+  launcherArgs: [
+    '--import',
+    import.meta.resolve('tsx'),
+    fileURLToPath(new URL('../../../adapters/runtimes/process/launcher/main.ts', import.meta.url)),
+  ],
+};
+
 function subjectWith(options: Partial<ProcessOptions> = {}): LiveSubject {
   return {
     image: 'ignored',
     setUp(scope) {
       const folder = tempDir(scope);
-      return () => processRuntime({ folder, ...options });
+      return () => processRuntime({ folder, launcherAfter: Infinity, ...options });
     },
     server: (port, text) => [
       process.execPath,
@@ -47,11 +58,16 @@ async function benchIn(scope: Scope, options: Partial<ProcessOptions> = {}) {
 }
 
 /** Starts a workload from another process, which is then killed, and gives the workload's name. */
-async function startedByKilledAgent(bench: Bench, folder: string, script: string): Promise<string> {
+async function startedByKilledAgent(
+  bench: Bench,
+  folder: string,
+  script: string,
+  options: Partial<ProcessOptions> = {},
+): Promise<string> {
   const spec = bench.spec(script);
   const source = `
     const { processRuntime } = await import(process.argv[1]);
-    const runtime = processRuntime({ folder: process.argv[2] });
+    const runtime = processRuntime(JSON.parse(process.argv[2]));
     await runtime.start((await runtime.create(JSON.parse(process.argv[3]))).id);
     process.kill(0, 'SIGKILL');`;
   const adapter = new URL('../../../adapters/runtimes/process/index.ts', import.meta.url).href;
@@ -62,7 +78,7 @@ async function startedByKilledAgent(bench: Bench, folder: string, script: string
     '-e',
     source,
     adapter,
-    folder,
+    JSON.stringify({ folder, ...options }),
     JSON.stringify(spec),
   ];
   const [, signal] = await once(spawn(process.execPath, args, { detached: true, stdio: 'inherit' }), 'exit');
@@ -81,6 +97,10 @@ const withoutProc = suite('process runtime contract, asking ps as on macOS', { n
 runtimeContract(withoutProc, subjectWith({ table: psTable }));
 withoutProc.run();
 
+const launched = suite('process runtime contract, through the launcher');
+runtimeContract(launched, subjectWith(LAUNCHED));
+launched.run();
+
 const test = suite('process runtime', { needs: ['ps', 'lsof'] });
 
 test('a process outlives a killed agent, and the next learns its exit code and logs', async (context) => {
@@ -95,6 +115,70 @@ test('a process outlives a killed agent, and the next learns its exit code and l
   assert.is((await bench.runtime.inspect(name))?.exitCode, 7);
   assert.equal(await bench.logs(name), ['before', 'after']);
 });
+
+const parentOf = async (pid: number) => Number(await runProgram('ps', ['-o', 'ppid=', '-p', String(pid)]));
+const UNTIL_GO = 'until [ -e go ]; do sleep 0.05; done; echo after; exit 7';
+
+test('the launcher takes over in a burst, gives words and variables as they are, and leaves when idle', async (context) => {
+  const { bench, runOf } = await benchIn(context, { ...LAUNCHED, launcherAfter: 1, launcherIdleMs: 100 });
+  const odd = `it's "$(a)" \\ \u00e9 *`;
+  const command = ['sh', '-c', `printf '%s\\n' "$1" "$ODD" ready; exec sleep 600`, 'sh', odd];
+  const created = [];
+  for (const _ of [1, 2])
+    created.push(await bench.runtime.create(bench.spec(command, { env: { ODD: odd } })));
+  await Promise.all(created.map(({ id }) => bench.runtime.start(id)));
+  const [direct, launcher] = await Promise.all(created.map(({ name }) => parentOf(runOf(name).pid)));
+  assert.is(direct, process.pid);
+  assert.is(await parentOf(launcher), process.pid);
+  await until(async () => (await bench.logs(created[1].id)).includes('ready'));
+  assert.equal(await bench.logs(created[1].id), [odd, odd, 'ready']);
+  await rejection(bench.start(['true', 'x'.repeat(3_000_000)]), Refused, /longer than the system allows/);
+
+  await bench.runtime.remove(created[1].id);
+  await until(async () => !(await psTable.birthOf(launcher)));
+});
+
+test('a process outlives a killed launcher, and its end is still told', async (context) => {
+  const { bench, pathOf, runOf } = await benchIn(context, LAUNCHED);
+  const { id, name } = await bench.start(UNTIL_GO);
+  const events = await bench.watch();
+  const launcher = await parentOf(runOf(name).pid);
+  assert.is(await parentOf(launcher), process.pid);
+  process.kill(launcher, 'SIGKILL');
+  await until(() => hintsAbout(events, id).length > 0);
+  assert.is(await bench.stateOf(id), 'running');
+  assert.equal(await bench.output('echo next'), ['next']);
+
+  const hints = hintsAbout(events, id).length;
+  writeFileSync(pathOf(name, 'work/go'), '');
+  await until(() => hintsAbout(events, id).length > hints);
+  assert.equal([(await bench.runtime.inspect(id))?.exitCode, await bench.logs(id)], [7, ['after']]);
+});
+
+test('the launcher ends with a killed agent, and its processes do not', async (context) => {
+  const { bench, folder, pathOf } = await benchIn(context);
+  const name = await startedByKilledAgent(bench, folder, UNTIL_GO, {
+    ...LAUNCHED,
+    launcherArgs: [...LAUNCHED.launcherArgs, `of-${folder}`],
+  });
+  await until(async () => !(await runProgram('ps', ['-A', '-ww', '-o', 'args='])).includes(`of-${folder}`));
+  writeFileSync(pathOf(name, 'work/go'), '');
+  assert.equal([(await bench.runtime.wait(name))?.exitCode, await bench.logs(name)], [7, ['after']]);
+});
+
+for (const [how, script] of Object.entries({
+  'cannot start': 'process.exit(1)',
+  hangs: 'setInterval(() => {}, 1000)',
+})) {
+  test(`the agent starts a process itself if the launcher ${how}`, async (context) => {
+    const { bench } = await benchIn(context, {
+      launcherAfter: 0,
+      launcherArgs: ['-e', script],
+      callTimeoutMs: 2000,
+    });
+    assert.equal(await bench.output('echo ran'), ['ran']);
+  });
+}
 
 test('a command runs only if its keeper was recorded when the agent let go of it', async (context) => {
   for (const recorded of ['nothing', 'another', 'itself']) {
