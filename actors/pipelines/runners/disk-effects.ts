@@ -14,7 +14,6 @@ import {
 import type { RunExit, StagedRun } from '../../../machines/pipelines/runners/run.machine.ts';
 import type { Result } from '../../../machines/pipelines/task/ledger.ts';
 import type { Bytes, DiskSpace, Files } from '../../ports/files.ts';
-import { sleep } from '../../../machines/kit/waiting.ts';
 import { whileStoring } from '../retention/references.ts';
 import { pathOf, type Stage } from '../stage.ts';
 import { runName, workspaceName } from './naming.ts';
@@ -22,8 +21,6 @@ import { discard, logTailOf, stageFolders, storeOutputs } from './run.effects.ts
 
 /** A built-in step looks at the disk each time that it has stored this much. */
 const LOOK_EVERY_BYTES = 2 ** 20;
-/** Made once, since a warm run is short enough for a stack trace to show in its cost. */
-const WATCH_ENDED = new Unavailable('the run is over');
 
 interface Space extends DiskSpace {
   readonly reserveBytes: number;
@@ -76,28 +73,30 @@ export function watchDisk(
   tell: (event: DiskEvent) => void,
   clock: Clock,
 ): () => void {
-  const ending = new AbortController();
-  untilFilled(stage, run, ending.signal, clock).then(
-    (reason) => tell({ type: 'disk.filled', reason }),
-    () => {},
-  );
-  return () => ending.abort(WATCH_ENDED);
-}
-
-async function untilFilled(stage: Stage, run: StagedRun, signal: AbortSignal, clock: Clock): Promise<string> {
+  // Most runs end before the first look, so until then there is only a timer.
+  let ending: AbortController | undefined;
   let bytesAboveReserve = Math.max(0, (run.freeAtStart ?? 0) - stage.settings.minFreeBytes);
-  const check = async (): Promise<string | undefined> => {
+  const check = async (signal: AbortSignal): Promise<string | undefined> => {
     const space = await look(stage);
     bytesAboveReserve = space.freeBytes - Math.max(space.reserveBytes, FULL_DISK_BYTES);
     if (bytesAboveReserve >= 0) return undefined;
     return blame(stage, run, space, await writtenBy(stage, run.order, signal));
   };
-  for (;;) {
-    await sleep(clock, nextLookMs(stage.settings, bytesAboveReserve), signal);
+  const lookLater = (): unknown =>
+    clock.setTimeout(() => void lookNow(), nextLookMs(stage.settings, bytesAboveReserve));
+  const lookNow = async (): Promise<void> => {
+    const { signal } = (ending ??= new AbortController());
     // A look that fails is no news.
-    const reason = await check().catch(() => undefined);
-    if (reason !== undefined) return reason;
-  }
+    const reason = await check(signal).catch(() => undefined);
+    if (signal.aborted) return;
+    if (reason === undefined) timer = lookLater();
+    else tell({ type: 'disk.filled', reason });
+  };
+  let timer = lookLater();
+  return () => {
+    clock.clearTimeout(timer);
+    ending?.abort(new Unavailable('the run is over'));
+  };
 }
 
 export async function judgeDisk(

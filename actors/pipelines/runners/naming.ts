@@ -20,10 +20,22 @@ function slug(text: string, length: number): string {
   return plain.slice(0, length).replace(/^-|-$/g, '') || 'x';
 }
 
-function taskStem({ environment }: Stage, address: TaskAddress): string {
+/** Works a text out once for each plan, since a run asks for its names at every step. */
+function perPlan<Plan extends TaskAddress>(
+  make: (stage: Stage, plan: Plan) => string,
+): (stage: Stage, plan: Plan) => string {
+  const known = new WeakMap<Plan, { stage: Stage; text: string }>();
+  return (stage, plan) => {
+    let entry = known.get(plan);
+    if (entry?.stage !== stage) known.set(plan, (entry = { stage, text: make(stage, plan) }));
+    return entry.text;
+  };
+}
+
+const taskStem = perPlan(({ environment }, address) => {
   const hash = environment.sha256(`${environment.agentName}/${pathOf(address)}`).slice(0, 8);
   return `${slug(environment.agentName, 22)}-${slug(address.task, 16)}-${hash}`;
-}
+});
 
 export function runName(stage: Stage, { plan, tag }: Pick<RunOrder, 'tag'> & { plan: TaskAddress }): string {
   return `${taskStem(stage, plan)}-${tag}`;
@@ -39,11 +51,13 @@ export function workspacePrefix({ environment }: Stage, pipeline: string, task?:
   return part(pipeline) + (task === undefined ? '' : part(task));
 }
 
+const taskPrefix = perPlan((stage, { pipeline, task }) => workspacePrefix(stage, pipeline, task));
+
 export function workspaceName(
   stage: Stage,
   { plan, tag }: Pick<RunOrder, 'tag'> & { plan: TaskAddress },
 ): string {
-  return workspacePrefix(stage, plan.pipeline, plan.task) + tag;
+  return taskPrefix(stage, plan) + tag;
 }
 
 export function labelsOf({ environment }: Stage, pipeline: string, task?: string): Labels {

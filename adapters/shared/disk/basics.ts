@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { chmodSync, closeSync, fchmodSync, mkdirSync, openSync, readFileSync, writeFileSync } from 'node:fs';
 import { chmod, type FileHandle, mkdir, open } from 'node:fs/promises';
 import { DiskFull, Unavailable } from '../../../machines/kit/errors.ts';
 
@@ -33,6 +33,22 @@ export class Maker {
   async folder(path: string, mode: number): Promise<void> {
     await mkdir(path, mode);
     if (mode & this.#umask) await chmod(path, mode);
+  }
+
+  folderNow(path: string, mode: number): void {
+    mkdirSync(path, mode);
+    if (mode & this.#umask) chmodSync(path, mode);
+  }
+
+  /** Makes a small new file that anyone may read, without flushing it. */
+  readOnlyNow(path: string, bytes: Uint8Array): void {
+    const descriptor = openSync(path, 'wx', 0o444);
+    try {
+      if (0o444 & this.#umask) fchmodSync(descriptor, 0o444);
+      writeFileSync(descriptor, bytes);
+    } finally {
+      closeSync(descriptor);
+    }
   }
 
   /** Makes a new file, lets `fill` write it, and closes it. */

@@ -1,5 +1,5 @@
-import { existsSync, realpathSync } from 'node:fs';
-import { rename, statfs } from 'node:fs/promises';
+import { existsSync, realpathSync, statfsSync } from 'node:fs';
+import { rename } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { INLINE_BYTES } from '../../../actors/ports/files.ts';
 import type { PayloadCache } from '../../../actors/ports/fleet.ts';
@@ -39,6 +39,7 @@ export function fileStore({
   const layout = new StoreLayout(withoutLinks(resolve(folder)), sync);
   const payloads = new Payloads(layout, now);
   const workspaces = new Workspaces(layout, payloads, inlineBytes);
+  const volumesPath = join(dirname(layout.root), 'volumes');
   let opening: Promise<void> | undefined;
 
   function opened(): Promise<void> {
@@ -79,7 +80,7 @@ export function fileStore({
 
   const files: PayloadCache = {
     put: (bytes, { maxBytes = Number.POSITIVE_INFINITY, signal } = {}) =>
-      onDisk(() => upload(layout, payloads, fromCaller(bytes, signal), { maxBytes, inlineBytes })),
+      onDisk(() => upload(layout, payloads, bytes, { maxBytes, inlineBytes, signal })),
 
     async putSmall(bytes, mediaType) {
       const uri = bytes.length <= INLINE_BYTES ? dataUri(bytes, mediaType) : undefined;
@@ -127,9 +128,10 @@ export function fileStore({
 
     workspace(name) {
       const { inputs, outputs, root } = workspaces.pathsOf(name);
-      const host = { rootPath: `${root}/root`, volumesPath: join(dirname(layout.root), 'volumes') };
+      const host = { rootPath: `${root}/root`, volumesPath };
       return {
-        ...host,
+        rootPath: host.rootPath,
+        volumesPath,
         furnish: (mounts) => onDisk(() => layout.discard(host.rootPath).then(() => furnish(host, mounts))),
         inputsPath: inputs,
         outputsPath: outputs,
@@ -160,7 +162,7 @@ export function fileStore({
 
     space: () =>
       onDisk(async () => {
-        const { bavail, blocks, bsize } = await statfs(layout.root);
+        const { bavail, blocks, bsize } = statfsSync(layout.root);
         return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
       }),
   };

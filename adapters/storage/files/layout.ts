@@ -61,7 +61,7 @@ export class StoreLayout {
   }
 
   temporaryPath(): string {
-    return join(this.#incoming, uniqueName());
+    return `${this.#incoming}/${uniqueName()}`;
   }
 
   /** Lends an unused path. `use` must move away what it puts there, unless it fails. */

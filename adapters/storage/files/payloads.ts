@@ -45,7 +45,8 @@ export class Payloads {
       if (!sync && !executable && bytes.length <= QUICK_BYTES) {
         const [path, temporary] = [this.#pathOf(nameOf(key)), this.#layout.temporaryPath()];
         const time = this.#stamp();
-        if (attempt(() => placeNew(path, temporary, bytes, time) ?? renewIfSame(path, bytes, time))) return;
+        if (attempt(() => placeNew(maker, path, temporary, bytes, time) ?? renewIfSame(path, bytes, time)))
+          return;
       }
       if (await this.#keepIfSound(key)) return;
       await this.#layout.withTemporary(async (path) => {

@@ -3,11 +3,9 @@
  * thread pool costs more than such a call. Whatever is out of the ordinary is left to the general way.
  */
 import {
-  chmodSync,
   closeSync,
   constants,
   existsSync,
-  fchmodSync,
   fstatSync,
   lstatSync,
   lutimesSync,
@@ -21,9 +19,9 @@ import {
   type Stats,
   unlinkSync,
   utimesSync,
-  writeFileSync,
 } from 'node:fs';
 import { dirname } from 'node:path';
+import type { Maker } from '../../shared/disk/basics.ts';
 
 /** Larger files are read and written without holding up the agent. */
 export const QUICK_BYTES = 64 * 1024;
@@ -98,21 +96,17 @@ export function emptyOutputs(root: string, outputs: readonly string[]): boolean 
   );
 }
 
-export function writeReadOnly(path: string, bytes: Uint8Array): void {
-  const descriptor = openSync(path, 'wx', 0o444);
-  try {
-    fchmodSync(descriptor, 0o444);
-    writeFileSync(descriptor, bytes);
-  } finally {
-    closeSync(descriptor);
-  }
-}
-
 /** Puts a file where there is none yet, in one step. */
-export function placeNew(path: string, temporary: string, bytes: Uint8Array, time: Date): true | undefined {
+export function placeNew(
+  maker: Maker,
+  path: string,
+  temporary: string,
+  bytes: Uint8Array,
+  time: Date,
+): true | undefined {
   if (existsSync(path)) return undefined;
   try {
-    writeReadOnly(temporary, bytes);
+    maker.readOnlyNow(temporary, bytes);
     utimesSync(temporary, time, time);
     if (!existsSync(dirname(path))) mkdirSync(dirname(path), 0o700);
     renameSync(temporary, path);
@@ -129,19 +123,45 @@ export function renewIfSame(path: string, bytes: Uint8Array, time: Date): boolea
   return readSmall(path, bytes.length)?.bytes.equals(bytes) === true;
 }
 
-/** Replaces the inputs of the last run, keeping the folders that both need. */
+/** Whether the inputs are still those that were staged, with no link in place of one. */
+export function holdsOnly({ folders, files }: Staged): boolean {
+  let count = 1;
+  for (const folder of folders) {
+    for (const entry of readdirSync(folder, { withFileTypes: true })) {
+      if (!(folders.has(`${folder}/${entry.name}`) ? entry.isDirectory() : entry.isFile())) return false;
+      count += 1;
+    }
+  }
+  return count === folders.size + files.length;
+}
+
+/** Replaces the inputs of the last run, if there was one, keeping the folders that both need. */
 export function swapInputs(
-  before: Staged,
+  maker: Maker,
+  before: Staged | undefined,
   folders: Set<string>,
   files: ReadonlyMap<string, Uint8Array>,
 ): Staged {
-  for (const file of before.files) unlinkSync(file);
-  for (const folder of [...before.folders].toReversed()) if (!folders.has(folder)) rmdirSync(folder);
-  for (const folder of folders) {
-    if (before.folders.has(folder)) continue;
-    mkdirSync(folder);
-    chmodSync(folder, 0o755);
-  }
-  for (const [path, bytes] of files) writeReadOnly(path, bytes);
+  for (const file of before?.files ?? []) unlinkSync(file);
+  for (const folder of [...(before?.folders ?? [])].toReversed()) if (!folders.has(folder)) rmdirSync(folder);
+  for (const folder of folders) if (!before?.folders.has(folder)) maker.folderNow(folder, 0o755);
+  for (const [path, bytes] of files) maker.readOnlyNow(path, bytes);
   return { folders, files: [...files.keys()] };
+}
+
+/** Removes the files of a workspace that holds only a few small ones, and gives its folders, innermost first. */
+export function emptyWorkspace(root: string, outputs: string, staged: Staged): string[] | undefined {
+  const unlinked = (paths: readonly string[]): boolean => {
+    if (paths.length > QUICK_FILES || paths.some((path) => lstatSync(path).size > QUICK_BYTES)) return false;
+    for (const path of paths) unlinkSync(path);
+    return true;
+  };
+  const entriesOf = (folder: string): string[] => readdirSync(folder).map((name) => `${folder}/${name}`);
+  const folders = [root, outputs, ...staged.folders];
+  // A host process may have put a link in the place of one.
+  if (!folders.every((folder) => lstatSync(folder).isDirectory()) || !unlinked(staged.files))
+    return undefined;
+  const each = entriesOf(outputs);
+  if (!each.every((output) => inFolder(output, (here) => unlinked(entriesOf(here))))) return undefined;
+  return [...folders, ...each].toReversed();
 }

@@ -18,13 +18,20 @@ export async function upload(
   layout: StoreLayout,
   payloads: Payloads,
   bytes: Bytes,
-  { maxBytes, inlineBytes }: { maxBytes: number; inlineBytes: number },
+  { maxBytes, inlineBytes, signal }: { maxBytes: number; inlineBytes: number; signal?: AbortSignal },
 ): Promise<Payload> {
-  const blocks = blocksOf(bytes, maxBytes);
+  const small = async (whole: Uint8Array): Promise<Payload> =>
+    inlineBytes > 0 && whole.length <= inlineBytes
+      ? inlinePayload(whole, uploadPath)
+      : stored(await payloads.addBytes(whole), whole.length);
+  // Bytes that are at hand in one piece need no block, which is large enough to hasten garbage collection.
+  const only = Array.isArray(bytes) && bytes.length === 1 ? (bytes[0] as Uint8Array) : undefined;
+  if (only && only.length < CHUNK_BYTES && only.length <= maxBytes && !signal?.aborted) return small(only);
+
+  const blocks = blocksOf(fromCaller(bytes, signal), maxBytes);
   try {
     const first = (await blocks.next()).value ?? Buffer.alloc(0);
-    if (inlineBytes > 0 && first.length <= inlineBytes) return inlinePayload(first, uploadPath);
-    if (first.length < CHUNK_BYTES) return stored(await payloads.addBytes(first), first.length);
+    if (first.length < CHUNK_BYTES) return await small(first);
     return await layout.withTemporary(async (temporary) => {
       const hash = createHash('sha256');
       let size = 0;

@@ -1,5 +1,5 @@
-import { readdirSync } from 'node:fs';
-import { lstat, mkdir, readdir, rm, rmdir, statfs, unlink, writeFile } from 'node:fs/promises';
+import { lstatSync } from 'node:fs';
+import { mkdir, readdir, rm, rmdir, statfs, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { Held, Workspace } from '../../../actors/ports/files.ts';
@@ -10,7 +10,7 @@ import type { Payload } from '../../../machines/pipelines/values/value.ts';
 import { hasCode, ignoring } from '../../shared/disk/basics.ts';
 import { CHUNK_BYTES, chunksOf, copy } from '../../shared/disk/content.ts';
 import { flush } from '../../shared/disk/flush.ts';
-import { entriesOf, isExecutable, type Opened, removeTree, within } from '../../shared/disk/tree.ts';
+import { entriesOf, isExecutable, type Opened, within } from '../../shared/disk/tree.ts';
 import { usedBytes } from '../../shared/disk/usage.ts';
 import { folderName, linkAmongValues, matcherOf, partsOf } from '../../shared/payload-rules.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
@@ -21,11 +21,12 @@ import type { PayloadKey, Payloads } from './payloads.ts';
 import {
   attempt,
   emptyOutputs,
+  emptyWorkspace,
+  holdsOnly,
   QUICK_FILES,
   readOutput,
   type Staged,
   swapInputs,
-  writeReadOnly,
 } from './small-files.ts';
 
 type Staging = Parameters<Workspace['stage']>[0];
@@ -36,11 +37,10 @@ export class Workspaces {
   readonly #turns = new Turns();
   readonly #heldExtents = new Map<string, HeldExtent>();
   /**
-   * Those staged for a container, with what was put among their inputs. A host process, in contrast, can change its
-   * inputs, and may leave a child behind that still has an output open.
+   * Those staged for a container. A host process, in contrast, can change its inputs, and may leave a child behind
+   * that still has an output open.
    */
-  readonly #confined = new Map<string, Staged>();
-
+  readonly #confined = new Set<string>();
   /** What was last put among the inputs of each, unless it has held outputs since. */
   readonly #restageable = new Map<string, Staged>();
   readonly #inlineBytes: number;
@@ -52,7 +52,7 @@ export class Workspaces {
   }
 
   pathsOf(name: string): Record<'root' | 'inputs' | 'outputs' | 'held' | 'abandoned', string> {
-    const root = join(this.#layout.work, folderName(name));
+    const root = `${this.#layout.work}/${folderName(name)}`;
     return {
       root,
       inputs: `${root}/inputs`,
@@ -70,7 +70,7 @@ export class Workspaces {
     const paths = this.pathsOf(name);
     return this.#turns.take(name, async () => {
       signal?.throwIfAborted();
-      if (attempt(() => this.#restage(name, staging))) return;
+      if (attempt(() => this.#stageQuickly(name, staging))) return;
       await this.#startAfresh(name);
       const staged = await this.#stageInputs(paths.inputs, staging, signal).catch(async (error: unknown) => {
         await this.#empty(paths.inputs).catch(() => {});
@@ -86,14 +86,13 @@ export class Workspaces {
   #note(name: string, { copy: isOnHost }: Staging, staged: Staged): void {
     this.#restageable.set(name, staged);
     if (isOnHost) this.#confined.delete(name);
-    else this.#confined.set(name, staged);
+    else this.#confined.add(name);
   }
 
-  /** Stages a few small files over those of the last run. */
-  #restage(name: string, staging: Staging): true | undefined {
-    const before = this.#restageable.get(name);
-    if (before === undefined || staging.inputs.length > QUICK_FILES) return undefined;
-    const { inputs, outputs } = this.pathsOf(name);
+  /** Stages a few small files in new folders, or over those of the last run. */
+  #stageQuickly(name: string, staging: Staging): true | undefined {
+    if (staging.inputs.length > QUICK_FILES) return undefined;
+    const { root, inputs, outputs } = this.pathsOf(name);
     const folders = new Set([
       inputs,
       ...(staging.folders ?? []).map((each) => `${inputs}/${folderName(each)}`),
@@ -110,15 +109,20 @@ export class Workspaces {
       }
       files.set(path, bytes);
     }
-    // A host process may have added to its inputs, or changed them.
-    if (
-      !this.#confined.has(name) &&
-      readdirSync(inputs, { recursive: true }).length !== before.files.length + before.folders.size - 1
-    ) {
-      return undefined;
+    const { maker } = this.#layout;
+    const outputNames = staging.outputs.map(folderName);
+    const before = this.#restageable.get(name);
+    if (before === undefined) {
+      // This fails if the workspace is there already.
+      for (const folder of [root, outputs]) maker.folderNow(folder, 0o755);
+      for (const output of outputNames) maker.folderNow(`${outputs}/${output}`, 0o777);
+      this.#forget(name);
+    } else {
+      // A host process may have added to its inputs, or changed them.
+      if (!this.#confined.has(name) && !holdsOnly(before)) return undefined;
+      if (!emptyOutputs(outputs, outputNames)) return undefined;
     }
-    if (!emptyOutputs(outputs, staging.outputs.map(folderName))) return undefined;
-    this.#note(name, staging, swapInputs(before, folders, files));
+    this.#note(name, staging, swapInputs(maker, before, folders, files));
     return true;
   }
 
@@ -212,7 +216,7 @@ export class Workspaces {
   }
 
   async isAbandoned(name: string): Promise<boolean> {
-    return (await lstat(this.pathsOf(name).abandoned).catch(ignoring('ENOENT'))) !== undefined;
+    return lstatSync(this.pathsOf(name).abandoned, { throwIfNoEntry: false }) !== undefined;
   }
 
   async writtenBytes(name: string): Promise<number> {
@@ -230,15 +234,13 @@ export class Workspaces {
   remove(name: string): Promise<void> {
     const { root, outputs } = this.pathsOf(name);
     return this.#turns.take(name, async () => {
-      const staged = this.#confined.get(name);
+      const staged = this.#restageable.get(name);
       this.#forget(name);
-      if (staged === undefined) return this.#layout.discard(root);
-      // Naming what we made takes a third of the system calls of looking for it.
+      const folders = staged && attempt(() => emptyWorkspace(root, outputs, staged));
+      if (folders === undefined) return this.#layout.discard(root);
       try {
-        for (const file of staged.files) await unlink(file);
-        for (const folder of [...staged.folders].reverse()) await rmdir(folder);
-        await removeTree(outputs);
-        await rmdir(root);
+        // Not in place: a file system may wait for the disk as it frees a folder's block.
+        for (const folder of folders) await rmdir(folder);
       } catch {
         await this.#layout.discard(root);
       }
@@ -300,7 +302,7 @@ export class Workspaces {
       // Small files are written in place, so the rest of the agent needs a turn now and then.
       if (files.push(path) % QUICK_FILES === 0) await setImmediate();
       signal?.throwIfAborted();
-      if (!('digest' in payload)) writeReadOnly(path, payload);
+      if (!('digest' in payload)) maker.readOnlyNow(path, payload);
       else
         await this.#payloads.copyOut(payload, path, {
           maker,

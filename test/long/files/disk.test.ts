@@ -95,6 +95,20 @@ test('staging again keeps the folders that a warm worker has mounted', async (co
   );
 });
 
+test('a link that a host process puts among its inputs is not followed, by the next run or by the removal', async (context) => {
+  const { files, outside } = realStore(context);
+  const inputs = { 'a/0/x': 'data:,input' };
+  for (const next of [() => run(files, 'run', inputs, true), () => files.removeWorkspace('run')]) {
+    fs.writeFileSync(join(outside, 'x'), 'mine');
+    const { inputsPath } = (await run(files, 'run', inputs, true)).workspace;
+    fs.rmSync(`${inputsPath}/a/0`, { recursive: true });
+    fs.symlinkSync(outside, `${inputsPath}/a/0`);
+    await next();
+    assert.equal(fs.readFileSync(join(outside, 'x'), 'utf8'), 'mine');
+  }
+  assert.deepEqual(await files.workspaces(), []);
+});
+
 test('pipes, names that are not UTF-8 and endless files are refused by name, and can be removed', async (context) => {
   const { files, disk, folder } = realStore(context);
   const cases: [RegExp, (output: string) => unknown][] = [
