@@ -37,6 +37,13 @@ rule count:
   });
 }
 
+/** Nothing but the commands, one for each core of a small machine. */
+function xargs(scope: Scope, count: number) {
+  return countedByPeer(scope, count, (from, to) =>
+    runProgram('sh', ['-c', `seq 0 ${count - 1} | xargs -P2 -I{} sh -c 'wc -l < ${from}/{} > ${to}/{}'`]),
+  );
+}
+
 const containers = suite('containers', { needs: ['docker', 'nats'], ...LONG });
 
 containers('docker-warm', async (context) => {
@@ -61,3 +68,12 @@ for (const row of ['process-warm', 'process-fresh'] as const) {
 }
 
 host.run();
+
+const limit = suite('host', { needs: ['nats'], ...LONG });
+
+limit('process-limit', async (context) => {
+  const troupe = await countedByTroupe(context, sized(1000), 'process', false);
+  await compare('process-limit', { troupe, peer: xargs(context, sized(1000)) });
+});
+
+limit.run();
