@@ -189,6 +189,8 @@ export function agentControl(controls: Controls): AgentControl {
     }),
     retry: call(({ id }) => pipelines.retry(id)),
     discard: call(({ id }) => pipelines.discard(id)),
+    retryEach: stream(({ ids }, signal) => pipelines.decideEach('retry', ids, signal)),
+    discardEach: stream(({ ids }, signal) => pipelines.decideEach('discard', ids, signal)),
     retryAll: call(({ name }, signal) => pipelines.retryAll(name, signal)),
     discardAll: call(({ name }, signal) => pipelines.discardAll(name, signal)),
     repair: call(({ name, dryRun }, signal) => pipelines.repair(name, { dryRun }, signal)),

@@ -9,7 +9,7 @@ import { type Front, findPlan } from '../control/pipelines/lookup.ts';
 import { gone, has, purge, restart, setStopped, settled } from '../control/pipelines/operations.ts';
 import { repair } from '../control/pipelines/repair.ts';
 import { replay, replayStale } from '../control/pipelines/replay.ts';
-import { discard, discardAll, failed, retry, retryAll } from '../control/pipelines/set-aside.ts';
+import { decideEach, discard, discardAll, failed, retry, retryAll } from '../control/pipelines/set-aside.ts';
 import { status, untilAll, why } from '../control/pipelines/status.ts';
 import { drop, dropForm, push, pushAll } from '../control/pipelines/uploads.ts';
 import { lineageOf, valueOf, valuesOf } from '../control/pipelines/values.ts';
@@ -53,6 +53,7 @@ export function controlOf(front: Front): PipelineControl {
     failed: (signal) => failed(front, signal),
     retry: (id) => retry(front, id),
     discard: (id) => discard(front, id),
+    decideEach: (verb, ids, signal) => decideEach(front, verb, ids, signal),
     retryAll: (name, signal) => retryAll(front, name, signal),
     discardAll: (name, signal) => discardAll(front, name, signal),
     repair: (name, options, signal) => repair(front, name, options, signal),

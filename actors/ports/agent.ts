@@ -6,6 +6,7 @@ import type {
   Explanation,
   LogLine,
   LogQuery,
+  Decided,
   OutputChoice,
   PipelineControl,
   PipelineStatus,
@@ -103,6 +104,9 @@ export interface AgentControl extends FleetControl {
   readonly failed: Stream<Nothing, ShownSetAside>;
   readonly retry: Call<{ readonly id: string }, void>;
   readonly discard: Call<{ readonly id: string }, void>;
+  /** The same for many ids, but quicker. */
+  readonly retryEach: Stream<{ readonly ids: readonly string[] }, Decided>;
+  readonly discardEach: Stream<{ readonly ids: readonly string[] }, Decided>;
   /** All that is set aside now in a pipeline or `pipeline/task`, or else in all. Each gives how many that were. */
   readonly retryAll: Call<Partial<Named>, number>;
   readonly discardAll: Call<Partial<Named>, number>;

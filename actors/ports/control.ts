@@ -141,6 +141,13 @@ export interface ShownValue extends Shown<Omit<Value, 'parents'>> {
   readonly parentCount?: number;
 }
 
+/** What became of a snapshot that was to be retried or discarded. */
+export interface Decided {
+  readonly id: string;
+  /** Why it was not. */
+  readonly refusal?: string;
+}
+
 /** With the name and the keys on which its values agree. */
 export interface TraitedSetAside extends SetAside {
   readonly name?: string;
@@ -205,6 +212,7 @@ export interface PipelineControl extends Operable {
   failed(signal: AbortSignal): AsyncIterable<TraitedSetAside>;
   retry(snapshotId: string): Promise<void>;
   discard(snapshotId: string): Promise<void>;
+  decideEach(verb: 'retry' | 'discard', ids: readonly string[], signal: AbortSignal): AsyncIterable<Decided>;
   /** All that is set aside now in a pipeline or task, or else in all. Each gives how many that were. */
   retryAll(name: string | undefined, signal: AbortSignal): Promise<number>;
   discardAll(name: string | undefined, signal: AbortSignal): Promise<number>;

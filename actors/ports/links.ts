@@ -124,6 +124,8 @@ export interface KeyedStore<T> {
   get(key: string, signal?: AbortSignal): Promise<T | undefined>;
   put(key: string, item: T, signal?: AbortSignal): Promise<void>;
   delete(key: string, signal?: AbortSignal): Promise<void>;
+  /** As `delete` for each, but quicker, most of all for the oldest items. A failure may leave any of them. */
+  deleteAll(keys: readonly string[], signal?: AbortSignal): Promise<void>;
   count(signal?: AbortSignal): Promise<number>;
   /** In the order in which they were put. */
   all(signal?: AbortSignal): AsyncIterable<T>;

@@ -105,13 +105,26 @@ export interface Publishable extends ValueTraits {
   readonly key?: string;
 }
 
+export interface KeyedPayload {
+  readonly payload: Payload;
+  readonly key?: string;
+}
+
 export interface WholeSourceRun extends SourceRun, Insides {
   /** As `publish` for each in turn, but quicker. It waits for room once. A failure may leave the first few stored. */
   readonly publishAll: (values: readonly Publishable[]) => Promise<void>;
+  /**
+   * The same for a source that stores its payloads itself. It waits for room, and tells `store` for how many of the
+   * `wanted` there is. The sweep spares what that stores.
+   */
+  readonly publishGroup: (
+    wanted: number,
+    store: (room: number) => Promise<readonly KeyedPayload[]>,
+  ) => Promise<void>;
   readonly links: Links;
   readonly environment: Environment;
-  /** Resolves when the task's first output has room. */
-  readonly room: () => Promise<void>;
+  /** Resolves when the task's first output has room, with how many of the `wanted` values fit. */
+  readonly room: (wanted?: number) => Promise<number>;
   /**
    * For a source that holds things, as a folder does. `catchUp` resolves once all that is there at its call has been
    * published. Give it before `run` first awaits; a source that gives none counts as holding nothing.

@@ -39,6 +39,8 @@ export const METHODS: { readonly [Name in keyof AgentControl]: Shape<AgentContro
   failed: 'stream',
   retry: 'call',
   discard: 'call',
+  retryEach: 'stream',
+  discardEach: 'stream',
   retryAll: 'call',
   discardAll: 'call',
   repair: 'call',

@@ -298,6 +298,10 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
           items.set(key, json);
         }),
       delete: (key, signal) => call('shelf.delete', signal, () => void items.delete(key)),
+      deleteAll: (keys, signal) =>
+        call('shelf.delete', signal, () => {
+          for (const key of keys) items.delete(key);
+        }),
       count: (signal) => call('shelf.count', signal, () => items.size),
       async *all(signal) {
         for (const json of await call('shelf.all', signal, () => [...items.values()])) yield parse<T>(json);

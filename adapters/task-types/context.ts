@@ -38,14 +38,14 @@ export function readText(
   return plainText(files.read(value.uri, signal), labelOf(value));
 }
 
-export function stamped<T extends object>(note: T): T & { version: number } {
-  return { version: NOTE_VERSION, ...note };
+export function stamped<T extends object>(note: T, version: number = NOTE_VERSION): T & { version: number } {
+  return { version, ...note };
 }
 
 /** Refuses a note that a newer Troupe wrote. */
-export function unstamped<T>(note: unknown): Partial<T> {
+export function unstamped<T>(note: unknown, newest: number = NOTE_VERSION): Partial<T> {
   const { version = NOTE_VERSION } = (note ?? {}) as { version?: number };
-  if (version > NOTE_VERSION) {
+  if (version > newest) {
     throw new Refused(`this task's notes have format ${version}, which needs a newer Troupe`);
   }
   return note ?? {};

@@ -11,7 +11,7 @@ import { holds, table } from './table.ts';
 
 const SETS = {
   peers: ['files', 'values', 'applications', 'kubernetes'],
-  scale: ['scale', 'grouping'],
+  scale: ['scale', 'grouping', 'upkeep'],
   flushing: ['flushing'],
 };
 const near = (path: string): string => fileURLToPath(new URL(path, import.meta.url));

@@ -342,6 +342,29 @@ export function linksContract(test: Suite, newWorld: (context: Context) => Promi
     assert.is(await notes.get('A'), 'again');
   });
 
+  promise('a shelf deletes many items at once, from its start or from anywhere', async (world) => {
+    const [one, two] = [(await openOne(world.agent())).notes, (await openOne(world.agent())).notes];
+    await one.deleteAll(['nothing']);
+    const left = new Set(range(1, 320));
+    for (const n of left) await one.put(`${n}`, n);
+    await one.put('large', noise(2_000_000));
+    await one.deleteAll(['large']);
+    for (const [index, numbers] of [range(1, 270), [272, 275, 275, 999], [271, 273], [274, 320]].entries()) {
+      await (index % 2 ? two : one).deleteAll(numbers.map(String));
+      for (const n of numbers) left.delete(n);
+      for (const shelf of [one, two, (await openOne(world.agent())).notes]) {
+        assert.equal([await collect(shelf.all()), await shelf.count()], [[...left], left.size]);
+        assert.is(await shelf.get(`${numbers[0]}`), undefined);
+      }
+    }
+    await one.put('320', 'again');
+    await Promise.all(
+      [one, two].map((shelf, half) => shelf.deleteAll([...left].filter((n) => n % 2 === half).map(String))),
+    );
+    const later = (await openOne(world.agent())).notes;
+    assert.equal([await collect(later.all()), await later.count()], [['again'], 1]);
+  });
+
   promise('opening a changed spec keeps what stays, and drops the rest', async (world) => {
     const links = world.agent();
     const before = await links.open(specOf('p', { t: ['o', 'old'], gone: [] }));

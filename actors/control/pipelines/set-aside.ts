@@ -1,18 +1,21 @@
-import { NotFound } from '../../../machines/kit/errors.ts';
+import { messageOf, NotFound, Refused } from '../../../machines/kit/errors.ts';
 import { descentOfSnapshot } from '../../../machines/pipelines/ancestry/descent.ts';
 import { taskNotice } from '../../../machines/pipelines/task/notices.ts';
 import { counted } from '../../../machines/pipelines/values/extent.ts';
 import { traitsOf } from '../../../machines/pipelines/values/traits.ts';
-import type { SetAside, TaskAddress } from '../../../machines/pipelines/values/value.ts';
+import type { SetAside } from '../../../machines/pipelines/values/value.ts';
 import { unpacked } from '../../pipelines/task/pages.ts';
 import { reportAbsence } from '../../pipelines/task/publishing.ts';
 import { declaredNames } from '../../pipelines/tree.ts';
-import type { TraitedSetAside } from '../../ports/control.ts';
+import type { Decided, TraitedSetAside } from '../../ports/control.ts';
 import type { PipelineStore, TaskStore } from '../../ports/links.ts';
 import { type Front, findPipeline, findPlan, findTask, splitName } from './lookup.ts';
 
-/** So many are decided at once, which lets their task take them with one write to its journal. */
-const TOGETHER = 32;
+/** So many are decided at once, and their records deleted with one write. */
+const TOGETHER = 256;
+/** A group of large snapshots ends once it has this many values. */
+const GROUP_VALUES = 4096;
+const READ_TOGETHER = 32;
 
 /** What must be stored before a snapshot's record goes. Doing it twice adds nothing. */
 type Decision = (front: Front, task: TaskStore, snapshot: SetAside) => Promise<void>;
@@ -35,19 +38,19 @@ export async function* failed(front: Front, signal: AbortSignal): AsyncGenerator
   }
 }
 
-async function findSetAside(front: Front, id: string): Promise<{ task: TaskStore; snapshot: SetAside }> {
+function notSetAside(id: string): NotFound {
+  return new NotFound(`no snapshot ${JSON.stringify(id)} is set aside; "troupe failed" lists those that are`);
+}
+
+function taskKeyIn(id: string): string | undefined {
+  return /^([0-9a-z]+)-\d+(?:n\d+)?$/.exec(id)?.[1];
+}
+
+async function taskWithKey(front: Front, key: string | undefined): Promise<TaskStore | undefined> {
   const { links } = front.stage;
-  const key = /^([0-9a-z]+)-\d+(?:n\d+)?$/.exec(id)?.[1];
   const address =
     key !== undefined && (await links.pipelines()).length > 0 ? await links.taskOf(key) : undefined;
-  const task = address && (await findTask(front, address)).task;
-  const snapshot = await task?.setAside.get(id);
-  if (task === undefined || snapshot === undefined) {
-    throw new NotFound(
-      `no snapshot ${JSON.stringify(id)} is set aside; "troupe failed" lists those that are`,
-    );
-  }
-  return { task, snapshot };
+  return address && (await findTask(front, address)).task;
 }
 
 const runAgain: Decision = async (_, task, { id, inputs, more, window, unmatched }) => {
@@ -65,14 +68,21 @@ const giveUp: Decision = async (front, _, snapshot) => {
 };
 
 async function decideOne(front: Front, id: string, decision: Decision): Promise<SetAside> {
-  const { task, snapshot } = await findSetAside(front, id);
+  const task = await taskWithKey(front, taskKeyIn(id));
+  const snapshot = await task?.setAside.get(id);
+  if (task === undefined || snapshot === undefined) throw notSetAside(id);
   await decision(front, task, snapshot);
   await task.setAside.delete(id);
   return snapshot;
 }
 
-function reportDiscarded({ stage }: Front, address: TaskAddress, message: string): void {
-  stage.environment.report(taskNotice(address, { type: 'snapshot.discarded', level: 'info', message }));
+/** One event for many, since one for each snapshot would push all others out of the log. */
+function reportDiscarded({ stage }: Front, first: SetAside, count: number): void {
+  const message =
+    count === 1
+      ? `snapshot ${first.id} was given up`
+      : `${counted(count, 'snapshot')} given up, from ${first.id} on`;
+  stage.environment.report(taskNotice(first, { type: 'snapshot.discarded', level: 'info', message }));
 }
 
 export async function retry(front: Front, id: string): Promise<void> {
@@ -80,7 +90,7 @@ export async function retry(front: Front, id: string): Promise<void> {
 }
 
 export async function discard(front: Front, id: string): Promise<void> {
-  reportDiscarded(front, await decideOne(front, id, giveUp), `snapshot ${id} was given up`);
+  reportDiscarded(front, await decideOne(front, id, giveUp), 1);
 }
 
 async function tasksNamed(front: Front, name: string | undefined, signal: AbortSignal): Promise<TaskStore[]> {
@@ -91,20 +101,47 @@ async function tasksNamed(front: Front, name: string | undefined, signal: AbortS
   return [(await findTask(front, { pipeline, task }, signal)).task];
 }
 
-/** Listed before anything is decided, and only as far as there were any at first: later failures are left. */
-async function setAsideNow(
-  tasks: readonly TaskStore[],
-  signal: AbortSignal,
-): Promise<[TaskStore, string[]][]> {
-  return Promise.all(
-    tasks.map(async (task): Promise<[TaskStore, string[]]> => {
-      const count = await task.setAside.count(signal);
-      const ids: string[] = [];
-      for await (const { id } of count > 0 ? task.setAside.all(signal) : [])
-        if (ids.push(id) === count) break;
-      return [task, ids];
-    }),
+async function* inGroups(snapshots: AsyncIterable<SetAside>): AsyncGenerator<SetAside[]> {
+  let group: SetAside[] = [];
+  let values = 0;
+  for await (const snapshot of snapshots) {
+    values += Object.values(snapshot.inputs).flat().length;
+    for (const { count } of snapshot.more ?? []) values += count;
+    if (group.push(snapshot) < TOGETHER && values < GROUP_VALUES) continue;
+    yield group;
+    [group, values] = [[], 0];
+  }
+  if (group.length > 0) yield group;
+}
+
+/** Gives those that were decided, and by id why the others were not. */
+async function decideGroup(
+  front: Front,
+  task: TaskStore,
+  group: readonly SetAside[],
+  decision: Decision,
+): Promise<{ decided: SetAside[]; errors: Map<string, unknown> }> {
+  const errors = new Map<string, unknown>();
+  await Promise.all(
+    group.map((snapshot) => decision(front, task, snapshot).catch((error) => errors.set(snapshot.id, error))),
   );
+  const decided = group.filter(({ id }) => !errors.has(id));
+  await task.setAside.deleteAll(decided.map(({ id }) => id));
+  return { decided, errors };
+}
+
+/** Only as many as there were at first: later failures are left. */
+async function* oldest(
+  { setAside }: TaskStore,
+  count: number,
+  decision: Decision,
+  signal: AbortSignal,
+): AsyncGenerator<SetAside> {
+  let left = count;
+  for await (const snapshot of left > 0 ? setAside.all(signal) : []) {
+    if (!(snapshot.partial && decision === runAgain)) yield snapshot;
+    if (--left === 0) return;
+  }
 }
 
 async function decideAll(
@@ -112,27 +149,23 @@ async function decideAll(
   name: string | undefined,
   decision: Decision,
   signal: AbortSignal,
-  onDecided?: (first: SetAside, count: number) => void,
 ): Promise<number> {
+  const counting = (await tasksNamed(front, name, signal)).map(
+    async (task) => [task, await task.setAside.count(signal)] as const,
+  );
   let total = 0;
-  for (const [task, ids] of await setAsideNow(await tasksNamed(front, name, signal), signal)) {
+  for (const [task, count] of await Promise.all(counting)) {
     let first: SetAside | undefined;
     const before = total;
     try {
-      for (let at = 0; at < ids.length; at += TOGETHER) {
-        const read = await Promise.all(
-          ids.slice(at, at + TOGETHER).map((id) => task.setAside.get(id, signal)),
-        );
-        const snapshots = read
-          .filter((snapshot) => snapshot !== undefined)
-          .filter(({ partial }) => !(partial && decision === runAgain));
-        await Promise.all(snapshots.map((snapshot) => decision(front, task, snapshot)));
-        await Promise.all(snapshots.map(({ id }) => task.setAside.delete(id)));
-        first ??= snapshots[0];
-        total += snapshots.length;
+      for await (const group of inGroups(oldest(task, count, decision, signal))) {
+        const { decided, errors } = await decideGroup(front, task, group, decision);
+        first ??= decided[0];
+        total += decided.length;
+        for (const error of errors.values()) throw error;
       }
     } finally {
-      if (first) onDecided?.(first, total - before);
+      if (first && decision === giveUp) reportDiscarded(front, first, total - before);
     }
   }
   return total;
@@ -143,9 +176,63 @@ export function retryAll(front: Front, name: string | undefined, signal: AbortSi
   return decideAll(front, name, runAgain, signal);
 }
 
-/** One event for each task, since one for each snapshot would push all others out of the log. */
 export function discardAll(front: Front, name: string | undefined, signal: AbortSignal): Promise<number> {
-  return decideAll(front, name, giveUp, signal, (first, count) =>
-    reportDiscarded(front, first, `${counted(count, 'snapshot')} given up, from ${first.id} on`),
-  );
+  return decideAll(front, name, giveUp, signal);
+}
+
+async function* named(
+  { setAside }: TaskStore,
+  ids: readonly string[],
+  signal: AbortSignal,
+): AsyncGenerator<SetAside> {
+  for (let at = 0; at < ids.length; at += READ_TOGETHER) {
+    const read = await Promise.all(ids.slice(at, at + READ_TOGETHER).map((id) => setAside.get(id, signal)));
+    yield* read.filter((snapshot) => snapshot !== undefined);
+  }
+}
+
+async function* decideInTask(
+  front: Front,
+  key: string | undefined,
+  ids: readonly string[],
+  decision: Decision,
+  signal: AbortSignal,
+): AsyncGenerator<Decided> {
+  const open = new Set(ids);
+  let whyNot: (id: string) => Refused = notSetAside;
+  try {
+    const task = await taskWithKey(front, key);
+    if (task)
+      for await (const group of inGroups(named(task, ids, signal))) {
+        const { decided, errors } = await decideGroup(front, task, group, decision);
+        if (decided[0] && decision === giveUp) reportDiscarded(front, decided[0], decided.length);
+        for (const { id } of group) open.delete(id);
+        yield* decided.map(({ id }) => ({ id }));
+        for (const [id, error] of errors) {
+          if (!(error instanceof Refused)) throw error;
+          yield { id, refusal: messageOf(error) };
+        }
+      }
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    whyNot = (id) => new Refused(`${id}: ${error.message}`);
+  }
+  for (const id of open) yield { id, refusal: whyNot(id).message };
+}
+
+/** An id that is refused holds up no other. */
+export async function* decideEach(
+  front: Front,
+  verb: 'retry' | 'discard',
+  ids: readonly string[],
+  signal: AbortSignal,
+): AsyncGenerator<Decided> {
+  const byTask = new Map<string | undefined, string[]>();
+  for (const id of new Set(ids)) {
+    const own = byTask.get(taskKeyIn(id)) ?? [];
+    byTask.set(taskKeyIn(id), own);
+    own.push(id);
+  }
+  for (const [key, own] of byTask)
+    yield* decideInTask(front, key, own, verb === 'retry' ? runAgain : giveUp, signal);
 }

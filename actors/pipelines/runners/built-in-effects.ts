@@ -12,7 +12,7 @@ import { sparing, whileStoring } from '../retention/references.ts';
 import { ResultBuilder, timestamp } from '../snapshot/result-builder.ts';
 import { type LiveSource, pathOf, type Stage, snapshotId, storeOf, taskStoreOf } from '../stage.ts';
 import { ValuesAside } from '../task/aside.ts';
-import { takesAnother } from '../task/backpressure.ts';
+import { lowDisk, roomForUploads } from '../task/backpressure.ts';
 import { addKeyedToInbox, addToInbox } from '../task/inbox-values.ts';
 import { filesForStep } from './disk-effects.ts';
 import { OptionSecrets, SECRET_LOOK_MS } from './option-secrets.ts';
@@ -185,8 +185,10 @@ function sourceParts(
 ): Omit<SourceParts, 'options' | 'conceal' | 'environment' | 'onDrain' | 'passesOver'> {
   const { pipeline, task } = plan;
   const output = firstOutput(plan);
-  const hasRoom = (): Promise<boolean> =>
-    takesAnother(stage, storeOf(stage, pipeline), { pipeline, task, output });
+  const roomFor = async (wanted: number): Promise<number> =>
+    (await lowDisk(stage)) === undefined
+      ? roomForUploads(stage, storeOf(stage, pipeline), { pipeline, task, output }, wanted)
+      : 0;
   return {
     pipeline,
     spec: plan.spec,
@@ -194,9 +196,7 @@ function sourceParts(
     links: stage.links,
     notes: taskStoreOf(stage, plan).notes,
     signal,
-    room: async () => {
-      await poll(clock, signal, async () => (await hasRoom()) || undefined);
-    },
+    room: (wanted = 1) => poll(clock, signal, async () => (await roomFor(wanted)) || undefined),
     addAll: (stored) =>
       whileStoring(stage, async () =>
         addKeyedToInbox(taskStoreOf(stage, plan), output, await stored(), signal),

@@ -11,7 +11,13 @@ import type {
 import { asText, OutsideText, preparedData, renderTemplatePieces } from '../../../machines/template/index.ts';
 import { payloadOf } from '../../ports/files.ts';
 import type { Secrets } from '../../ports/state.ts';
-import type { BuiltInType, PayloadContent, WholeSourceRun, WholeStepRun } from '../../ports/task-types.ts';
+import type {
+  BuiltInType,
+  KeyedPayload,
+  PayloadContent,
+  WholeSourceRun,
+  WholeStepRun,
+} from '../../ports/task-types.ts';
 import { OptionSecrets } from './option-secrets.ts';
 import { readerOf, render } from './rendering.ts';
 
@@ -27,9 +33,10 @@ export interface StepParts
   readonly add: (payloads: readonly Omit<Produced, 'output'>[]) => Promise<void>;
 }
 
-export interface SourceParts extends Omit<WholeSourceRun, 'task' | 'publish' | 'publishAll'> {
+export interface SourceParts
+  extends Omit<WholeSourceRun, 'task' | 'publish' | 'publishAll' | 'publishGroup'> {
   /** A quicker `add` for several. It spares from the sweep what `stored` stores. */
-  readonly addAll?: (stored: () => Promise<{ payload: Payload; key?: string }[]>) => Promise<void>;
+  readonly addAll?: (stored: () => Promise<readonly KeyedPayload[]>) => Promise<void>;
   readonly add: (payload: Payload, key?: string) => Promise<string>;
 }
 
@@ -145,20 +152,32 @@ async function runWith(secrets: OptionSecrets, type: Step, parts: StepParts): Pr
 
 export function sourceRun(parts: SourceParts): WholeSourceRun {
   const { add, addAll, ...given } = parts;
+  async function addEach(stored: () => Promise<readonly KeyedPayload[]>): Promise<void> {
+    if (addAll) return addAll(stored);
+    for (const { payload, key } of await stored()) await add(payload, key);
+  }
   return {
     ...given,
     task: parts.spec.name,
     async publishAll(values) {
       await parts.room();
-      const stored = (): Promise<{ payload: Payload; key?: string }[]> =>
+      await addEach(() =>
         Promise.all(
           values.map(async ({ content, key, ...traits }) => ({
             payload: described(await store(parts, content), traits),
             key,
           })),
-        );
-      if (addAll) return addAll(stored);
-      for (const { payload, key } of await stored()) await add(payload, key);
+        ),
+      );
+    },
+    async publishGroup(wanted, stored) {
+      const room = await parts.room(wanted);
+      await addEach(async () =>
+        (await stored(room)).map(({ payload: { uri, size, ...traits }, key }) => ({
+          payload: described({ uri, size }, traits),
+          key,
+        })),
+      );
     },
     async publish(content, { key, ...traits } = {}) {
       if (typeof content === 'object' && 'uri' in content) return add(described(content, traits), key);

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { ShownSetAside } from '../../../actors/ports/control.ts';
-import { messageOf, Refused } from '../../../machines/kit/errors.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
 import { counted } from '../../../machines/pipelines/values/extent.ts';
 import type { TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import { nonEmpty, taskAddress } from '../arguments/parse.ts';
@@ -45,13 +45,10 @@ export function addFailureCommands({ command, agent }: Cli): void {
           );
           return print(count === 0 ? 'nothing is set aside' : `${counted(count, 'snapshot')} ${outcome}`);
         }
-        for (const id of new Set(ids)) {
-          try {
-            await agent()[verb]({ id });
-            await print(`snapshot ${id} ${outcome}`);
-          } catch (error) {
-            if (!(error instanceof Refused)) throw error;
-            note(`error: ${messageOf(error)}`);
+        for await (const { id, refusal } of agent()[`${verb}Each`]({ ids })) {
+          if (refusal === undefined) await print(`snapshot ${id} ${outcome}`);
+          else {
+            note(`error: ${refusal}`);
             process.exitCode = 1;
           }
         }

@@ -1,6 +1,7 @@
 import type { KeyedStore } from '../../../actors/ports/links.ts';
 import { counted } from '../../../machines/pipelines/changes.ts';
 import type { Session } from '../client/dial.ts';
+import { clear, DELETED, Deletions } from './deletions.ts';
 import { type Documents, partsOf, toJson } from './documents.ts';
 import { tokenOf } from './layout.ts';
 import {
@@ -12,7 +13,7 @@ import {
   unlessConflict,
 } from './stream.ts';
 
-const DELETED = { 'Troupe-Deleted': 'true' };
+const DELETED_TOGETHER = 256;
 
 /** What a key holds, if anything, and the message to name when replacing it. */
 export interface StoredItem<T> {
@@ -21,6 +22,7 @@ export interface StoredItem<T> {
 }
 
 const isDeleted = (message: Stored): boolean => message.headers.has('troupe-deleted');
+const slotOf = (subject: string): string => subject.split('.').slice(-2).join('.');
 
 /**
  * One subject for each key, whose newest message counts. Earlier ones are removed one by one: what a limit, a rollup
@@ -29,6 +31,7 @@ const isDeleted = (message: Stored): boolean => message.headers.has('troupe-dele
 export class NatsKeyedStore<T> implements KeyedStore<T> {
   readonly #stream: Stream;
   readonly #documents: Documents;
+  readonly #deletions: Deletions;
   readonly #reportLoss?: (message: string) => void;
   #sweptIn?: Session;
   /** Keys that the server counts, and cannot read. */
@@ -38,10 +41,11 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
     this.#reportLoss = reportLoss;
     this.#stream = stream;
     this.#documents = documents;
+    this.#deletions = new Deletions(stream);
   }
 
   async get(key: string, signal?: AbortSignal): Promise<T | undefined> {
-    return (await this.held(key, signal)).item;
+    return (await this.#settled(() => this.held(key, signal), signal)).item;
   }
 
   put(key: string, item: T, signal?: AbortSignal): Promise<void> {
@@ -52,13 +56,28 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
     return this.#overwrite(key, undefined, signal);
   }
 
+  async deleteAll(keys: readonly string[], signal?: AbortSignal): Promise<void> {
+    const subjects = [...new Set(keys)].map((key) => this.#subject(key));
+    for (let at = 0; at < subjects.length; at += DELETED_TOGETHER) {
+      const asked = subjects
+        .slice(at, at + DELETED_TOGETHER)
+        .map((subject) => this.#stream.get({ last_by_subj: subject }, signal));
+      const messages = (await Promise.all(asked)).filter((message) => message !== undefined);
+      if (messages.length > 0) await this.#deletions.delete(messages, this.#damaged === 0, signal);
+      for (const message of messages)
+        await this.#documents.release(slotOf(message.subject), partsOf(message));
+    }
+  }
+
   async count(signal?: AbortSignal): Promise<number> {
     const session = await this.#stream.connection.session(signal);
     if (this.#sweptIn !== session) {
       await this.#sweep(signal);
       this.#sweptIn = session;
     }
-    return Math.max(0, ((await this.#stream.info(signal))?.state.num_subjects ?? 0) - this.#damaged);
+    const info = await this.#settled(() => this.#stream.info(signal, this.#deletions.subject), signal);
+    const { num_subjects: subjects = 0, subjects: records = {} } = info?.state ?? {};
+    return Math.max(0, subjects - Object.keys(records).length - this.#damaged);
   }
 
   async *all(signal?: AbortSignal): AsyncIterable<T> {
@@ -85,7 +104,7 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
     signal?: AbortSignal,
   ): Promise<boolean> {
     const subject = this.#subject(key);
-    const slot = subject.split('.').slice(-2).join('.');
+    const slot = slotOf(subject);
     const json = toJson(item, `An item for ${this.#stream.layout.purpose}`);
     const packed = await this.#documents.pack(json, slot, signal);
     const headers = {
@@ -95,7 +114,7 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
     const sequence = await unlessConflict(this.#stream.publish(subject, packed.body, headers, signal));
     if (sequence === undefined) return false;
     // A server that is killed can forget a removal but not a write, so the item is overwritten first.
-    if (item === undefined) await this.#clear(subject, sequence, signal);
+    if (item === undefined) await clear(this.#stream, subject, sequence, signal);
     else if (previous) await this.#stream.remove(previous.sequence, signal);
     await this.#documents.release(slot, partsOf(previous), packed.parts);
     return true;
@@ -103,7 +122,7 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
 
   /** Removes what a crash has left of the messages that this one replaced. */
   removeBefore({ subject, sequence }: Stored, signal?: AbortSignal): Promise<void> {
-    return this.#clear(subject, sequence - 1, signal);
+    return clear(this.#stream, subject, sequence - 1, signal);
   }
 
   /** Clears the marks of deletions that a crash left, which would be counted, and looks for damage. */
@@ -111,7 +130,8 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
     const before = (await this.#stream.info(signal))?.state;
     let sound = 0;
     for await (const message of this.#messages(signal)) {
-      if (isDeleted(message)) await this.#clear(message.subject, message.sequence, signal);
+      if (isDeleted(message) && message.subject !== this.#deletions.subject)
+        await clear(this.#stream, message.subject, message.sequence, signal);
       else sound += 1;
     }
     const after = (await this.#stream.info(signal))?.state;
@@ -135,22 +155,24 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
     throw contended(`An item of ${this.#stream.layout.purpose}`);
   }
 
-  /** Oldest first, so that a crash leaves the mark of the deletion. */
-  async #clear(subject: string, through: number, signal?: AbortSignal): Promise<void> {
-    for (let seq = 1; seq <= through; ) {
-      const oldest = await this.#stream.get({ seq, next_by_subj: subject }, signal);
-      if (oldest === undefined || oldest.sequence > through) return;
-      await this.#stream.remove(oldest.sequence, signal);
-      seq = oldest.sequence + 1;
+  /** Reads again if the server was away meanwhile, since it may have come back with deleted items. */
+  async #settled<R>(read: () => Promise<R>, signal?: AbortSignal): Promise<R> {
+    for (let session = await this.#deletions.settled(signal); ; ) {
+      const [found, before] = [await read(), session];
+      session = await this.#deletions.settled(signal);
+      if (session === before) return found;
     }
   }
 
   async *#messages(signal?: AbortSignal): AsyncIterable<Stored> {
+    const session = await this.#deletions.settled(signal);
     const { messages = 0, num_subjects: keys = 0 } = (await this.#stream.info(signal))?.state ?? {};
     for await (const message of this.#stream.messages(`${this.#stream.layout.subject}.*`, signal)) {
       // A crash of an agent or of the server can leave a message beside the one that replaced it.
       const newest =
-        messages > keys ? await this.#stream.get({ last_by_subj: message.subject }, signal) : message;
+        messages > keys || this.#stream.connection.current !== session
+          ? await this.#settled(() => this.#stream.get({ last_by_subj: message.subject }, signal), signal)
+          : message;
       if (newest?.sequence === message.sequence) yield message;
       else await this.#stream.remove(message.sequence, signal);
     }

@@ -8,7 +8,9 @@ const OPEN_FOR_WRITING = 0o200;
  * The names or paths of those files that a process has open for writing. Only Linux tells, and only of the processes that
  * we may look into.
  */
-export async function beingWritten(files: ReadonlyMap<string, BigIntStats>): Promise<Set<string>> {
+export async function beingWritten(
+  files: ReadonlyMap<string, Pick<BigIntStats, 'dev' | 'ino'>>,
+): Promise<Set<string>> {
   const names = new Set<string>();
   const lastParts = new Set([...files.keys()].map((path) => basename(path)));
   const byInode = new Map<string, string[]>();

@@ -1,26 +1,28 @@
 /** One look through the watched folder, as deep as its pattern reaches. No link is followed. */
-import type { BigIntStats, Dirent } from 'node:fs';
+import type { Dirent } from 'node:fs';
 import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../../machines/kit/errors.ts';
 import { hasCode } from '../../shared/disk/basics.ts';
+import { type FileState, fileStateOf } from './file-state.ts';
 import { isLitter, isLitterFolder, placeholdersAmong } from './litter.ts';
 import type { PathPattern } from './pattern.ts';
 
 /** All paths are relative to the watched folder. */
 export interface FolderListing {
-  readonly wanted: Map<string, BigIntStats>;
+  readonly wanted: Map<string, FileState>;
   /** Litter aside. */
   readonly passedOver: Record<'files' | 'folders' | 'links', string[]>;
   /** With the cause. */
   readonly unreadable: Map<string, string>;
 }
 
-/** `entering` hears of each folder before it is read. */
+/** `entering` hears of each folder before it is read. What is as in the `earlier` listing shares its memory. */
 export async function listFolder(
   top: string,
   pattern: PathPattern,
   entering: (folder: string) => void,
+  earlier?: FolderListing,
 ): Promise<FolderListing> {
   const passedOver: FolderListing['passedOver'] = { files: [], folders: [], links: [] };
   const listing: FolderListing = { wanted: new Map(), passedOver, unreadable: new Map() };
@@ -51,7 +53,9 @@ export async function listFolder(
         if (!isLitter(name)) passedOver.links.push(path);
       } else if (pattern.takes(path)) {
         const stats = await lstat(join(top, path), { bigint: true }).catch(unread(path));
-        if (stats?.isFile() && !isPlaceholder(name, stats.size === 0n)) listing.wanted.set(path, stats);
+        if (!stats?.isFile() || isPlaceholder(name, stats.size === 0n)) continue;
+        const [file, known] = [fileStateOf(stats), earlier?.wanted.get(path)];
+        listing.wanted.set(path, known?.state === file.state && known.dev === file.dev ? known : file);
       } else if (entry.isFile() && !isLitter(name)) passedOver.files.push(path);
     }
   }

@@ -1,7 +1,7 @@
-import { type BigIntStats, constants } from 'node:fs';
-import { mkdir, open, realpath } from 'node:fs/promises';
+import { mkdir } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
-import type { WholeSourceRun, BuiltInType } from '../../../actors/ports/task-types.ts';
+import type { Bytes } from '../../../actors/ports/files.ts';
+import type { WholeSourceRun, BuiltInType, KeyedPayload } from '../../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
 import { asOutage, hasCode } from '../../shared/disk/basics.ts';
@@ -10,19 +10,29 @@ import { parseDuration } from '../../shared/units.ts';
 import { Alarm } from '../alarm.ts';
 import { requiredOption, warn } from '../context.ts';
 import { type Drain, Drains } from '../drains.ts';
+import { type FileState, fieldsOf } from './file-state.ts';
 import { FolderEvents } from './folder-events.ts';
 import { type FolderListing, listFolder } from './listing.ts';
+import { type Note, PAGE_NOTES } from './notebook.ts';
 import { omissionsOf, type Watched } from './omissions.ts';
 import { PathPattern } from './pattern.ts';
-import { PublishedFiles, stateOf } from './published-files.ts';
+import { PublishedFiles } from './published-files.ts';
+import { SMALL_BYTES, whileAsSeen } from './reading.ts';
 
 const DEFAULT_SETTLE = '2s';
 /** Network file systems send no events. */
 const POLL_MS = 5000;
 const SHORTEST_PAUSE_MS = 50;
+/** So many small files are stored at once, and share their flushes. */
+const STORED_TOGETHER = 32;
+/** No file waits for more than this of others to be copied. */
+const GROUP_BYTES = 16 * 1024 * 1024;
+const byName = new Intl.Collator('en', { numeric: true }).compare;
 
 interface Sighting {
-  readonly stats: BigIntStats;
+  /** Its path below the folder. */
+  readonly name: string;
+  readonly file: FileState;
   readonly unchangedSince: number;
   /** Why it cannot be read. */
   fault?: string;
@@ -66,16 +76,19 @@ class FolderWatch {
     try {
       await this.#published.load();
       await mkdir(this.#folder, { recursive: true });
-      while (!signal.aborted) {
+      for (let paidAt = 0; !signal.aborted; ) {
         const startedAt = performance.now();
         const asked = drains.waiting();
         await this.#scan(events);
         const finished = await this.#finished(startedAt);
         const scanMs = performance.now() - startedAt;
-        for (const [name, sighting] of finished) if (!signal.aborted) await this.#publish(name, sighting);
+        for (let at = 0; at < finished.length && !signal.aborted; )
+          at += await this.#publish(groupFrom(finished, at));
         if (!signal.aborted) for (const drain of asked) this.#answer(drain);
-        // A large or busy folder gets no more than a fifth of the time.
-        await pause.sleep(Math.max(SHORTEST_PAUSE_MS, 4 * scanMs));
+        // A large or busy folder gets no more than a fifth of the time. One look is on credit: files settle by two.
+        const restUntil = paidAt;
+        paidAt = Math.max(paidAt, startedAt) + 5 * scanMs;
+        await pause.sleep(Math.max(SHORTEST_PAUSE_MS, Math.ceil(restUntil - performance.now())));
         await change.sleep(this.#nextLookMs(startedAt));
       }
     } catch (error) {
@@ -106,72 +119,96 @@ class FolderWatch {
 
   async #scan(events: FolderEvents): Promise<void> {
     const now = performance.now();
-    const listing = await listFolder(this.#folder, this.#pattern, events.enter);
+    const listing = await listFolder(this.#folder, this.#pattern, events.enter, this.#listing);
     events.prune();
     for (const [name, cause] of listing.unreadable)
       if (!this.#listing?.unreadable.has(name)) this.#skip(join(this.#folder, name), cause);
     this.#listing = listing;
     await this.#published.match(
-      new Map([...listing.wanted].map(([name, stats]) => [join(this.#folder, name), stats])),
+      new Map([...listing.wanted].map(([name, file]) => [join(this.#folder, name), file])),
     );
     const waiting = new Map<string, Sighting>();
-    for (const [name, stats] of listing.wanted) {
-      if (this.#published.isUpToDate(join(this.#folder, name), stats)) continue;
+    for (const [name, file] of listing.wanted) {
+      if (this.#published.isUpToDate(join(this.#folder, name), file)) continue;
       const earlier = this.#waiting.get(name);
-      const unchanged = earlier && stateOf(earlier.stats) === stateOf(stats);
-      waiting.set(name, unchanged ? earlier : { stats, unchangedSince: now });
+      waiting.set(name, earlier?.file.state === file.state ? earlier : { name, file, unchangedSince: now });
     }
     this.#waiting = waiting;
   }
 
   /** The waiting files that are fully written, oldest first. */
-  async #finished(scannedAt: number): Promise<[string, Sighting][]> {
-    const settled = [...this.#waiting]
-      .filter(([, { unchangedSince }]) => scannedAt - unchangedSince >= this.#settleMs)
+  async #finished(scannedAt: number): Promise<Sighting[]> {
+    const settled = [...this.#waiting.values()]
+      .filter(({ unchangedSince }) => scannedAt - unchangedSince >= this.#settleMs)
+      .map((sighting) => {
+        const { ino, mtimeNs } = fieldsOf(sighting.file.state);
+        const isInDoubt = this.#published.isInDoubt(join(this.#folder, sighting.name));
+        return { sighting, dev: sighting.file.dev, ino, mtimeNs, isInDoubt };
+      })
       .sort(
-        ([name, { stats }], [otherName, other]) =>
-          Number(stats.mtimeNs - other.stats.mtimeNs) ||
-          name.localeCompare(otherName, 'en', { numeric: true }),
+        (a, b) =>
+          // Those that a crash cut off go first, before others push their keys out of the inbox.
+          Number(b.isInDoubt) - Number(a.isInDoubt) ||
+          Number(a.mtimeNs - b.mtimeNs) ||
+          byName(a.sighting.name, b.sighting.name),
       );
     if (settled.length === 0) return [];
-    const unfinished = await beingWritten(new Map(settled.map(([name, { stats }]) => [name, stats])));
-    return settled.filter(([name]) => !unfinished.has(name));
+    const unfinished = await beingWritten(new Map(settled.map((each) => [each.sighting.name, each])));
+    return settled.map(({ sighting }) => sighting).filter(({ name }) => !unfinished.has(name));
   }
 
-  async #publish(name: string, sighting: Sighting): Promise<void> {
-    const path = join(this.#folder, name);
-    await this.#context.room();
-    const payload = await this.#store(name, sighting);
-    if (payload === undefined) return;
-    await this.#published.once(path, sighting.stats, payload.uri, (key) =>
-      this.#context.publish(payload, { name: basename(name), keys: this.#pattern.keysOf(name), key }),
-    );
-    this.#waiting.delete(name);
+  /** Deals with as many of these as there is room for, and says how many that were. */
+  async #publish(group: readonly Sighting[]): Promise<number> {
+    let taken: readonly Sighting[] = [];
+    let stored: [Sighting, Payload][] = [];
+    let notes: Note[] = [];
+    await this.#context.publishGroup(group.length, async (room) => {
+      taken = group.slice(0, room);
+      stored = await this.#store(taken);
+      notes = await this.#published.begin(
+        stored.map(([{ name, file }, { uri }]) => ({ path: join(this.#folder, name), file, uri })),
+      );
+      return stored.flatMap(([{ name }, payload], index): KeyedPayload[] => {
+        const traits = { name: basename(name), keys: this.#pattern.keysOf(name) };
+        return notes[index]?.pending ? [{ payload: { ...payload, ...traits }, key: notes[index].key }] : [];
+      });
+    });
+    await this.#published.finish(notes);
+    for (const [{ name }] of stored) this.#waiting.delete(name);
+    return taken.length;
   }
 
-  /** Gives nothing if the file is not, from start to end, as it was seen. */
-  async #store(name: string, sighting: Sighting): Promise<Payload | undefined> {
-    const path = join(this.#folder, name);
+  /** The folder is read by one call at a time, so that a share which hangs holds just one of Node's threads. */
+  async #store(sightings: readonly Sighting[]): Promise<[Sighting, Payload][]> {
     const { files, signal } = this.#context;
-    try {
-      const file = await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-      const isAsSeen = async (): Promise<boolean> =>
-        stateOf(await file.stat({ bigint: true })) === stateOf(sighting.stats);
-      try {
-        // A subfolder may have been swapped for a link while it was listed.
-        if (name.includes('/') && (await realpath(path)) !== join(await realpath(this.#folder), name))
-          return undefined;
-        if (!(await isAsSeen())) return undefined;
-        const bytes = file.createReadStream({ autoClose: false, end: Number(sighting.stats.size) });
-        const payload = await files.put(bytes, { signal });
-        return (await isAsSeen()) ? payload : undefined;
-      } finally {
-        await file.close();
+    const put = (bytes: Bytes): Promise<Payload> => files.put(bytes, { signal });
+    const stored: [Sighting, Payload][] = [];
+    for (let at = 0; at < sightings.length; at += STORED_TOGETHER) {
+      const read: [Sighting, Bytes | Payload][] = [];
+      for (const sighting of sightings.slice(at, at + STORED_TOGETHER)) {
+        const isSmall = sizeOf(sighting) <= SMALL_BYTES;
+        const content = await this.#read<Bytes | Payload>(sighting, isSmall ? (bytes) => bytes : put);
+        if (content !== undefined) read.push([sighting, content]);
       }
+      const storing = read.map(
+        async ([sighting, content]): Promise<[Sighting, Payload]> => [
+          sighting,
+          'uri' in content ? content : await put(content),
+        ],
+      );
+      stored.push(...(await Promise.all(storing)));
+    }
+    return stored;
+  }
+
+  /** Gives nothing if the file has changed, or cannot be read. */
+  async #read<T>(sighting: Sighting, use: (bytes: Bytes) => T | Promise<T>): Promise<T | undefined> {
+    try {
+      return await whileAsSeen(this.#folder, sighting.name, sighting.file.state, use);
     } catch (error) {
       if (hasCode(error, 'ENOENT', 'ENOTDIR', 'ELOOP')) return undefined;
       if (!hasCode(error, 'EACCES', 'EPERM', 'EIO')) throw error;
-      if (sighting.fault === undefined) this.#skip(path, messageOf(error));
+      if (sighting.fault === undefined) this.#skip(join(this.#folder, sighting.name), messageOf(error));
       sighting.fault = messageOf(error);
       return undefined;
     }
@@ -195,6 +232,17 @@ class FolderWatch {
     }
     return Math.max(0, Math.ceil(waitMs));
   }
+}
+
+function sizeOf({ file }: Sighting): number {
+  return Number(fieldsOf(file.state).size);
+}
+
+function groupFrom(sightings: readonly Sighting[], first: number): Sighting[] {
+  const group = sightings.slice(first, first + PAGE_NOTES);
+  let bytes = 0;
+  const over = group.findIndex((sighting) => (bytes += sizeOf(sighting)) > GROUP_BYTES);
+  return over < 0 ? group : group.slice(0, Math.max(1, over));
 }
 
 function settleMs(text: string): number {

@@ -314,6 +314,44 @@ test('an item that a crash left beside its replacement is neither listed nor cou
   assert.is(await later.get('deleted'), undefined);
 });
 
+test('a deletion of many items that was cut off, or that the server forgot, is finished by any reader', async (context) => {
+  const { client, stream, links, server } = await setUp(context);
+  for (const [pipeline, read] of Object.entries({
+    a: async (notes) => assert.is(await notes.get('2'), undefined),
+    b: async (notes) => assert.is(await notes.count(), 2),
+    c: async (notes) => assert.equal(await collect(notes.all()), [3, 'again']),
+  })) {
+    const { notes, key } = await openOne(links, pipeline);
+    for (const n of range(1, 5)) await notes.put(`${n}`, n);
+    const subject = (token: string) => `troupe.store.${key}.notes.${token}`;
+    const mark = headers();
+    mark.set('Troupe-Deleted', 'true');
+    const deletion = { through: 2, others: [4, 5].map((n) => [subject(tokenOf(`${n}`)), n]) };
+    await client.jetstream().publish(subject('deleted'), JSON.stringify(deletion), { headers: mark });
+    await notes.put('5', 'again');
+    await read((await openOne(linksTo(context, server.url), pipeline)).notes);
+  }
+  assert.is((await stream('notes')).state.messages, 3);
+});
+
+test('the oldest items of a shelf are deleted with two writes', async (context) => {
+  const { client, links } = await setUp(context);
+  const { notes } = await openOne(links);
+  const keys = range(1, 200).map(String);
+  for (const key of [...keys, 'kept']) await notes.put(key, key);
+  const writes = ['troupe.store.>', '$JS.API.STREAM.MSG.DELETE.>', '$JS.API.STREAM.PURGE.>'].map((subject) =>
+    client.subscribe(subject, { callback() {} }),
+  );
+  await client.flush();
+  await notes.deleteAll(keys);
+  await client.flush();
+  assert.equal(
+    writes.map((each) => each.getReceived()),
+    [1, 0, 1],
+  );
+  assert.equal(await collect(notes.all()), ['kept']);
+});
+
 /** Puts a plain subscriber in the place of a journal's stream, to answer as later servers can. */
 async function journalAnswering(scope: Scope, answer: () => object | undefined) {
   const { server, client, manager, stream } = await setUp(scope);

@@ -2,9 +2,11 @@ import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
+import { fileStateOf } from '../../../adapters/task-types/folder-watch/file-state.ts';
+import { Notebook } from '../../../adapters/task-types/folder-watch/notebook.ts';
 import { PublishedFiles } from '../../../adapters/task-types/folder-watch/published-files.ts';
 import { type Scope, suite } from '../../support/suite.ts';
-import { source } from '../../support/tasks/contexts.ts';
+import { notesIn, source } from '../../support/tasks/contexts.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 
@@ -158,8 +160,8 @@ test('an equal file is a new one, in the inode of a removed file or as a second 
   fs.writeFileSync(at('b'), '1');
   fs.utimesSync(at('b'), 1000, 1000);
   // Not every file system gives the number out again at once.
-  const note = watch.notes.get(at('a')) ?? '';
-  watch.notes.set(at('a'), note.replace(`"${ino}/`, `"${fs.statSync(at('b')).ino}/`));
+  for (const [name, page] of watch.notes)
+    watch.notes.set(name, page.replaceAll(`"${ino}/`, `"${fs.statSync(at('b')).ino}/`));
   fs.linkSync(at('kept'), at('link'));
   watch.start();
   assert.deepEqual(await published(), ['a=1', 'b=1', 'kept=2', 'link=2']);
@@ -181,11 +183,11 @@ test('a file that returns is known whatever the clock said meanwhile', async (co
 
 test('a file is forgotten a week after it went, but not while the whole folder seems empty', async (context) => {
   const path = tempDir(context, { a: '1', b: '2' });
-  const listed = (name: string) => new Map([[name, fs.statSync(join(path, name), { bigint: true })]]);
-  const stored = new Set<string>();
-  const notes: any = { put: async (id) => stored.add(id), delete: async (id) => stored.delete(id) };
-  const files = new PublishedFiles({ notes, signal: new AbortController().signal });
-  for (const [name, stats] of listed('a')) await files.once(name, stats, 'data:,1', async () => {});
+  const listed = (name: string) =>
+    new Map([[name, fileStateOf(fs.statSync(join(path, name), { bigint: true }))]]);
+  const stored = new Map<string, string>();
+  const files = new PublishedFiles({ notes: notesIn(stored), signal: new AbortController().signal });
+  await files.finish(await files.begin([{ path: 'a', file: listed('a').get('a'), uri: 'data:,1' }]));
   let days = 0;
   const now = performance.now.bind(performance);
   performance.now = () => now() + days * DAY_MS;
@@ -198,8 +200,99 @@ test('a file is forgotten a week after it went, but not while the whole folder s
   ] as const) {
     days = day;
     await files.match(listing);
-    assert.equal(stored.has('a'), isKnown, `day ${day}`);
+    assert.equal(stored.size > 0, isKnown, `day ${day}`);
   }
+});
+
+const numbered = (count: number) => Object.fromEntries(Array.from({ length: count }, (_, n) => [n, `${n}`]));
+
+/** Lets `fails` decide about each write of a note, by its number, and gives their count so far. */
+function onWrites(watch: ReturnType<typeof source>, fails = (_: number) => false): () => number {
+  let writes = 0;
+  Object.defineProperty(watch, 'notesFail', { get: () => fails(++writes) });
+  return () => writes;
+}
+
+test('files are noted in groups, which are no larger than the room', async (context) => {
+  for (const [room, expected] of [
+    [Infinity, 6],
+    [100, 12],
+  ]) {
+    const { watch } = watched(context, numbered(600));
+    const writes = onWrites(watch);
+    watch.room = room;
+    watch.start();
+    await watch.has(600);
+    await watch.catchUp();
+    assert.deepEqual([watch.publishCalls, writes()], [600, expected]);
+  }
+});
+
+test('each file goes out once, at whichever write a crash comes', async (context) => {
+  for (const nth of [1, 2, 3, 4, 33, 34, 35, 36]) {
+    const { watch, published, rename } = watched(context, numbered(40));
+    onWrites(watch, (write) => write === nth);
+    watch.room = 2;
+    await assert.rejects(watch.start().ended, /crashed/);
+    for (let n = 0; n < 40; n++) rename(`${n}`, `r${n}`);
+    const second = watch.start();
+    await published();
+    await watch.catchUp();
+    await second.stop();
+    watch.forgetKeys();
+    const third = watch.start();
+    const texts = (await published()).map((each) => each.split('=')[1]);
+    assert.deepEqual(texts.sort(), Object.values(numbered(40)).sort(), `write ${nth}`);
+    await third.stop();
+  }
+});
+
+test('files that a crash left in doubt go before older ones', async (context) => {
+  const { watch, at } = watched(context, { doubted: '1' });
+  onWrites(watch, (write) => write === 2);
+  await assert.rejects(watch.start().ended, /crashed/);
+  fs.writeFileSync(at('older'), '2');
+  fs.utimesSync(at('older'), 1000, 1000);
+  watch.forgetKeys();
+  watch.start();
+  await watch.has(3);
+  assert.deepEqual(watch.texts(), ['1', '1', '2']);
+});
+
+test('notes stay few and true through changes, restarts and crashes, from those of version 0.1.0 on', async () => {
+  let seed = 1;
+  const upTo = (most: number) => (seed = (seed * 48_271) % 2_147_483_647) % most;
+  const noteOf = (path: string, key: string) => ({ path, key, state: '' });
+  const stored = new Map<string, string>();
+  const expected = new Map<string, string>();
+  for (const path of Object.keys(numbered(300))) {
+    stored.set(path, JSON.stringify({ version: 1, ...noteOf(path, 'old') }));
+    expected.set(path, 'old');
+  }
+  const context = { notes: notesIn(stored, () => upTo(20) === 0), signal: new AbortController().signal };
+  let notebook = new Notebook(context);
+  await notebook.load();
+  for (let round = 0; round < 400; round++) {
+    const paths = [...new Set(Array.from({ length: 1 + upTo(upTo(9) ? 3 : 400) }, () => `${upTo(900)}`))];
+    const key = upTo(25) ? `${round}` : undefined;
+    const change = key ? notebook.write(paths.map((path) => noteOf(path, key))) : notebook.forget(paths);
+    const hasCrashed = await change.then(
+      () => false,
+      () => true,
+    );
+    if (hasCrashed || upTo(10) === 0) {
+      notebook = new Notebook(context);
+      await notebook.load();
+    }
+    const found = new Map([...notebook.notes()].map((note) => [note.path, note.key]));
+    for (const path of paths) {
+      if (hasCrashed && found.get(path) !== key) continue;
+      if (key) expected.set(path, key);
+      else expected.delete(path);
+    }
+    assert.deepEqual(found, expected, `round ${round}`);
+  }
+  assert.ok(stored.size < 45, `${stored.size} pages`);
 });
 
 test.run();

@@ -51,7 +51,8 @@ test('FolderWatch publishes a file once across crashes and restarts, and again w
   await assert.rejects(watch.start().ended, /crashed/);
   watch.notesFail = false;
   const second = watch.start();
-  await until(() => watch.notes.size === 2);
+  await until(() => watch.values.length === 2);
+  await watch.catchUp();
   await second.stop();
 
   watch.forgetKeys();

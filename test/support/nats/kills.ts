@@ -70,6 +70,11 @@ export async function workThroughKills(
       await persist(() => (item ? writer.notes.put(key, item) : writer.notes.delete(key)));
       items.delete(key);
       if (item) items.set(key, item);
+      if (upTo(6) === 1) {
+        const keys = [...[...items.keys()].slice(0, upTo(3) - 1), `k${upTo(8)}`];
+        await persist(() => writer.notes.deleteAll(keys));
+        for (const each of keys) items.delete(each);
+      }
       assert.equal(await persist(() => collect(reader.notes.all())), [...items.values()]);
       assert.is(await persist(() => reader.notes.count()), items.size);
       const probe = `k${upTo(8)}`;

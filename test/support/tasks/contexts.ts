@@ -35,7 +35,7 @@ function taskOf(type: string, options: Options, timeoutMs?: number): TaskSpec {
   };
 }
 
-function notesIn(stored: Map<string, string>, fails = () => false): KeyedStore<unknown> {
+export function notesIn(stored: Map<string, string>, fails = () => false): KeyedStore<unknown> {
   return {
     get: async (key) => JSON.parse(stored.get(key) ?? 'null') ?? undefined,
     async put(key, item) {
@@ -43,6 +43,10 @@ function notesIn(stored: Map<string, string>, fails = () => false): KeyedStore<u
       stored.set(key, JSON.stringify(item));
     },
     delete: async (key) => void stored.delete(key),
+    async deleteAll(keys) {
+      if (fails()) throw new Error('crashed');
+      for (const key of keys) stored.delete(key);
+    },
     count: async () => stored.size,
     async *all() {
       for (const text of stored.values()) yield JSON.parse(text);
@@ -108,6 +112,8 @@ export function source(scope: Scope, typeName: string, options: Options) {
     /** Counts repeats too. */
     publishCalls: 0,
     hasRoom: true,
+    /** For how many values at once. */
+    room: Infinity,
     waitsForRoom: 0,
     /** Stands for a crash between a publish and the note of it. */
     notesFail: false,
@@ -144,10 +150,11 @@ export function source(scope: Scope, typeName: string, options: Options) {
         sha256: (text) => createHash('sha256').update(text).digest('hex'),
         report: (notice) => void state.notices.push(notice),
       },
-      async room() {
+      async room(wanted = 1) {
         if (!state.hasRoom) state.waitsForRoom += 1;
         await until(() => state.hasRoom || abort.signal.aborted);
         abort.signal.throwIfAborted();
+        return Math.min(wanted, state.room);
       },
       async add({ uri, name, keys: given, time }, key = `unkeyed-${state.publishCalls}`) {
         const text = await textOf(files, uri);
