@@ -166,7 +166,10 @@ export function agentControl(controls: Controls): AgentControl {
     values: stream(async function* ({ of, follow, name: glob, where = {} }, signal) {
       const fits = glob === undefined ? undefined : await controls.nameMatcher(glob);
       const wanted = Object.entries(where);
-      for await (const value of pipelines.values(of, { follow }, signal)) {
+      const plainName = glob !== undefined && /^[\p{L}\p{N}_. -]+$/u.test(glob) ? glob : undefined;
+      const sought =
+        plainName === undefined && wanted.length === 0 ? undefined : { name: plainName, keys: where };
+      for await (const value of pipelines.values(of, { follow, sought }, signal)) {
         const { name, keys = {} } = value;
         if (fits && (name === undefined || !fits(name))) continue;
         if (wanted.every(([key, text]) => own(keys, key) === text)) yield shownValue(value);

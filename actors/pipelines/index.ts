@@ -12,7 +12,8 @@ import { replay, replayStale } from '../control/pipelines/replay.ts';
 import { decideEach, discard, discardAll, failed, retry, retryAll } from '../control/pipelines/set-aside.ts';
 import { status, untilAll, why } from '../control/pipelines/status.ts';
 import { drop, dropForm, push, pushAll } from '../control/pipelines/uploads.ts';
-import { lineageOf, valueOf, valuesOf } from '../control/pipelines/values.ts';
+import { lineageOf } from '../control/pipelines/lineage.ts';
+import { valueOf, valuesOf } from '../control/pipelines/values.ts';
 import type { PipelineControl } from '../ports/control.ts';
 import { pipelinesLogic } from './logic.ts';
 import { losses } from './pipeline.effects.ts';
@@ -44,7 +45,7 @@ export function controlOf(front: Front): PipelineControl {
     drop: (to, upload, signal) => drop(front, to, upload, signal),
     dropForm: (to, form, signal) => dropForm(front, to, form, signal),
     deliver: (to, parcel, signal) => deliver(front, to, parcel, signal),
-    values: (of, { follow = false }, signal) => valuesOf(front, of, follow, signal),
+    values: (of, options, signal) => valuesOf(front, of, options, signal),
     value: (id) => valueOf(front, id),
     async *read(id, signal) {
       yield* stage.files.read((await valueOf(front, id, signal)).uri, signal);

@@ -203,7 +203,12 @@ export interface PipelineControl extends Operable {
   /** Stores what is new in a parcel of a `Forward` task. Once that has begun, the signal does not end it. */
   deliver(to: OutputAddress, parcel: Parcel, signal?: AbortSignal): Promise<ParcelAnswer>;
   /** Oldest first. With `follow` it goes on until `signal` aborts. */
-  values(of: OutputChoice, options: { readonly follow?: boolean }, signal: AbortSignal): AsyncIterable<Value>;
+  /** Values that lack the name or a key that is `sought` may be left out. */
+  values(
+    of: OutputChoice,
+    options: { readonly follow?: boolean; readonly sought?: Traits },
+    signal: AbortSignal,
+  ): AsyncIterable<Value>;
   value(id: string): Promise<Value>;
   read(id: string, signal: AbortSignal): AsyncIterable<Uint8Array>;
   /** Nearest first, each once, without the value itself. */

@@ -150,6 +150,8 @@ export interface TaskStore {
   readonly setAside: KeyedStore<SetAside>;
   /** What a built-in source must remember, such as the files that it has seen. */
   readonly notes: KeyedStore<unknown>;
+  /** What has been summed up of its outputs. It can always be worked out again. */
+  readonly summaries: KeyedStore<unknown>;
   readonly unflushed?: Unflushed;
 }
 

@@ -54,6 +54,7 @@ interface StoredTask {
   readonly outputs: Map<string, StoredLog<Value>>;
   readonly setAside: Map<string, string>;
   readonly notes: Map<string, string>;
+  readonly summaries: Map<string, string>;
   journal?: { revision: number; writer: string; json: string };
 }
 
@@ -286,25 +287,25 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
     };
   }
 
-  function shelf<T>(task: StoredTask, items: Map<string, string>): KeyedStore<T> {
+  function shelf<T>(task: StoredTask, items: Map<string, string>, name = 'shelf'): KeyedStore<T> {
     return {
       get: (key, signal) =>
-        call('shelf.get', signal, () => (items.has(key) ? parse<T>(items.get(key) ?? '') : undefined)),
+        call(`${name}.get`, signal, () => (items.has(key) ? parse<T>(items.get(key) ?? '') : undefined)),
       put: (key, item, signal) =>
-        call('shelf.put', signal, () => {
+        call(`${name}.put`, signal, () => {
           live(task.inbox);
           const json = bounded(item);
           items.delete(key);
           items.set(key, json);
         }),
-      delete: (key, signal) => call('shelf.delete', signal, () => void items.delete(key)),
+      delete: (key, signal) => call(`${name}.delete`, signal, () => void items.delete(key)),
       deleteAll: (keys, signal) =>
-        call('shelf.delete', signal, () => {
+        call(`${name}.delete`, signal, () => {
           for (const key of keys) items.delete(key);
         }),
-      count: (signal) => call('shelf.count', signal, () => items.size),
+      count: (signal) => call(`${name}.count`, signal, () => items.size),
       async *all(signal) {
-        for (const json of await call('shelf.all', signal, () => [...items.values()])) yield parse<T>(json);
+        for (const json of await call(`${name}.all`, signal, () => [...items.values()])) yield parse<T>(json);
       },
     };
   }
@@ -323,6 +324,7 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
       ),
       setAside: shelf(stored, stored.setAside),
       notes: shelf(stored, stored.notes),
+      summaries: shelf(stored, stored.summaries, 'summaries'),
     });
     if (found === undefined) return undefined;
     return {
@@ -344,6 +346,7 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
       task.inbox.dropped = true;
       task.setAside.clear();
       task.notes.clear();
+      task.summaries.clear();
     }
     return new Map(
       wanted.map(({ name, outputs }) => {
@@ -352,6 +355,7 @@ export function fakeLinks(nats = new FakeNats(), wire: Wire = {}): Links {
           outputs: new Map(),
           setAside: new Map(),
           notes: new Map(),
+          summaries: new Map(),
         };
         for (const each of outputs) {
           if (!task.outputs.has(each.name)) task.outputs.set(each.name, new StoredLog(nats.newKey()));

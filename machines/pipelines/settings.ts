@@ -56,6 +56,8 @@ export const defaultPipelineSettings = {
   retentionIntervalMs: 5 * MINUTE,
   /** A payload is safe from the sweep for this long after it was stored. */
   sweepGraceMs: 10 * MINUTE,
+  /** So many values of an output share a summary, which the sweep and searches read in their place. */
+  segmentValues: 4096,
   /** An inbox remembers idempotency keys for this long, and for this many values. */
   keyKeepMs: 24 * 60 * MINUTE,
   keyKeepCount: 10_000,

@@ -33,7 +33,13 @@ export interface Ground {
 
 // Trims and sweeps run throughout. No rule lets a value go, so they must find nothing that is needed.
 // What tasks hold goes into pages at once, as it would for many keys.
-const pipelines = { workerIdleMs: 5000, retentionIntervalMs: 5000, entryRecords: 4, entryChanges: 2 };
+const pipelines = {
+  workerIdleMs: 5000,
+  retentionIntervalMs: 5000,
+  entryRecords: 4,
+  entryChanges: 2,
+  segmentValues: 8,
+};
 
 /** The state folder and the sink have a disk each, so that a flush of one does nothing for the other. */
 export async function loneAgent(scope: Scope, mix: 'kills' | 'operations' | 'cuts'): Promise<Ground> {

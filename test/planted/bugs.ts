@@ -112,6 +112,12 @@ export const BUGS: readonly Bug[] = [
     'void snapshot;',
   ),
   bug(
+    'leave a payload out of a summary',
+    'actors/pipelines/retention/summary.ts',
+    'payloads: [...payloads]',
+    'payloads: [...payloads].slice(1)',
+  ),
+  bug(
     'trim values that were not read',
     'actors/pipelines/retention/retention.effects.ts',
     '.last, ...cursors)',

@@ -43,6 +43,7 @@ const PIPELINE_SETTINGS = {
   stopGraceMs: 1000,
   callDeadlineMs: 20_000,
   sweepGraceMs: 120_000,
+  segmentValues: 2,
   workerIdleMs: 5000,
   maxRuns: 3,
 };

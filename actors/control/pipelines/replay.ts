@@ -21,6 +21,7 @@ import { packed } from '../../pipelines/task/pages.ts';
 import { pipelineOf } from '../../pipelines/tree.ts';
 import type { StaleReplay } from '../../ports/control.ts';
 import type { PipelineStore } from '../../ports/links.ts';
+import { valuesWithIds } from './finding.ts';
 import {
   drivingParents,
   historyOf,
@@ -39,7 +40,6 @@ interface Replay extends Pick<PastSnapshot, 'task' | 'parents' | 'window'> {
   readonly key?: string;
 }
 
-const MOST_SEARCHES = 100;
 const NO_HISTORY: PipelineHistory = { current: [], makers: new Map() };
 
 function isInsideGather(pipeline: PipelineSpec, { name, outputs }: TaskSpec): boolean {
@@ -158,9 +158,8 @@ export async function replay(front: Front, address: TaskAddress, ids: readonly s
   const wanted = [...dealt, ...earlier.values()].map((past) => known.get(signatureOf(past)) ?? past);
   const replays = [...admissionOf(plan, chosen), ...replaysOf(pipeline.spec, history, wanted)];
   const needed = new Set(replays.flatMap(idsOf).filter((id) => !records.has(id)));
-  // One pass over the logs costs less than many searches in them.
-  const found = needed.size > MOST_SEARCHES ? await recordsOf(front.stage, pipeline, needed) : undefined;
-  for (const id of needed) records.set(id, found?.get(id) ?? refOf(await valueOf(front, id)));
+  const found = await valuesWithIds(front, needed);
+  for (const id of needed) records.set(id, refOf(found.get(id) ?? (await valueOf(front, id))));
   await queue(front, pipeline, replays, records);
 }
 

@@ -1,14 +1,15 @@
 import { Corrupt, NotFound } from '../../../machines/kit/errors.ts';
-import { linksFrom } from '../../../machines/pipelines/plan.ts';
-import { parseValueId, type Value } from '../../../machines/pipelines/values/value.ts';
-import { heldRefs } from '../../pipelines/retention/references.ts';
+import { mayHold } from '../../../machines/pipelines/values/sieve.ts';
+import { parseValueId, type Traits, type Value } from '../../../machines/pipelines/values/value.ts';
+import { Segments } from '../../pipelines/retention/segments.ts';
 import { reportDamage } from '../../pipelines/task/damage.ts';
 import { valueOfEntry } from '../../pipelines/task/inbox-values.ts';
 import { parentIds } from '../../pipelines/task/pages.ts';
-import { entriesOf, ledgerOf } from '../../pipelines/task/reading.ts';
-import type { OutputChoice, Relative } from '../../ports/control.ts';
+import { entriesOf, ledgerOf, type OnDamage } from '../../pipelines/task/reading.ts';
+import type { OutputChoice } from '../../ports/control.ts';
 import type { OutputLog } from '../../ports/links.ts';
-import { chosenOutput, type Front, findOutput, findPipeline } from './lookup.ts';
+import { heldValues } from './finding.ts';
+import { chosenOutput, type Front, findOutput } from './lookup.ts';
 
 async function* follow(log: OutputLog, signal: AbortSignal): AsyncGenerator<Value> {
   let wake = (): void => {};
@@ -32,11 +33,14 @@ async function* follow(log: OutputLog, signal: AbortSignal): AsyncGenerator<Valu
   }
 }
 
-/** A pushed value is listed from the moment it is stored, even while it waits in the inbox. */
+/**
+ * A pushed value is listed from the moment it is stored, even while it waits in the inbox. Values that lack the name
+ * or a key that is `sought` may be left out.
+ */
 export async function* valuesOf(
   front: Front,
   choice: OutputChoice,
-  following: boolean,
+  { follow: following, sought }: { readonly follow?: boolean; readonly sought?: Traits },
   signal: AbortSignal,
 ): AsyncGenerator<Value> {
   const of = await chosenOutput(front, choice, signal);
@@ -47,7 +51,11 @@ export async function* valuesOf(
   }
   let moved = (await ledgerOf(task, signal)).inboxCursor;
   let damage: string | undefined;
-  for await (const { entry } of entriesOf(log, 0, signal, ({ message }) => (damage ??= message))) {
+  const onDamage: OnDamage = ({ message }) => (damage ??= message);
+  const published = sought
+    ? new Segments(front.stage, task, log, signal, onDamage).values(({ sieve }) => mayHold(sieve, sought))
+    : entriesOf(log, 0, signal, onDamage);
+  for await (const { entry } of published) {
     const origin = parseValueId(entry.id)?.origin;
     if (origin?.kind === 'inbox') moved = Math.max(moved, origin.position);
     yield entry;
@@ -74,11 +82,7 @@ async function lookUp(front: Front, id: string, signal?: AbortSignal): Promise<V
     const waiting = placed && (await valueOfEntry(front.stage, address, task, placed));
     if (waiting?.id === id) return waiting;
   }
-  for (const reader of pipeline.tasks.values()) {
-    for await (const ref of heldRefs(front.stage, reader, await ledgerOf(reader, signal), signal)) {
-      if (ref.id === id) return { ...ref, pipeline: address.pipeline, inputs: {} };
-    }
-  }
+  for await (const held of heldValues(front, pipeline, new Set([id]), signal)) return held;
   return (await links.value(id, signal))?.entry;
 }
 
@@ -89,67 +93,7 @@ export async function valueOf(front: Front, id: string, signal?: AbortSignal): P
   return withAllParents(front, value, signal);
 }
 
-async function withAllParents(front: Front, value: Value, signal?: AbortSignal): Promise<Value> {
+export async function withAllParents(front: Front, value: Value, signal?: AbortSignal): Promise<Value> {
   const { parents: _, ...record } = value;
   return { ...record, inputs: await parentIds(front.stage.files, value, signal) };
-}
-
-/** Parents that retention has removed are left out. */
-async function* parentsOf(
-  front: Front,
-  values: readonly Value[],
-  signal: AbortSignal,
-): AsyncGenerator<Value> {
-  const ids = new Set<string>();
-  for (const value of values)
-    for (const id of Object.values(await parentIds(front.stage.files, value, signal)).flat()) ids.add(id);
-  for (const id of ids) {
-    const parent = await lookUp(front, id, signal);
-    if (parent !== undefined) yield parent;
-  }
-}
-
-async function* childrenOf(
-  front: Front,
-  values: readonly Value[],
-  signal: AbortSignal,
-): AsyncGenerator<Value> {
-  const { spec, tasks } = await findPipeline(front, values[0]?.pipeline ?? '', signal);
-  const ids = new Set(values.map(({ id }) => id));
-  let last: { page: string | undefined; isChild: boolean } | undefined;
-  const readers = new Set(
-    values.flatMap(({ task, output }) => linksFrom(spec, task, output).map(({ to }) => to.task)),
-  );
-  for (const log of [...readers].flatMap((reader) => [...(tasks.get(reader)?.outputs.values() ?? [])])) {
-    for await (const { entry } of entriesOf(log, 0, signal)) {
-      // The results of one run share their pages.
-      const page = entry.parents?.[0]?.uri;
-      if (page === undefined || page !== last?.page) {
-        const parents = Object.values(await parentIds(front.stage.files, entry, signal));
-        last = { page, isChild: parents.some((each) => each.some((id) => ids.has(id))) };
-      }
-      if (last.isChild) yield entry;
-    }
-  }
-}
-
-export async function* lineageOf(
-  front: Front,
-  id: string,
-  direction: 'backwards' | 'forwards',
-  signal: AbortSignal,
-): AsyncGenerator<Relative> {
-  const relativesOf = direction === 'backwards' ? parentsOf : childrenOf;
-  const seen = new Set([id]);
-  let generation = [await valueOf(front, id, signal)];
-  for (let distance = 1; generation.length > 0; distance += 1) {
-    const next: Value[] = [];
-    for await (const value of relativesOf(front, generation, signal)) {
-      if (seen.has(value.id)) continue;
-      seen.add(value.id);
-      next.push(value);
-      yield { value: await withAllParents(front, value, signal), distance };
-    }
-    generation = next;
-  }
 }

@@ -18,6 +18,7 @@ import { passingDamage } from '../task/damage.ts';
 import { pagesOf, refsInLedger } from '../task/entries.ts';
 import { readPage, refsInContents } from '../task/pages.ts';
 import { entriesOf, ledgerOf } from '../task/reading.ts';
+import { dropSpentSummaries, Segments } from './segments.ts';
 
 /** The values that a task keeps its own copy of, and which therefore outlive a trim of their log. */
 export async function* heldRefs(
@@ -99,8 +100,7 @@ export async function* urisInTask(
   }
   for (const log of task.outputs.values()) {
     try {
-      for await (const { entry } of entriesOf(log, 0, signal, passingDamage(stage, address)))
-        yield* [entry.uri, ...urisOf(entry.parents)];
+      yield* new Segments(stage, task, log, signal, passingDamage(stage, address)).storedUris();
     } catch (error) {
       unlessGone(error);
     }
@@ -175,6 +175,7 @@ export async function* neededUris(
     for (const [taskName, task] of store?.tasks ?? []) {
       yield* urisInUnanswered(stage, task, signal);
       yield* urisInTask(stage, { pipeline: name, task: taskName }, task, signal);
+      await dropSpentSummaries(stage, task, signal);
     }
   }
 }

@@ -2,24 +2,15 @@ import { messageOf, Unavailable } from '../../../machines/kit/errors.ts';
 import { linksFrom } from '../../../machines/pipelines/plan.ts';
 import type { RetentionRule } from '../../../machines/pipelines/spec.ts';
 import { cursorOf, type Ledger } from '../../../machines/pipelines/task/ledger.ts';
-import type { Log, OutputLog, PipelineStore, TaskStore } from '../../ports/links.ts';
+import type { Log, PipelineStore, TaskStore } from '../../ports/links.ts';
 import { forgetOldResults } from '../snapshot/cache-effects.ts';
 import type { Stage } from '../stage.ts';
 import { lowDisk } from '../task/backpressure.ts';
 import { passingDamage } from '../task/damage.ts';
-import { entriesBack, entriesOf, ledgerOf, type OnDamage } from '../task/reading.ts';
+import { entriesOf, ledgerOf, type OnDamage } from '../task/reading.ts';
 import { keepReceipts } from '../task/receipts.ts';
 import { graceOf, neededUris } from './references.ts';
-
-/** What a value's record is taken to weigh, so that a size rule also bounds a flood of tiny values. */
-const RECORD_BYTES = 512;
-
-/** A log, and the position up to which nothing needs it any more. */
-interface Spent {
-  readonly log: OutputLog;
-  readonly through: number;
-  readonly onDamage: OnDamage;
-}
+import { lastOverSize, type Spent } from './size-rule.ts';
 
 /** Reports why a part of a round failed, so that the rest can go on. An outage has an event of its own. */
 export function reportingFailure(
@@ -52,29 +43,6 @@ async function lastBefore<T>(
   return last;
 }
 
-/** For each log, the last position that does not fit when the newest values of all are kept first. */
-async function lastOverSize(
-  spent: readonly Spent[],
-  maxBytes: number,
-  signal: AbortSignal,
-): Promise<Map<OutputLog, number>> {
-  const heads = await Promise.all(
-    spent.map(async ({ log, through, onDamage }) => {
-      const older = entriesBack(log, through, signal, onDamage);
-      return { log, older, next: await older.next() };
-    }),
-  );
-  const timeOf = ({ next }: (typeof heads)[number]): string => (next.done ? '' : next.value.entry.createdAt);
-  for (let left = maxBytes; heads.length > 0; ) {
-    const newest = heads.reduce((a, b) => (timeOf(b) > timeOf(a) ? b : a));
-    if (newest.next.done) break;
-    left -= newest.next.value.entry.size + RECORD_BYTES;
-    if (left < 0) break;
-    newest.next = await newest.older.next();
-  }
-  return new Map(heads.map(({ log, next }) => [log, next.done ? 0 : next.value.position]));
-}
-
 async function trimTo<T>(
   log: Log<T>,
   through: number,
@@ -93,7 +61,7 @@ async function applyRule(
   { maxAgeMs, maxBytes }: RetentionRule,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const bySize = maxBytes === undefined ? undefined : await lastOverSize(spent, maxBytes, signal);
+  const bySize = maxBytes === undefined ? undefined : await lastOverSize(stage, spent, maxBytes, signal);
   let trimmed = false;
   for (const { log, through, onDamage } of spent) {
     const cutoff = stage.environment.now() - (maxAgeMs ?? 0);
@@ -145,7 +113,7 @@ export async function trimPipeline(
         return reader === undefined ? 0 : cursorOf(reader, key);
       });
       const through = Math.min((await log.extent(signal)).last, ...cursors);
-      (cursors.length > 0 ? intermediates : results).push({ log, through, onDamage });
+      (cursors.length > 0 ? intermediates : results).push({ task, log, through, onDamage });
     }
   }
   const freed = await applyRule(

@@ -30,24 +30,6 @@ export async function* entriesOf<T>(
   }
 }
 
-/** The entries from `through` back to the log's start. */
-export async function* entriesBack<T>(
-  log: Log<T>,
-  through: number,
-  signal?: AbortSignal,
-  onDamage?: OnDamage,
-): AsyncGenerator<Placed<T>> {
-  const { first } = await log.extent(signal);
-  for (let end = through; end >= Math.max(1, first); end -= BATCH) {
-    const batch: Placed<T>[] = [];
-    for await (const placed of entriesOf(log, Math.max(0, end - BATCH), signal, onDamage)) {
-      if (placed.position <= end) batch.push(placed);
-      if (placed.position >= end) break;
-    }
-    yield* batch.toReversed();
-  }
-}
-
 /** A large one is only an outline: its rows are left out, and its values have just their ids. See `wholeLedger`. */
 export async function ledgerOf(store: TaskStore, signal?: AbortSignal): Promise<Ledger> {
   return checkedLedger((await store.journal.latest<Ledger>(signal))?.state);

@@ -57,6 +57,7 @@ export class TaskStreams {
         inbox: new NatsInbox(task.key, streams.inbox, documents, this.#settings, this.#lossReporter(task)),
         setAside: new NatsKeyedStore<SetAside>(streams.aside, documents, this.#lossReporter(task)),
         notes: new NatsKeyedStore(streams.notes, documents),
+        summaries: new NatsKeyedStore(streams.summaries, documents),
         unflushed: history && unflushedOf(task.key, history),
       };
       this.#stores.set(task.key, store);
@@ -133,7 +134,7 @@ export class TaskStreams {
     name,
     key,
     outputs,
-  }: TaskKeys): Record<'journal' | 'inbox' | 'aside' | 'notes' | 'parts', Stream> {
+  }: TaskKeys): Record<'journal' | 'inbox' | 'aside' | 'notes' | 'summaries' | 'parts', Stream> {
     const { connection, replicas, duplicateWindowMs } = this.#settings;
     const address = { pipeline: this.#pipeline, task: name, key };
     const names = outputs.map((output) => output.name);
@@ -144,6 +145,7 @@ export class TaskStreams {
       inbox: new Stream(connection, inboxLayout(address, names, duplicateWindowMs), { replicas }),
       aside: new Stream(connection, shelfLayout(address, 'aside'), onFirstUse),
       notes: new Stream(connection, shelfLayout(address, 'notes'), onFirstUse),
+      summaries: new Stream(connection, shelfLayout(address, 'summaries'), onFirstUse),
       parts: new Stream(connection, partsLayout(address), onFirstUse),
     };
   }

@@ -101,7 +101,7 @@ export function journalLayout(task: Keyed<TaskAddress>): StreamLayout {
   return { ...base, config: { subjects: [base.subject], max_msgs: 16, discard: 'old' } };
 }
 
-export function shelfLayout(task: Keyed<TaskAddress>, shelf: 'aside' | 'notes'): StreamLayout {
+export function shelfLayout(task: Keyed<TaskAddress>, shelf: 'aside' | 'notes' | 'summaries'): StreamLayout {
   return keyed(named(shelf, task.key, [task.pipeline, task.task]));
 }
 

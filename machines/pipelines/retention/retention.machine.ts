@@ -8,7 +8,7 @@ import { asOutage, call } from '../../kit/call.ts';
 import { effect } from '../../kit/effect.ts';
 import { type Calling, type PipelineSettings } from '../settings.ts';
 
-/** A sweep reads every value that is kept, so without a trim it happens only once in this many rounds. */
+/** A sweep lists every payload that is kept, so without a trim it happens only once in this many rounds. */
 const ROUNDS_PER_SWEEP = 12;
 
 export interface RetentionContext extends Calling {

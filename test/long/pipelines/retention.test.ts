@@ -21,7 +21,7 @@ import { until } from '../../support/wait.ts';
 const test = suite('retention', { needs: ['nats'] });
 /** These tests look for their tiny payloads on the disk. */
 const onDisk = { files: { inlineBytes: 0 } };
-const eager = { ...onDisk, pipelines: { retentionIntervalMs: 100, sweepGraceMs: 1000 } };
+const eager = { ...onDisk, pipelines: { retentionIntervalMs: 100, sweepGraceMs: 1000, segmentValues: 2 } };
 
 /** The stored payloads, as text to path. */
 function payloads(agent) {
@@ -92,7 +92,7 @@ test('an agent that is started against another NATS server removes no payload of
   const on = ({ url }) => ({ args: ['--runtime', 'process', '--nats', url] });
   const agent = await startPipelineAgent(context, {
     ...on(first),
-    settings: { ...onDisk, pipelines: { retentionIntervalMs: 50, sweepGraceMs: 1 } },
+    settings: { ...onDisk, pipelines: { retentionIntervalMs: 50, sweepGraceMs: 1, segmentValues: 2 } },
   });
   await agent.apply(pipeline('p', [fileDrop()]));
   await agent.drop('p/drop', 'precious');
