@@ -14,7 +14,7 @@ import { suite } from '../../support/suite.ts';
 
 const test = suite('summaries of what is kept');
 const GRACE_MS = 1000;
-const uriOf = (text: unknown) => `koalja-file://troupe/${text}`;
+const uriOf = (text: string | number) => `koalja-file://troupe/${text}`;
 
 async function history(segmentValues: number, retention = {}) {
   const tasks = [drop('in'), step('work', { in: 'in' })];
