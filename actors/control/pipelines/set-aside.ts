@@ -72,7 +72,7 @@ async function decideOne(front: Front, id: string, decision: Decision): Promise<
   const snapshot = await task?.setAside.get(id);
   if (task === undefined || snapshot === undefined) throw notSetAside(id);
   await decision(front, task, snapshot);
-  await task.setAside.delete(id);
+  await task.setAside.deleteAll([id]);
   return snapshot;
 }
 

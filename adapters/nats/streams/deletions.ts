@@ -1,8 +1,9 @@
 /**
- * Deletes many items of a keyed stream with one write. That message names them and stays until the next, so whoever
- * comes later can finish a removal that was cut off, or that a killed server has forgotten.
+ * Deletes many items of a keyed stream with one write. That message names them, with those deleted before, and stays
+ * until the next. So whoever comes later can finish a removal that was cut off, or that a killed server has forgotten.
  */
 import type { Session } from '../client/dial.ts';
+import { HEADER_BYTES } from './documents.ts';
 import {
   afterOnSubject,
   contended,
@@ -13,12 +14,16 @@ import {
 } from './stream.ts';
 
 export const DELETED = { 'Troupe-Deleted': 'true' };
+/** A 2.9 server can forget a removal at several kills in a row, so it stays on record behind this many others. */
+const MOST_NAMED = 2048;
+const NAME_BYTES = 56;
+const IN_FLIGHT = 256;
 
 interface Deletion {
   /** Every message up to this sequence is deleted. */
   readonly through: number;
-  /** So is every message on each of these subjects, up to that sequence. */
-  readonly others: readonly (readonly [subject: string, sequence: number])[];
+  /** So is every message of each of these keys, up to that sequence. */
+  readonly others: readonly (readonly [token: string, sequence: number])[];
 }
 
 function deletionIn(message: Stored | undefined): Deletion {
@@ -70,9 +75,17 @@ export class Deletions {
       const { messages: held = 0, num_subjects: subjects = 0 } = (await stream.info(signal))?.state ?? {};
       // A replica could bring back what was purged, with no break in our session.
       const oldest = mayPurge && !session.isCluster ? await this.#oldestAmong(sorted, signal) : 0;
-      const through = Math.max(oldest, deletionIn(previous).through);
+      const earlier = deletionIn(previous);
+      const through = Math.max(oldest, earlier.through);
       const rest = sorted.filter(({ sequence }) => sequence > through);
-      const deletion: Deletion = { through, others: rest.map((each) => [each.subject, each.sequence]) };
+      const room = Math.floor((session.maxPayload - HEADER_BYTES) / NAME_BYTES);
+      const others = [
+        ...earlier.others.filter(([, sequence]) => sequence > through),
+        ...rest.map(
+          ({ subject, sequence }) => [subject.slice(subject.lastIndexOf('.') + 1), sequence] as const,
+        ),
+      ];
+      const deletion: Deletion = { through, others: others.slice(-Math.max(1, Math.min(MOST_NAMED, room))) };
       const headers = { ...DELETED, ...afterOnSubject(previous?.sequence ?? 0) };
       const body = Buffer.from(JSON.stringify(deletion));
       const sequence = await unlessConflict(stream.publish(this.subject, body, headers, signal));
@@ -114,7 +127,12 @@ export class Deletions {
       const { through, others } = deletionIn(message);
       const oldest = await stream.get({ seq: 1, next_by_subj: this.#anyKey }, signal);
       if (oldest && oldest.sequence <= through) await stream.purge(through, this.#anyKey, signal);
-      await Promise.all(others.map(([subject, sequence]) => clear(stream, subject, sequence, signal)));
+      for (let at = 0; at < others.length; at += IN_FLIGHT)
+        await Promise.all(
+          others
+            .slice(at, at + IN_FLIGHT)
+            .map(([token, sequence]) => clear(stream, `${stream.layout.subject}.${token}`, sequence, signal)),
+        );
     }
     this.#finished = { sequence: message?.sequence ?? 0, session };
     return message;

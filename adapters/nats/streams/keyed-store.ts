@@ -75,9 +75,11 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
       await this.#sweep(signal);
       this.#sweptIn = session;
     }
-    const info = await this.#settled(() => this.#stream.info(signal, this.#deletions.subject), signal);
-    const { num_subjects: subjects = 0, subjects: records = {} } = info?.state ?? {};
-    return Math.max(0, subjects - Object.keys(records).length - this.#damaged);
+    const subjects = (await this.#settled(() => this.#stream.info(signal), signal))?.state.num_subjects ?? 0;
+    // Not by a filter on the subjects, which a 2.9 server can answer wrongly after a kill.
+    const deletion =
+      subjects > 0 && (await this.#stream.get({ last_by_subj: this.#deletions.subject }, signal));
+    return Math.max(0, subjects - (deletion ? 1 : 0) - this.#damaged);
   }
 
   async *all(signal?: AbortSignal): AsyncIterable<T> {

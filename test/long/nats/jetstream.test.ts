@@ -326,12 +326,31 @@ test('a deletion of many items that was cut off, or that the server forgot, is f
     const subject = (token: string) => `troupe.store.${key}.notes.${token}`;
     const mark = headers();
     mark.set('Troupe-Deleted', 'true');
-    const deletion = { through: 2, others: [4, 5].map((n) => [subject(tokenOf(`${n}`)), n]) };
+    const deletion = { through: 2, others: [4, 5].map((n) => [tokenOf(`${n}`), n]) };
     await client.jetstream().publish(subject('deleted'), JSON.stringify(deletion), { headers: mark });
     await notes.put('5', 'again');
     await read((await openOne(linksTo(context, server.url), pipeline)).notes);
   }
   assert.is((await stream('notes')).state.messages, 3);
+});
+
+test('items that were deleted together stay deleted through later deletions and kills', async (context) => {
+  const server = await startNats(context);
+  const { notes } = await openOne(linksTo(context, server.url));
+  let left: number[] = [];
+  for (const round of range(0, 11)) {
+    for (const n of range(30 * round, 30 * round + 29)) {
+      await persist(() => notes.put(`${n}`, { n, filling: noise(40_000) }));
+      left.push(n);
+    }
+    const going = left.filter((_, at) => (round % 4 === 3 ? at < 20 : at % 2 === round % 2));
+    await persist(() => notes.deleteAll(going.map(String)));
+    left = left.filter((n) => !going.includes(n));
+    await server.kill();
+    await server.start();
+    const found = await persist(() => collect(notes.all()));
+    assert.equal([found.map(({ n }: any) => n), await persist(() => notes.count())], [left, left.length]);
+  }
 });
 
 test('the oldest items of a shelf are deleted with two writes', async (context) => {
