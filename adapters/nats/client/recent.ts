@@ -1,5 +1,4 @@
 import { LRUCache } from 'lru-cache';
-import type { Placed } from '../../../actors/ports/links.ts';
 import type { NatsConnection } from './connection.ts';
 import type { Session } from './dial.ts';
 
@@ -23,16 +22,11 @@ export class Recent {
     this.#entries.set(`${key}/${position}`, json);
   }
 
-  read<T>(key: string, after: number, limit: number): Placed<T>[] {
+  get<T>(key: string, position: number): T | undefined {
     // Anything may have happened during an outage.
-    if (this.#session === undefined || this.#session !== this.#connection.current) return [];
-    const entries: Placed<T>[] = [];
-    for (let position = after + 1; entries.length < limit; position++) {
-      const json = this.#entries.peek(`${key}/${position}`);
-      if (json === undefined) break;
-      entries.push({ position, entry: JSON.parse(json) as T });
-    }
-    return entries;
+    if (this.#session === undefined || this.#session !== this.#connection.current) return undefined;
+    const json = this.#entries.peek(`${key}/${position}`);
+    return json === undefined ? undefined : (JSON.parse(json) as T);
   }
 
   clear(): void {

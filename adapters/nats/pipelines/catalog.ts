@@ -7,7 +7,7 @@ import { Turns } from '../../../machines/kit/turns.ts';
 import type { NatsKeyedStore, StoredItem } from '../streams/keyed-store.ts';
 import { FORMAT, newKey } from '../streams/layout.ts';
 import { checkFormat, contended, MOST_ATTEMPTS } from '../streams/stream.ts';
-import type { NatsOutputLog } from './output-log.ts';
+import type { NatsOutputLog } from '../outputs/output-log.ts';
 import { strayTasks } from './strays.ts';
 import { type StreamSettings, type TaskKeys, TaskStreams } from './task-streams.ts';
 

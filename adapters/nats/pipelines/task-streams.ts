@@ -9,7 +9,7 @@ import { Stream } from '../streams/stream.ts';
 import type { LogSupport } from '../streams/stream-log.ts';
 import { NatsInbox } from './inbox.ts';
 import { NatsJournal } from './journal.ts';
-import { NatsOutputLog } from './output-log.ts';
+import { NatsOutputLog } from '../outputs/output-log.ts';
 import { type FlushHistory, unflushedOf } from './reservations.ts';
 
 export interface TaskKeys {

@@ -2,8 +2,10 @@ import { createHash, randomBytes } from 'node:crypto';
 import type { OutputAddress, TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import { publicSubject } from '../../shared/subjects.ts';
 
-/** The version of everything that is stored in NATS. */
+/** The version of what is stored in NATS, unless its layout has another. */
 export const FORMAT = 1;
+/** That of an output's stream, whose messages can be groups of values. */
+export const FORMAT_WITH_GROUPS = 2;
 
 /** A stream, in the terms of JetStream's API. What it leaves out is not limited. */
 export interface StreamLayout {
@@ -12,6 +14,7 @@ export interface StreamLayout {
   readonly key: string;
   /** What it is for, in words. */
   readonly purpose: string;
+  readonly format?: number;
   /** The subject that agents write to, or the start of those subjects. */
   readonly subject: string;
   readonly config: {
@@ -63,14 +66,19 @@ export function paddingSubject({ subject }: Pick<StreamLayout, 'subject'>): stri
   return `${subject}.lost`;
 }
 
+export function groupSubject({ subject }: Pick<StreamLayout, 'subject'>): string {
+  return `${subject}.group`;
+}
+
 export function outputLayout(address: Keyed<OutputAddress>): StreamLayout {
   const base = named('values', address.key, [address.pipeline, address.task, address.output]);
   const republish = { src: base.subject, dest: publicSubject('out', address) };
-  // Message ids only chain the appends of one batch, so the server need not remember them for long.
+  // Message ids only tell an agent its own appends, so the server need not remember them for long.
   return {
     ...base,
+    format: FORMAT_WITH_GROUPS,
     config: {
-      subjects: [base.subject, paddingSubject(base)],
+      subjects: [base.subject, paddingSubject(base), groupSubject(base)],
       republish,
       duplicate_window: 10_000 * NANOS_PER_MS,
     },

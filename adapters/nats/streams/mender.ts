@@ -15,6 +15,10 @@ export interface LogKind {
   readonly name: 'inbox' | 'output';
   /** Whether the message stands for an entry. */
   readonly isSound: (message: Stored) => boolean;
+  /** Runs before each mending, and gives a sequence that the stream must reach. */
+  readonly beforeMending?: (signal?: AbortSignal) => Promise<number>;
+  /** What a user knows these messages as. */
+  readonly named?: (span: Span, signal?: AbortSignal) => Promise<string>;
   /** Runs after each mending, with the position at which the stream was found to end. */
   readonly afterMending?: (last: number, signal?: AbortSignal) => Promise<void>;
   /** Tells the user, in one sentence. */
@@ -91,11 +95,12 @@ export class Mender {
 
   async #mend(used: number, signal?: AbortSignal): Promise<void> {
     const session = await this.#stream.connection.session(signal);
+    const needed = (await this.#kind.beforeMending?.(signal)) ?? 0;
     // In this order, what is appended meanwhile cannot look like a loss.
     const { reached } = this;
     const { gaps, trimmed } = await this.#bounds(signal);
     const state = await this.#stream.state(signal);
-    const target = Math.max(used, reached, trimmed, gaps.at(-1)?.last ?? 0);
+    const target = Math.max(used, needed, reached, trimmed, gaps.at(-1)?.last ?? 0);
     const { first_seq: first, last_seq: last } = state;
     let end = last;
     if (last >= Math.max(1, first) && outside(gaps, last, -1) === last) {
@@ -115,7 +120,7 @@ export class Mender {
       isShort ||= pads.some((pad) => pad.first <= target);
       end = Math.max(...pads.map((pad) => pad.last));
     }
-    if (isShort) this.#report({ first: Math.max(last, trimmed) + 1, last: target }, gaps);
+    if (isShort) await this.#report({ first: Math.max(last, trimmed) + 1, last: target }, gaps, signal);
     await this.#kind.afterMending?.(last, signal);
     this.saw(end);
     this.#mendedIn = session;
@@ -124,7 +129,7 @@ export class Mender {
   async #giveUp(span: Span, signal?: AbortSignal): Promise<void> {
     await this.#seal(span.last, signal);
     const { gaps, trimmed } = await this.#record([span], 0, signal);
-    this.#report({ ...span, first: Math.max(span.first, trimmed + 1) }, gaps);
+    await this.#report({ ...span, first: Math.max(span.first, trimmed + 1) }, gaps, signal);
   }
 
   async #seal(damaged: number, signal?: AbortSignal): Promise<void> {
@@ -158,15 +163,16 @@ export class Mender {
     return readBounds(this.#trims, this.#stream.layout.key, signal);
   }
 
-  #report(span: Span, known: readonly Span[]): void {
+  async #report(span: Span, known: readonly Span[], signal?: AbortSignal): Promise<void> {
     if (unread({ ...span, gaps: known }, 0) === 0) return;
     const { name, purpose } = this.#stream.layout;
     const advice =
       this.#kind.name === 'inbox'
         ? 'Send again the uploads that "troupe values" does not list'
         : 'Tasks that had not read that far go on with the next value';
+    const what = (await this.#kind.named?.(span, signal).catch(() => undefined)) ?? numbered('message', span);
     this.#kind.reportLoss(
-      `NATS has lost ${numbered('message', span)} of the stream ${name} (${purpose}), ` +
+      `NATS has lost ${what} of the stream ${name} (${purpose}), ` +
         `by a power cut or damage to its disk. ${advice}`,
     );
   }

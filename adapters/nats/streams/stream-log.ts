@@ -7,8 +7,6 @@ import { newKey, paddingSubject } from './layout.ts';
 import { type LogKind, Mender } from './mender.ts';
 import { contended, MOST_ATTEMPTS, type Stored, type Stream, type StreamState } from './stream.ts';
 
-const MOST_IN_FLIGHT = 128;
-const MOST_READ_BYTES = 8 * 1024 * 1024;
 /** A cluster can lose a notification while it changes leader, with no break in our connection. */
 const CLUSTER_POLL_MS = 15_000;
 
@@ -20,6 +18,7 @@ export interface LogSupport {
 
 export interface LogSurvey extends Required<Extent> {
   readonly state: StreamState;
+  readonly bounds: Bounds;
 }
 
 /**
@@ -28,8 +27,10 @@ export interface LogSurvey extends Required<Extent> {
  */
 export abstract class StreamLog<T> implements Log<T> {
   readonly key: string;
-  protected readonly stream: Stream;
-  protected readonly mender: Mender;
+  readonly stream: Stream;
+  readonly mender: Mender;
+  /** The bounds' `hidden`, as last seen. */
+  hidden = 0;
   readonly #support: LogSupport;
   readonly #storedSubject: string;
   readonly #watchers = new Set<() => void>();
@@ -37,6 +38,9 @@ export abstract class StreamLog<T> implements Log<T> {
   #ownIds = `${newKey()}-`;
   #ids = 0;
   #trimmed = 0;
+  /** The mean weight of the entries that were last fetched. */
+  #density = 1;
+  #isWaking = false;
 
   /** The server tells of each message on `storedSubject`, after storing it. */
   constructor(key: string, stream: Stream, storedSubject: string, support: LogSupport, kind: LogKind) {
@@ -55,6 +59,11 @@ export abstract class StreamLog<T> implements Log<T> {
     throw damage;
   }
 
+  /** How much of a read's limit an entry takes up. */
+  protected weightOf(_entry: T): number {
+    return 1;
+  }
+
   async extent(signal?: AbortSignal): Promise<Extent> {
     const { first, last, gaps } = await this.survey(signal);
     return gaps.length > 0 ? { first, last, gaps } : { first, last };
@@ -62,7 +71,13 @@ export abstract class StreamLog<T> implements Log<T> {
 
   async read(after: number, limit: number, signal?: AbortSignal): Promise<Placed<T>[]> {
     signal?.throwIfAborted();
-    const recent = this.#support.recent.read<T>(this.key, Math.max(after, this.#trimmed), limit);
+    const recent: Placed<T>[] = [];
+    for (let position = Math.max(after, this.#trimmed) + 1, weight = 0; weight < limit; position++) {
+      const entry = this.#support.recent.get<T>(this.key, position);
+      if (entry === undefined) break;
+      recent.push({ position, entry });
+      weight += this.weightOf(entry);
+    }
     if (recent.length > 0) return recent;
     await this.mender.mendAfterOutage(signal);
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
@@ -70,9 +85,10 @@ export abstract class StreamLog<T> implements Log<T> {
       const { first, last, gaps, state } = survey;
       const from = outside(gaps, Math.max(first, after + 1), 1);
       const nextGap = gaps.find((gap) => gap.first > from)?.first ?? Infinity;
-      const to = Math.min(last, from + limit - 1, nextGap - 1);
+      const to = Math.min(last, from + Math.ceil(limit / this.#density) - 1, nextGap - 1);
       if (from > to) return [];
-      const entries = await this.#fetch(from, to, state.bytes / Math.max(1, state.messages), signal);
+      const messages = await this.stream.range(from, to, state.bytes / Math.max(1, state.messages), signal);
+      const entries = await this.#decodeLeading(messages, limit, signal);
       if (entries.length > 0) return entries;
       const damage = await this.examine(from, survey, signal);
       if (damage) return [{ position: damage.span.last, entry: this.unreadable(damage) }];
@@ -110,8 +126,7 @@ export abstract class StreamLog<T> implements Log<T> {
     if (target < 1) return;
     const edit = (bounds: Bounds): Bounds =>
       bounds.trimmed < target ? { ...bounds, trimmed: target } : bounds;
-    const { after } = await changeBounds(this.#support.trims, this.key, edit, signal);
-    this.#trimmed = Math.max(this.#trimmed, after.trimmed);
+    await this.changeBounds(edit, signal);
     return this.free(Math.min(this.#trimmed, outside(gaps, last, -1) - 1), signal);
   }
 
@@ -127,10 +142,19 @@ export abstract class StreamLog<T> implements Log<T> {
       const trimmed = Math.max(gone, held);
       return trimmed === bounds.trimmed ? bounds : { ...bounds, trimmed };
     };
-    const { before, after } = await changeBounds(this.#support.trims, this.key, edit, signal);
-    if (after === before) return undefined;
-    this.#trimmed = after.trimmed;
+    const { before, after } = await this.changeBounds(edit, signal);
     return after.trimmed > before.trimmed ? { first: before.trimmed + 1, last: after.trimmed } : undefined;
+  }
+
+  async changeBounds(
+    edit: Parameters<typeof changeBounds>[2],
+    signal?: AbortSignal,
+  ): Promise<{ before: Bounds; after: Bounds }> {
+    const { before, after } = await changeBounds(this.#support.trims, this.key, edit, signal);
+    // Only a mending lowers them.
+    this.#trimmed = Math.max(after.trimmed < before.trimmed ? 0 : this.#trimmed, after.trimmed);
+    this.hidden = Math.max(after.hidden < before.hidden ? 0 : this.hidden, after.hidden);
+    return { before, after };
   }
 
   /** Gives back the room of messages that are already hidden. */
@@ -139,18 +163,18 @@ export abstract class StreamLog<T> implements Log<T> {
   }
 
   protected async trimmed(signal?: AbortSignal): Promise<number> {
-    return (await this.#bounds(signal)).trimmed;
+    return (await this.bounds(signal)).trimmed;
   }
 
-  protected async survey(signal?: AbortSignal): Promise<LogSurvey> {
-    const [state, { trimmed, gaps }] = await Promise.all([this.stream.state(signal), this.#bounds(signal)]);
+  async survey(signal?: AbortSignal): Promise<LogSurvey> {
+    const [state, bounds] = await Promise.all([this.stream.state(signal), this.bounds(signal)]);
     this.mender.saw(state.last_seq);
     // Not the stream's own start: what someone else removed must show as lost, and not be skipped.
-    return { first: trimmed + 1, last: state.last_seq, gaps, state };
+    return { first: bounds.trimmed + 1, last: state.last_seq, gaps: bounds.gaps, state, bounds };
   }
 
   /** Why nothing could be read here. Gives nothing if it is worth reading again, past a trim or a new gap. */
-  protected async examine(
+  async examine(
     position: number,
     { state, gaps }: LogSurvey,
     signal?: AbortSignal,
@@ -197,28 +221,36 @@ export abstract class StreamLog<T> implements Log<T> {
   }
 
   protected wake(): void {
-    for (const watcher of this.#watchers) queueMicrotask(() => this.#watchers.has(watcher) && watcher());
+    if (this.#isWaking) return;
+    this.#isWaking = true;
+    queueMicrotask(() => {
+      this.#isWaking = false;
+      for (const watcher of Array.from(this.#watchers)) if (this.#watchers.has(watcher)) watcher();
+    });
   }
 
-  async #bounds(signal?: AbortSignal): Promise<Bounds> {
+  async bounds(signal?: AbortSignal): Promise<Bounds> {
     const bounds = await readBounds(this.#support.trims, this.key, signal);
     this.#trimmed = Math.max(this.#trimmed, bounds.trimmed);
-    return { ...bounds, trimmed: this.#trimmed };
+    this.hidden = Math.max(this.hidden, bounds.hidden);
+    return { ...bounds, trimmed: this.#trimmed, hidden: this.hidden };
   }
 
   /** Stops short at the first message that cannot be read. */
-  async #fetch(from: number, to: number, meanBytes: number, signal?: AbortSignal): Promise<Placed<T>[]> {
-    const width = Math.max(1, Math.min(MOST_IN_FLIGHT, Math.floor(MOST_READ_BYTES / meanBytes)));
+  async #decodeLeading(
+    messages: readonly Stored[],
+    limit: number,
+    signal?: AbortSignal,
+  ): Promise<Placed<T>[]> {
     const entries: Placed<T>[] = [];
-    for (let next = from, bytes = 0; next <= to && bytes < MOST_READ_BYTES; next += width) {
-      const sequences = Array.from({ length: Math.min(width, to - next + 1) }, (_, step) => next + step);
-      for (const message of await Promise.all(sequences.map((seq) => this.stream.get({ seq }, signal)))) {
-        const entry = message && (await this.decode(message, signal).catch(unlessCorrupt));
-        if (message === undefined || entry === undefined) return entries;
-        entries.push({ position: message.sequence, entry });
-        bytes += message.body.length;
-      }
+    let weight = 0;
+    for (const message of messages) {
+      const entry = weight < limit ? await this.decode(message, signal).catch(unlessCorrupt) : undefined;
+      if (entry === undefined) break;
+      entries.push({ position: message.sequence, entry });
+      weight += this.weightOf(entry);
     }
+    if (entries.length > 0) this.#density = weight / entries.length;
     return entries;
   }
 
@@ -227,9 +259,11 @@ export abstract class StreamLog<T> implements Log<T> {
     let poll: NodeJS.Timeout | undefined;
     const stop = connection.listen({
       subject: this.#storedSubject,
-      onMessage: ({ headers }) => {
-        // Our own appends wake readers directly, once they can be read without a round trip.
-        if (!headers?.get('Nats-Msg-Id').startsWith(this.#ownIds)) this.wake();
+      onMessage: (message) => {
+        // Our own appends wake readers directly, once they can be read without a round trip. What has no header is
+        // not from the server, whose word follows.
+        if (!this.#isWaking && message.headers?.get('Nats-Msg-Id').startsWith(this.#ownIds) === false)
+          this.wake();
       },
       onStanding: () => {
         if (connection.current?.isCluster) poll ??= setInterval(() => this.wake(), CLUSTER_POLL_MS).unref();

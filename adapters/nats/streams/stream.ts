@@ -4,7 +4,8 @@ import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts'
 import { type Headers, type NatsConnection, NoResponders, TimedOut } from '../client/connection.ts';
 import type { Session } from '../client/dial.ts';
 import { throughElection } from '../client/election.ts';
-import { FORMAT, type StreamLayout } from './layout.ts';
+import { FORMAT, FORMAT_WITH_GROUPS, type StreamLayout } from './layout.ts';
+import { Ranges } from './ranges.ts';
 
 /** A conditional write found something other than it expected, and stored nothing. */
 export class Conflict extends Unavailable {}
@@ -55,6 +56,10 @@ interface ApiError {
 }
 
 const READ_AHEAD = 16;
+/** Fewer messages than this are quicker to ask for one by one. */
+const LEAST_RANGE = 16;
+const MOST_IN_FLIGHT = 128;
+const MOST_READ_BYTES = 8 * 1024 * 1024;
 const BEING_MADE_MS = 250;
 
 const ERROR = {
@@ -93,6 +98,7 @@ export class Stream {
   readonly connection: NatsConnection;
   readonly layout: StreamLayout;
   readonly #options: StreamOptions;
+  readonly #ranges: Ranges;
   /** The session in which it was last seen to exist, in a format that we know. */
   #seenIn?: Session;
   /** The session in which its last write went unanswered. */
@@ -102,6 +108,7 @@ export class Stream {
     this.connection = connection;
     this.layout = layout;
     this.#options = options;
+    this.#ranges = new Ranges(connection, layout.name);
   }
 
   /** With `subjects`, also counts the messages of each subject that matches. */
@@ -112,7 +119,7 @@ export class Stream {
       const format = /^troupe format (\d+):/.exec(info.config.description ?? '')?.[1];
       if (format === undefined)
         throw new Refused(`The NATS stream ${this.layout.name} was not made by Troupe`);
-      checkFormat(Number(format), `The NATS stream ${this.layout.name}`);
+      checkFormat(Number(format), `The NATS stream ${this.layout.name}`, FORMAT_WITH_GROUPS);
     }
     this.#seenIn = info && this.connection.current;
     // Whoever made it may not have known how many copies are wanted. After an outage the next look tries again.
@@ -131,14 +138,14 @@ export class Stream {
     return info.state;
   }
 
-  /** Makes it, or brings its subjects up to date. Settings that an operator changed stay. */
+  /** Makes it, or brings its subjects and its format up to date. Settings that an operator changed stay. */
   async ensure(signal?: AbortSignal): Promise<void> {
-    const { config, name, purpose } = this.layout;
+    const { config, name, purpose, format = FORMAT } = this.layout;
+    const description = `troupe format ${format}: ${purpose}`;
     const { replicas, owner } = this.#options;
     const found = (await this.info(signal))?.config;
     if (found === undefined) {
       if (owner && !(await owner.info(signal))) throw owner.gone();
-      const description = `troupe format ${FORMAT}: ${purpose}`;
       const whole = { name, description, storage: 'file', discard: 'new', num_replicas: replicas, ...config };
       await this.#call('CREATE', whole, [ERROR.nameInUse], signal).catch(async (error: unknown) => {
         // When two agents make it at once, the server may say that it overlaps with itself.
@@ -151,7 +158,7 @@ export class Stream {
       await this.#call('UPDATE', made.config, [], signal);
     } else if (found.subjects.join(' ') !== config.subjects.join(' ')) {
       const changes = { subjects: config.subjects, num_replicas: Math.max(replicas, found.num_replicas) };
-      await this.#call('UPDATE', { ...found, ...changes }, [], signal);
+      await this.#call('UPDATE', { ...found, ...changes, description }, [], signal);
     }
   }
 
@@ -170,6 +177,25 @@ export class Stream {
       rawHeaders,
       body: Buffer.from(data, 'base64'),
     };
+  }
+
+  /** Messages in a row, from one sequence up to another. It stops short of one that is missing, and after 8 MiB. */
+  async range(from: number, to: number, meanBytes: number, signal?: AbortSignal): Promise<Stored[]> {
+    const width = Math.max(1, Math.floor(MOST_READ_BYTES / meanBytes));
+    const count = Math.min(width, to - from + 1);
+    const messages = count < LEAST_RANGE ? [] : await this.#ranges.read(from, count, MOST_READ_BYTES, signal);
+    let bytes = messages.reduce((sum, { body }) => sum + body.length, 0);
+    while (messages.length < count && bytes < MOST_READ_BYTES / 2) {
+      const next = from + messages.length;
+      const length = Math.min(MOST_IN_FLIGHT, count - messages.length);
+      const asked = Array.from({ length }, (_, step) => this.get({ seq: next + step }, signal));
+      for (const message of await Promise.all(asked)) {
+        if (message === undefined) return messages;
+        messages.push(message);
+        bytes += message.body.length;
+      }
+    }
+    return messages;
   }
 
   /** The messages that match, oldest first. One that is replaced meanwhile may come again. */
@@ -327,9 +353,9 @@ export class Stream {
   }
 }
 
-export function checkFormat(format: number, what: string): void {
-  if (format > FORMAT) {
-    throw new Refused(`${what} has format ${format}, and this Troupe reads up to ${FORMAT}. Upgrade Troupe`);
+export function checkFormat(format: number, what: string, newest: number = FORMAT): void {
+  if (format > newest) {
+    throw new Refused(`${what} has format ${format}, and this Troupe reads up to ${newest}. Upgrade Troupe`);
   }
 }
 

@@ -409,13 +409,14 @@ test('a stream that keeps leaving writes unanswered is reported as an outage', a
 test('a stream of a newer format is refused, and left as it is', async (context) => {
   const { server, manager, links, streams, stream } = await setUp(context);
   await openOne(links);
-  for (const { config } of await streams()) assert.match(config.description ?? '', /^troupe format 1: /);
+  for (const { config } of await streams())
+    assert.match(config.description ?? '', /^troupe format (2: values|1: (?!values))/);
   for (const part of ['_inbox_', 'troupe_pipelines']) {
     const { config } = await stream(part);
-    await manager.streams.update(config.name, { ...config, description: 'troupe format 2: later' });
-    await rejects(openOne(linksTo(context, server.url)), Refused, /has format 2.*Upgrade Troupe/);
+    await manager.streams.update(config.name, { ...config, description: 'troupe format 3: later' });
+    await rejects(openOne(linksTo(context, server.url)), Refused, /has format 3.*Upgrade Troupe/);
   }
-  await rejects(linksTo(context, server.url).purge('p'), Refused, /has format 2/);
+  await rejects(linksTo(context, server.url).purge('p'), Refused, /has format 3/);
   assert.is((await streams()).length, 4);
 });
 

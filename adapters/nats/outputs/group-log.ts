@@ -1,0 +1,218 @@
+import { Turns } from '../../../machines/kit/turns.ts';
+import { numbered, outside, type Span } from '../../../machines/pipelines/values/extent.ts';
+import type { Origin, Value } from '../../../machines/pipelines/values/value.ts';
+import type { Session } from '../client/dial.ts';
+import { HEADER_BYTES } from '../streams/documents.ts';
+import { groupSubject } from '../streams/layout.ts';
+import type { LogKind } from '../streams/mender.ts';
+import {
+  afterInStream,
+  Conflict,
+  contended,
+  MOST_ATTEMPTS,
+  type Stored,
+  type Stream,
+} from '../streams/stream.ts';
+import { type LogSupport, StreamLog } from '../streams/stream-log.ts';
+import {
+  bodyOf,
+  type Group,
+  groupIn,
+  type Head,
+  headersOf,
+  headIn,
+  isPast,
+  leadingRows,
+  type Marks,
+  NO_MARKS,
+  raised,
+  valuesIn,
+} from './groups.ts';
+import { Positions } from './positions.ts';
+
+export interface Outgoing {
+  readonly value: Value;
+  readonly origin: Origin;
+  readonly json: string;
+}
+
+/** Where the next message goes. */
+interface Tail extends Pick<Head, 'sequence' | 'last' | 'marks'> {
+  /** The values of the newest message, if it is a group. */
+  readonly unannounced: readonly string[];
+}
+
+/**
+ * An output's stream as a log of messages.
+ *
+ * The server announces a lone value as it stores it. A group is announced by whoever appends the next message, in
+ * the same write to the socket, and every append ends with a lone value. So a group that is the newest message has
+ * not been announced, and the repeat of its append does that.
+ */
+export class GroupLog extends StreamLog<Group> {
+  readonly positions: Positions = new Positions(this);
+  /** The highest position of a value that this agent has seen. */
+  lastSeen = 0;
+  readonly #publicSubject: string;
+  readonly #turns = new Turns();
+  /** The end of the log as we last saw it, and in which session. */
+  #known?: { readonly tail: Tail; readonly session: Session };
+  /** The last position of the last group that this agent announced. */
+  #announced = 0;
+  #takesGroupsIn?: Session;
+
+  constructor(stream: Stream, publicSubject: string, support: LogSupport, reportLoss: LogKind['reportLoss']) {
+    super(stream.layout.key, stream, publicSubject, support, {
+      name: 'output',
+      isSound: (message) => headIn(message) !== undefined,
+      beforeMending: (signal) => this.#keepPositions(signal),
+      named: (span, signal) => this.#named(span, signal),
+      reportLoss,
+    });
+    this.#publicSubject = publicSubject;
+  }
+
+  saw(position: number): void {
+    this.lastSeen = Math.max(this.lastSeen, position);
+  }
+
+  append(values: readonly Outgoing[], signal?: AbortSignal): Promise<void> {
+    return this.#turns.next(async () => {
+      for (let left = values, conflicts = 0; left.length > 0; ) {
+        try {
+          left = await this.#appendSome(left, signal);
+        } catch (error) {
+          this.#known = undefined;
+          this.lostTrack();
+          if (!(error instanceof Conflict)) throw error;
+          if (++conflicts > MOST_ATTEMPTS + values.length) throw contended(this.stream.layout.name);
+        }
+      }
+    }, signal);
+  }
+
+  /** Past padding and damage, the marks are those of the last sound message. */
+  async newest(
+    signal?: AbortSignal,
+  ): Promise<{ sequence: number; last: number; marks: Marks; group?: Group }> {
+    await this.mender.mendAfterOutage(signal);
+    for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+      const { lastSeen } = this;
+      const survey = await this.survey(signal);
+      const { last: sequence, gaps, state } = survey;
+      const sound = await this.positions.nearest(sequence, -1, survey, signal);
+      if (sound) this.positions.note(sound.head);
+      const last = await this.positions.end(survey, signal);
+      const isEmpty = sequence < Math.max(1, state.first_seq);
+      const isSealed = sound?.head.sequence === sequence || isEmpty || outside(gaps, sequence, -1) < sequence;
+      if (isSealed && last >= lastSeen) {
+        const group = sound && (await this.decode(sound.message).catch(() => undefined));
+        return { sequence, last, marks: sound?.head.marks ?? NO_MARKS, group };
+      }
+      await this.mend(0, signal);
+    }
+    throw contended(this.stream.layout.name);
+  }
+
+  protected async decode(message: Stored): Promise<Group> {
+    return groupIn(message);
+  }
+
+  protected override weightOf({ rows }: Group): number {
+    return rows.length;
+  }
+
+  /** Stores one message, and gives the values that are left. */
+  async #appendSome(values: readonly Outgoing[], signal?: AbortSignal): Promise<readonly Outgoing[]> {
+    const { stream } = this;
+    const session = await stream.writable(signal);
+    const tail = this.#known?.session === session ? this.#known.tail : await this.#readTail(signal);
+    this.#known = { tail, session };
+    const fresh = unmarked(values, tail.marks);
+    const [first] = fresh;
+    if (first === undefined) return [];
+    const grouped = fresh.slice(0, -1).map(({ value }) => value);
+    const rows = leadingRows(grouped, session.maxPayload - HEADER_BYTES);
+    const isGroup = rows.count > 1;
+    const taken = fresh.slice(0, isGroup ? rows.count : 1);
+    if (isGroup && this.#takesGroupsIn !== session) {
+      await stream.ensure(signal);
+      this.#takesGroupsIn = session;
+    }
+    const head = {
+      sequence: tail.sequence + 1,
+      first: tail.last + 1,
+      last: tail.last + taken.length,
+      marks: taken.reduce((marks, { origin }) => raised(marks, origin), tail.marks),
+    };
+    const headers = {
+      ...afterInStream(tail.sequence),
+      'Nats-Msg-Id': this.newMessageId(),
+      ...headersOf(head),
+    };
+    const [subject, body] = isGroup
+      ? [groupSubject(stream.layout), bodyOf(rows.json)]
+      : [stream.layout.subject, Buffer.from(first.json)];
+    signal?.throwIfAborted();
+    this.#announce(tail);
+    await stream.send(session, subject, body, headers);
+    this.keep(
+      head.sequence,
+      `{"head":${JSON.stringify(head)},"rows":${isGroup ? rows.json : `[${first.json}]`}}`,
+    );
+    this.positions.note(head);
+    this.saw(head.last);
+    this.#known = { session, tail: { ...head, unannounced: isGroup ? taken.map(({ json }) => json) : [] } };
+    if (taken.length === fresh.length) this.wake();
+    return fresh.slice(taken.length);
+  }
+
+  #announce({ unannounced, last }: Tail): void {
+    if (unannounced.length === 0 || last === this.#announced) return;
+    this.#announced = last;
+    for (const json of unannounced) this.stream.connection.publish(this.#publicSubject, Buffer.from(json));
+  }
+
+  async #readTail(signal?: AbortSignal): Promise<Tail> {
+    const { group, ...end } = await this.newest(signal);
+    const isUnannounced = group?.head.sequence === end.sequence && group.rows.length > 1;
+    return {
+      ...end,
+      unannounced: isUnannounced ? valuesIn(group).map((value) => JSON.stringify(value)) : [],
+    };
+  }
+
+  /**
+   * If the log has lost positions, gives them to the damaged message at its end, or to padding that is yet to come.
+   * Gives the sequence that the stream must reach for that.
+   */
+  async #keepPositions(signal?: AbortSignal): Promise<number> {
+    // In this order, what is appended meanwhile cannot look like a loss.
+    const [{ lastSeen }, { reached }] = [this, this.mender];
+    const { hidden } = await this.bounds(signal);
+    const used = Math.max(lastSeen, hidden);
+    const survey = await this.survey(signal);
+    if (used <= (await this.positions.end(survey, signal))) return 0;
+    const { last, gaps, state } = survey;
+    const isHeld = last >= Math.max(1, state.first_seq) && outside(gaps, last, -1) === last;
+    const isDamaged =
+      isHeld && (await this.positions.nearest(last, -1, survey, signal))?.head.sequence !== last;
+    const sequence = isDamaged ? last : Math.max(last + 1, reached);
+    const lead = used - sequence;
+    await this.changeBounds((bounds) => (bounds.lead < lead ? { ...bounds, lead } : bounds), signal);
+    return sequence;
+  }
+
+  async #named(span: Span, signal?: AbortSignal): Promise<string> {
+    return numbered('value', await this.positions.of(span, await this.survey(signal), signal));
+  }
+}
+
+/** Those that the marks do not cover, as each raises them in turn. */
+function unmarked(values: readonly Outgoing[], marks: Marks): Outgoing[] {
+  return values.filter(({ origin }) => {
+    if (!isPast(origin, marks)) return false;
+    marks = raised(marks, origin);
+    return true;
+  });
+}
