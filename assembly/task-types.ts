@@ -40,12 +40,12 @@ export function taskTypesFor({
   taskTypes = {},
 }: Pick<AgentOptions, 'sync' | 'taskTypes'> = {}): TaskTypes {
   const types = new Map<string, () => Promise<BuiltInType>>();
-  for (const [name, { load, options, sendsOut }] of TASK_TYPES) {
+  for (const [name, { load, options, sendsOut, isPure }] of TASK_TYPES) {
     let loaded: Promise<BuiltInType> | undefined;
     if (!load) continue;
     const once = (): Promise<BuiltInType> =>
       (loaded ??= load({ sync }).then((type) => ({ ...type, options })));
-    types.set(name, Object.assign(once, { sendsOut }));
+    types.set(name, Object.assign(once, { sendsOut, isPure }));
   }
   for (const [name, type] of Object.entries(taskTypes)) {
     if (TASK_TYPES.has(name)) throw new Refused(`the task type ${name} is built in; give yours another name`);

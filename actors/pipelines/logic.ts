@@ -49,6 +49,7 @@ import {
   removeStrays,
 } from './task/collector.effects.ts';
 import { appendToJournal, moveValues, readJournal, readLink } from './task/link-effects.ts';
+import { runGroup } from './task/group.ts';
 import { datingOutages } from './task/outages.ts';
 import { appendValues, isAwaited, reportAbsences, setAside } from './task/publishing.ts';
 import {
@@ -157,6 +158,7 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
     actors: {
       readJournal: effect(readJournal),
       appendToJournal: effect(appendToJournal),
+      runGroup: effect(runGroup),
       exposeService: effect(exposeService),
       abandonRuns: effect(
         async (_, plan: TaskPlan, signal) =>

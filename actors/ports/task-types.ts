@@ -147,7 +147,7 @@ export type BuiltInType = TaskType<WholeStepRun, WholeSourceRun> & {
 /** By the name that a task gives as its `type`; loaded on first use. */
 export type TaskTypes = ReadonlyMap<
   string,
-  (() => Promise<BuiltInType>) & Pick<TaskTypeDefinition, 'sendsOut'>
+  (() => Promise<BuiltInType>) & Pick<TaskTypeDefinition, 'sendsOut' | 'isPure'>
 >;
 
 /** Says what is wrong with an option's value, if anything. */
@@ -173,7 +173,7 @@ export interface TaskFault {
 export interface TaskTypeDefinition {
   readonly reads: boolean;
   readonly writes: boolean;
-  /** It reaches nothing outside, so `testPipeline` needs no stand-in for it. */
+  /** It reaches nothing outside, so its small snapshots share calls, and `testPipeline` needs no stand-in for it. */
   readonly isPure?: true;
   /** It waits out the outages of a server, so the disk bounds the links into it, and `why` dates the wait. */
   readonly sendsOut?: true;

@@ -1,14 +1,24 @@
-import { performance } from 'node:perf_hooks';
+import { constants, PerformanceObserver, performance } from 'node:perf_hooks';
 import { setFlagsFromString } from 'node:v8';
 
 const LOOK_EVERY_MS = 5000;
 /** The share of its time for which an idle event loop may still work. */
 const IDLE_SHARE = 0.05;
+const HEADROOM_BYTES = 48 * 2 ** 20;
+const LEAST_GROWTH_PERCENT = 20;
 const WORTHWHILE_BYTES = 8 * 2 ** 20;
 
-/** On a large machine V8 lets the heap grow to four times what is alive before it collects. */
+/**
+ * On a large machine V8 lets the heap grow to four times what is alive before it collects. That suits a small heap,
+ * which would otherwise be collected all the time, and wastes much of a large one.
+ */
 export function limitHeapGrowth(): void {
-  setFlagsFromString('--heap-growing-percent=25');
+  new PerformanceObserver((list) => {
+    const kinds = list.getEntries().map((entry) => (entry as { detail?: { kind: number } }).detail?.kind);
+    if (!kinds.includes(constants.NODE_PERFORMANCE_GC_MAJOR)) return;
+    const percent = Math.round((100 * HEADROOM_BYTES) / process.memoryUsage().heapUsed);
+    setFlagsFromString(`--heap-growing-percent=${Math.max(LEAST_GROWTH_PERCENT, percent)}`);
+  }).observe({ type: 'gc' });
 }
 
 /** Only V8's inspector offers the collection that also shrinks the heap. A session within the process opens no port. */

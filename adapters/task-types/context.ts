@@ -1,8 +1,9 @@
 /** What the built-in types share in dealing with their context. */
+import { bytesOf } from '../../actors/ports/files.ts';
 import type { WholeSourceRun, WholeStepRun } from '../../actors/ports/task-types.ts';
 import { Refused } from '../../machines/kit/errors.ts';
 import { plainText } from '../../machines/kit/text.ts';
-import { parseUri } from '../../machines/pipelines/values/uri.ts';
+import { isFolder, parseUri } from '../../machines/pipelines/values/uri.ts';
 import type { ValueRef } from '../../machines/pipelines/values/value.ts';
 
 const NOTE_VERSION = 1;
@@ -18,16 +19,19 @@ export function filesOfFirstInput({ spec, inputs }: WholeStepRun): readonly Valu
   const [first] = spec.inputs;
   const values = (first && inputs[first.mergeInto ?? first.name]) ?? [];
   for (const { id, uri } of values) {
-    const payload = parseUri(uri);
-    if (payload.scheme === 'koalja-file' && payload.isDir) {
-      throw new Refused(`${spec.type} reads files, but the value ${id} is a folder`);
-    }
+    if (isFolder(uri)) throw new Refused(`${spec.type} reads files, but the value ${id} is a folder`);
   }
   return values;
 }
 
 export function labelOf({ id, name }: ValueRef): string {
   return `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''}`;
+}
+
+/** All of a value's bytes. Those that ride in a `data:` URI need no stream. */
+export async function bytesIn({ uri }: ValueRef, { files, signal }: WholeStepRun): Promise<Uint8Array> {
+  const payload = parseUri(uri);
+  return payload.scheme === 'data' ? payload.bytes : bytesOf(files.read(uri, signal));
 }
 
 /** A value's text, without a byte-order mark and never in UTF-16. */

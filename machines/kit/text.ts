@@ -5,6 +5,7 @@ type Chunks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
 const HEAD_BYTES = 4096;
 const LF = 0x0a;
+const UTF8 = new TextDecoder('utf-8', { fatal: true });
 const RESAVE = 'save it as UTF-8';
 
 /** The same text without its byte-order mark, and in UTF-8 if it was in UTF-16. Errors call it `subject`. */
@@ -13,12 +14,23 @@ export async function* plainText(chunks: Chunks, subject: string): AsyncGenerato
   for await (const chunk of withWholeHead(chunks)) {
     if (convert === undefined) {
       convert = converterFor(chunk, subject);
-      if (isUnmarkedWide(chunk))
-        throw new Refused(`${subject} is binary, or UTF-16 or UTF-32 without a byte-order mark; ${RESAVE}`);
+      checkNotBinary(chunk, subject);
     }
     yield convert(chunk);
   }
   if (convert) yield convert();
+}
+
+/** The same at once, as a string. Throws a `TypeError` where it is not UTF-8. */
+export function decodedText(bytes: Uint8Array, subject: string): string {
+  const text = wholePlainText(bytes, subject);
+  checkNotBinary(bytes, subject);
+  return UTF8.decode(text);
+}
+
+function checkNotBinary(head: Uint8Array, subject: string): void {
+  if (isUnmarkedWide(head))
+    throw new Refused(`${subject} is binary, or UTF-16 or UTF-32 without a byte-order mark; ${RESAVE}`);
 }
 
 /** The same for a payload that is in memory, and may be binary. */
@@ -42,8 +54,10 @@ async function* withWholeHead(chunks: Chunks): AsyncGenerator<Uint8Array, void, 
 /** In UTF-16 and UTF-32, an ASCII character or a line's end has a zero byte beside it. */
 function isUnmarkedWide(head: Uint8Array): boolean {
   if (utf16Of(head) !== undefined) return false;
-  const end = head.subarray(0, HEAD_BYTES).indexOf(LF);
-  return head.subarray(0, 4).includes(0) || (end > 0 && (head[end - 1] === 0 || head[end + 1] === 0));
+  const [end, zero] = [head.indexOf(LF), head.indexOf(0)];
+  return (
+    (zero >= 0 && zero < 4) || (end > 0 && end < HEAD_BYTES && (head[end - 1] === 0 || head[end + 1] === 0))
+  );
 }
 
 function utf16Of(head: Uint8Array): string | undefined {
@@ -65,7 +79,7 @@ function converterFor(head: Uint8Array, subject: string): Converter {
   if (utf16 !== undefined) return fromUtf16(utf16, subject);
   let markBytes = startsWith(head, 0xef, 0xbb, 0xbf) ? 3 : 0;
   return (chunk = new Uint8Array()) => {
-    const text = chunk.subarray(markBytes);
+    const text = markBytes > 0 ? chunk.subarray(markBytes) : chunk;
     markBytes = 0;
     return text;
   };
@@ -84,6 +98,7 @@ function fromUtf16(encoding: string, subject: string): Converter {
 }
 
 function joined(first: Uint8Array, second: Uint8Array): Uint8Array {
+  if (second.length === 0) return first;
   const both = new Uint8Array(first.length + second.length);
   both.set(first);
   both.set(second, first.length);

@@ -16,6 +16,10 @@ export const defaultPipelineSettings = {
   minFreeBytes: 256 * MIB,
   /** Snapshots that may be cut ahead of their turn, so that no run waits for the journal. */
   lookahead: 16,
+  /** Small snapshots of a pure built-in type that share one call. As many may be cut ahead of their turn. */
+  groupSize: 256,
+  /** What that call has not finished by then is attempted by itself. */
+  groupPatienceMs: 2000,
   /** Runs at once over all tasks. A task that has none may always start one. */
   maxRuns: 16,
   /** A warm worker leaves when it has had no job for this long. */
@@ -25,7 +29,7 @@ export const defaultPipelineSettings = {
   /** Values read or appended in one go. */
   batchSize: 256,
   /** With more values than this in its slots and snapshots, a journal entry has only their ids. */
-  entryRecords: 256,
+  entryRecords: 1024,
   /** More changes than this to what a task holds go into a page, and not into the entry. */
   entryChanges: 128,
   /** After a batch, journal and intake rest this long, so that the next one is larger. */

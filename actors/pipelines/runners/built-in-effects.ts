@@ -54,7 +54,7 @@ export function runStep(
   return within(clock, { ms: timeoutDelay(ms), error, signal }, run);
 }
 
-async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Promise<Result> {
+export async function compute(stage: Stage, attempt: Attempt, signal: AbortSignal): Promise<Result> {
   const { plan, snapshot } = attempt;
   const type = await taskTypeOf(stage, plan, 'step');
   const id = snapshotId(taskStoreOf(stage, plan), snapshot.number);

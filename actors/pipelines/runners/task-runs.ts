@@ -40,17 +40,18 @@ export interface SourceParts
   readonly add: (payload: Payload, key?: string) => Promise<string>;
 }
 
+const UTF8 = new TextEncoder();
 const BINARY = 'application/octet-stream';
 
 function store({ files, signal }: StepParts | SourceParts, content: PayloadContent): Promise<Payload> {
-  if (typeof content === 'string') return files.putSmall(new TextEncoder().encode(content), 'text/plain');
+  if (typeof content === 'string') return files.putSmall(UTF8.encode(content), 'text/plain');
   return content instanceof Uint8Array
     ? files.putSmall(content, BINARY)
     : payloadOf(files, content, BINARY, { signal });
 }
 
 function described(payload: Payload, traits: Traits): Payload {
-  return { ...payload, ...checkedTraits(traits) };
+  return Object.assign({}, payload, checkedTraits(traits));
 }
 
 type Step = Extract<BuiltInType, { kind: 'step' }>;
@@ -141,7 +142,8 @@ async function runWith(secrets: OptionSecrets, type: Step, parts: StepParts): Pr
         const payloads = Array.isArray(content)
           ? (content as readonly Payload[])
           : [await store(parts, content as PayloadContent)];
-        return add(payloads.map((payload) => ({ ...described(payload, traits), ...(parent && { parent }) })));
+        const added = Object.assign(checkedTraits(traits), parent && { parent });
+        return add(payloads.map((payload) => Object.assign({}, payload, added)));
       });
       emitted.catch(() => {});
       return emitted;

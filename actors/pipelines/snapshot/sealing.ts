@@ -34,7 +34,8 @@ async function namesOf(
 }
 
 export async function sealed(stage: Stage, { plan, snapshot }: RunOrder, result: Result): Promise<Result> {
-  const { names: _, ...made } = result;
+  const { kind, pages, values, aside, storedAt } = result;
   const names = await namesOf(stage, plan, snapshot);
-  return { ...made, ...(names && { names }), run: { ...result.run, version: versionOf(stage, plan) } };
+  const run = Object.assign({}, result.run, { version: versionOf(stage, plan) });
+  return { kind, pages, values, ...(aside && { aside }), ...(names && { names }), run, storedAt };
 }

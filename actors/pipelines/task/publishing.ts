@@ -57,7 +57,7 @@ export async function fromOutside(stage: Stage, value: Value): Promise<Value> {
   const descent = descentOf(storeOf(stage, pipeline).spec, birth);
   // A server makes any number of values from one snapshot.
   const parents = fitsInRecords(inputs, 20) ? undefined : await writeParents(stage.files, inputs);
-  return { ...value, ...(descent && { descent }), ...(parents && { inputs: {}, parents }) };
+  return Object.assign({}, value, descent && { descent }, parents && { inputs: {}, parents });
 }
 
 export function appendValues(

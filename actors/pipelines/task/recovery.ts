@@ -1,6 +1,7 @@
 import { Corrupt } from '../../../machines/kit/errors.ts';
 import { own } from '../../../machines/kit/own.ts';
 import { linksFrom, type TaskPlan } from '../../../machines/pipelines/plan.ts';
+import { runnerOf } from '../../../machines/pipelines/runners/index.ts';
 import type { Traces } from '../../../machines/pipelines/task/catching-up.ts';
 import type { Recovered } from '../../../machines/pipelines/task/context.ts';
 import { checkedLedger, cursorOf, type Ledger } from '../../../machines/pipelines/task/ledger.ts';
@@ -64,6 +65,7 @@ export async function readJournal(stage: Stage, plan: TaskPlan, signal: AbortSig
       .slice(0, 16),
     revision: latest?.revision ?? 0,
     ledger,
+    isPure: runnerOf(plan).builtIn === 'step' && stage.taskTypes.get(plan.spec.type ?? '')?.isPure === true,
     ends: {
       links: Object.fromEntries(await Promise.all(ends)),
       inbox: (await store.inbox.extent(signal)).last,

@@ -110,7 +110,9 @@ export class ResultValues {
     const { outputs } = taskStoreOf(this.#stage, this.#address);
     const values: Value[] = [];
     let shared: Pick<Value, 'inputs' | 'parents'> | undefined;
-    for (const [offset, { output, parent, ...payload }] of produced.entries()) {
+    const { pipeline, task } = this.#address;
+    for (const [offset, payload] of produced.entries()) {
+      const { output, parent, uri, size, keys, time, window } = payload;
       const place = places.get(output) ?? 0;
       places.set(output, place + 1);
       if (start + offset < index) continue;
@@ -118,16 +120,18 @@ export class ResultValues {
       const id = valueId(outputs.get(output)?.key ?? '', origin);
       const narrowed = this.#narrowed(parent);
       const inherited = narrowed
-        ? traitsOf(this.#spec, { ...this.#snapshot, inputs: narrowed })
+        ? traitsOf(this.#spec, { inputs: narrowed, window: this.#snapshot.window })
         : this.#traits();
       const descent =
         isAwaited && this.descent(output, { id, place: [place, counts.at(-1)?.get(output) ?? 1] });
       values.push({
         id,
-        ...this.#address,
+        pipeline,
+        task,
         output,
-        ...payload,
-        ...overlaid(inherited, { ...payload, name: own(names, output) ?? payload.name }),
+        uri,
+        size,
+        ...overlaid(inherited, { name: own(names, output) ?? payload.name, keys, time, window }),
         createdAt: storedAt,
         ...(narrowed ? { inputs: parentsOf(narrowed) } : (shared ??= await this.#parents())),
         run,
@@ -186,6 +190,7 @@ export class ResultValues {
   #narrowed(parent: string | undefined): Inputs | undefined {
     if (parent === undefined) return undefined;
     const { inputs } = this.#snapshot;
+    if (countOf(inputs) === 1) return undefined;
     this.#worked.byId ??= new Map(
       Object.entries(inputs).flatMap(([input, values]) =>
         values.map((value) => [value.id, [input, value]] as const),

@@ -1,9 +1,10 @@
 /** A value as JSON texts. They are checked here, since jq takes `nan` for JSON, and broken JSON ends its whole call. */
 import type { WholeStepRun } from '../../../actors/ports/task-types.ts';
 import { Hopeless, messageOf } from '../../../machines/kit/errors.ts';
-import { plainText } from '../../../machines/kit/text.ts';
-import { parseUri } from '../../../machines/pipelines/values/uri.ts';
+import { decodedText } from '../../../machines/kit/text.ts';
+import { isFolder } from '../../../machines/pipelines/values/uri.ts';
 import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
+import { bytesIn } from '../context.ts';
 
 export const LARGEST_MIB = 16;
 /** jq's stack is small. */
@@ -15,24 +16,17 @@ export function subjectOf({ id, name }: ValueRef): string {
 }
 
 /** One document, or one for each line of JSON Lines. What is wrong with the value itself is `Hopeless`. */
-export async function documentsOf(value: ValueRef, { files, signal }: WholeStepRun): Promise<string[]> {
+export async function documentsOf(value: ValueRef, context: WholeStepRun): Promise<string[]> {
   const subject = subjectOf(value);
-  const payload = parseUri(value.uri);
-  if (payload.scheme === 'koalja-file' && payload.isDir)
-    throw new Hopeless(`${subject} is a folder, and JQ reads files`);
+  if (isFolder(value.uri)) throw new Hopeless(`${subject} is a folder, and JQ reads files`);
   if (value.size > LARGEST_MIB * 2 ** 20)
     throw new Hopeless(`${subject} is larger than JQ's limit of ${LARGEST_MIB} MiB; split it with FileSplit`);
-  const chunks: Uint8Array[] = [];
-  for await (const chunk of files.read(value.uri, signal)) chunks.push(Buffer.from(chunk));
-  return split(await textOf(chunks, subject), subject);
+  return split(textOf(await bytesIn(value, context), subject), subject);
 }
 
-async function textOf(chunks: Uint8Array[], subject: string): Promise<string> {
-  let text = '';
-  const decoder = new TextDecoder('utf-8', { fatal: true });
+function textOf(bytes: Uint8Array, subject: string): string {
   try {
-    for await (const chunk of plainText(chunks, subject)) text += decoder.decode(chunk, { stream: true });
-    return text + decoder.decode();
+    return decodedText(bytes, subject);
   } catch (error) {
     throw new Hopeless(
       error instanceof TypeError ? `${subject} is not JSON: it is not UTF-8 text` : messageOf(error),
@@ -71,8 +65,8 @@ function flawIn(part: unknown, depth: number): string | undefined {
     return HALF_A_PAIR.test(part) ? 'has half of a surrogate pair in a string' : undefined;
   if (typeof part !== 'object' || part === null) return undefined;
   if (depth === DEEPEST) return `is nested deeper than JQ's limit of ${DEEPEST}`;
-  for (const inner of Array.isArray(part) ? part : Object.entries(part).flat()) {
-    const flaw = flawIn(inner, depth + 1);
+  for (const [key, inner] of Object.entries(part)) {
+    const flaw = flawIn(key, depth) ?? flawIn(inner, depth + 1);
     if (flaw !== undefined) return flaw;
   }
   return undefined;

@@ -1,5 +1,5 @@
 /** Jobs for one program share a call of jq, which costs as much as fifty small documents. */
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { JqResult } from 'jq-wasm';
 import { Turns } from '../../../machines/kit/turns.ts';
 import type { JqAnswer } from './program.ts';
@@ -8,15 +8,11 @@ import { quickThread, Runaway, slowThread } from './thread.ts';
 export const GROUP_CHARS = 2 ** 17;
 /** All tasks wait while a group runs. */
 const GROUP_LIMIT_MS = 1000;
-/** How long a group waits for the jobs of other snapshots. */
-const LINGER_MS = 10;
 
 export interface JqWork {
   readonly program: string;
   /** For one job. */
   readonly limitMs: number;
-  /** Other snapshots of the task may run meanwhile. */
-  readonly expectsCompany: boolean;
   readonly signal: AbortSignal;
 }
 
@@ -39,9 +35,9 @@ function answersIn({ stdout, exitCode }: JqResult, count: number): JqAnswer[] | 
     : undefined;
 }
 
-async function send(jobs: string[], { program, limitMs, expectsCompany }: JqWork): Group['answers'] {
-  if (expectsCompany) await sleep(LINGER_MS);
-  else await Promise.resolve();
+async function send(jobs: string[], { program, limitMs }: JqWork): Group['answers'] {
+  // The snapshots that started with this one bring their jobs meanwhile.
+  await nextTurn();
   try {
     const result = await quickThread.call(() => {
       if (open.get(program)?.jobs === jobs) open.delete(program);

@@ -53,7 +53,9 @@ export function jobOf(
   kept: ReadonlyMap<string, string>,
   documents: readonly string[],
 ): string {
-  const traits = JSON.stringify({ name, keys, time, window }, wellFormed).slice(1, -1);
+  const given = { name, keys, time, window };
+  const plain = JSON.stringify(given);
+  const traits = (plain.includes('\\ud') ? JSON.stringify(given, wellFormed) : plain).slice(1, -1);
   const references = [...kept].map(([input, document]) => `${JSON.stringify(input)}:${document}`);
   return `[{${traits},"kept":{${references.join()}}},[${documents.join()}]]`;
 }

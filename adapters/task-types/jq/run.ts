@@ -74,7 +74,6 @@ async function prepared(context: WholeStepRun): Promise<Querying> {
     program: programOf({ query: requiredOption(context, 'query'), keys, time, isRaw: isOn(context, 'raw') }),
     // Within the attempt's own time, so that the runaway fails alone.
     limitMs: spec.timeoutMs === undefined ? LIMIT_MS : spec.timeoutMs / 2,
-    expectsCompany: spec.concurrency > 1,
     signal,
   };
   return { context, work, values, kept };
@@ -128,7 +127,7 @@ async function* oneByOne(querying: Querying): AsyncGenerator<Row> {
   const rowsFor = async ({ input, value }: Given, documents: string[]): Promise<Row[]> => {
     if (documents.length === 0) return [];
     const rows = await rowsOf(querying, { ...context.inputs, [input]: [value] }, documents, subjectOf(value));
-    return rows.map((row) => ({ ...row, parent: value.id }));
+    return rows.map((row) => ({ parent: value.id, ...row }));
   };
   for (const chunk of inChunks(values)) {
     // All are read first, so that they reach jq together.

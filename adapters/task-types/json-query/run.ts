@@ -1,12 +1,12 @@
 import { printParseErrorCode, visit } from 'jsonc-parser';
 import type { BuiltInType } from '../../../actors/ports/task-types.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
-import { filesOfFirstInput, readText, requiredOption } from '../context.ts';
+import { decodedText } from '../../../machines/kit/text.ts';
+import { bytesIn, filesOfFirstInput, labelOf, requiredOption } from '../context.ts';
 
 /** The document is parsed in memory, and the agent does nothing else meanwhile. */
 const LARGEST_MIB = 32;
 const DEEPEST = 1000;
-const UTF8 = new TextDecoder('utf-8', { fatal: true });
 
 export const jsonQuery: BuiltInType = {
   kind: 'step',
@@ -16,19 +16,17 @@ export const jsonQuery: BuiltInType = {
       if (value.size > LARGEST_MIB * 2 ** 20) {
         throw new Refused(`the value ${value.id} is larger than JSONQuery's limit of ${LARGEST_MIB} MiB`);
       }
-      const chunks: Uint8Array[] = [];
-      for await (const chunk of readText(value, context)) chunks.push(Buffer.from(chunk));
-      const selected = select(textOf(Buffer.concat(chunks)), query);
+      const selected = select(textOf(await bytesIn(value, context), labelOf(value)), query);
       await context.emit(selected, { parent: value.id });
     }
   },
 };
 
-function textOf(bytes: Uint8Array): string {
+function textOf(bytes: Uint8Array, label: string): string {
   try {
-    return UTF8.decode(bytes);
-  } catch {
-    throw new Refused('the input is not JSON: it is not UTF-8 text');
+    return decodedText(bytes, label);
+  } catch (error) {
+    throw error instanceof TypeError ? new Refused('the input is not JSON: it is not UTF-8 text') : error;
   }
 }
 

@@ -14,7 +14,7 @@ export interface Holding {
 
 export interface PolicyMoment {
   /** Every value that came before this time has been admitted. A timer counts by it, so a backlog is no silence. */
-  readonly time: number;
+  time(): number;
   /** When the task last began to read. Until those before it have had time to follow, silence says nothing. */
   readonly awakeSince: number;
   /** The most values that may be held. */

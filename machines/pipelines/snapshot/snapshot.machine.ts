@@ -49,7 +49,16 @@ export interface SnapshotContext extends Calling, SnapshotContents {
 export type SnapshotCommand =
   | { readonly type: 'filled'; readonly filled: Readonly<Record<string, number>> }
   | { readonly type: 'cut'; readonly snapshot: OpenSnapshot }
-  | { readonly type: 'start' | 'replace' | 'pause' | 'failure.saved' | 'released' | 'pool.restarted' };
+  | {
+      readonly type:
+        | 'start'
+        | 'group'
+        | 'replace'
+        | 'pause'
+        | 'failure.saved'
+        | 'released'
+        | 'pool.restarted';
+    };
 
 /** What a snapshot tells its task. */
 export type SnapshotReport =
@@ -187,12 +196,17 @@ export const snapshotMachine = setup({
     ready: {
       description: 'Waits for its cut to be in the journal, and for its turn.',
       // A run from before a restart may exist although this actor started none.
-      on: { start: 'executing', replace: 'executing.replacing' },
+      on: { start: 'executing', group: 'executing.grouped', replace: 'executing.replacing' },
     },
     executing: {
       on: { pause: { actions: 'notePause' }, replace: { guard: 'isUnfinished', target: '.replacing' } },
       initial: 'attempting',
       states: {
+        grouped: {
+          description:
+            'Its task makes the attempt in one call with others, then journals and publishes the result.',
+          on: { start: 'attempting', released: '#snapshot.published' },
+        },
         attempting: call({
           description: 'An outage costs no retry.',
           id: RUNNER,

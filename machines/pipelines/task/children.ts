@@ -8,9 +8,14 @@ import type { SnapshotCommand } from '../snapshot/snapshot.machine.ts';
 import type { TaskContext } from './context.ts';
 import type { Ledger, OpenSnapshot } from './ledger.ts';
 
+interface Assigning {
+  readonly context: TaskContext;
+  readonly spawn: (src: never, options: never) => unknown;
+}
+
 /** As much of XState's `enqueue` as these need. */
 export interface Enqueue {
-  assign(change: Partial<TaskContext> | ((scope: { context: TaskContext }) => Partial<TaskContext>)): void;
+  assign(change: Partial<TaskContext> | ((scope: Assigning) => Partial<TaskContext>)): void;
   sendTo(id: string, event: AnyEventObject): void;
   spawnChild(src: never, options: never): void;
 }
@@ -47,22 +52,28 @@ function spawn(enqueue: Enqueue, { settings }: TaskContext, src: string, id: str
   enqueue.spawnChild(src as never, { id, input: { ...input, settings } } as never);
 }
 
-export function spawnSnapshot(
+/** By id, each with what the ledger holds of it. `spawnChild` would copy the whole list of children for each. */
+export function spawnSnapshots(
   enqueue: Enqueue,
-  context: TaskContext,
-  id: string,
-  recovered?: OpenSnapshot,
+  { plan, settings }: TaskContext,
+  snapshots: readonly (readonly [id: string, recovered?: OpenSnapshot])[],
 ): void {
-  spawn(enqueue, context, 'snapshot', id, { plan: context.plan, recovered });
+  enqueue.assign(({ spawn }) => {
+    for (const [id, recovered] of snapshots)
+      spawn('snapshot' as never, { id, input: { plan, settings, recovered } } as never);
+    return {};
+  });
 }
 
-/** Takes a ledger that may have gained a snapshot which nobody collected, and gives that one its actor. */
+/** Takes a ledger that may have gained snapshots which nobody collected, and gives those their actors. */
 export function adoptLedger(enqueue: Enqueue, context: TaskContext, ledger: Ledger): void {
-  enqueue.assign({ ledger });
-  if (ledger.lastSnapshot === context.ledger.lastSnapshot) return;
-  const id = freeSnapshotIds([...Object.values(context.actors), context.collecting]).next().value;
-  enqueue.assign({ actors: { ...context.actors, [ledger.lastSnapshot]: id } });
-  spawnSnapshot(enqueue, context, id, ledger.open.at(-1));
+  const freeIds = freeSnapshotIds([...Object.values(context.actors), context.collecting]);
+  const gained = ledger.open
+    .slice(context.ledger.open.length)
+    .map((open) => [freeIds.next().value, open] as const);
+  const actors = Object.fromEntries(gained.map(([id, { number }]) => [number, id]));
+  enqueue.assign({ ledger, actors: { ...context.actors, ...actors } });
+  if (gained.length > 0) spawnSnapshots(enqueue, context, gained);
 }
 
 /** The ids of the children that a task spawns, as opposed to those that its states invoke. */
@@ -96,10 +107,11 @@ export function spawnFromLedger(enqueue: Enqueue, context: TaskContext, id: stri
     spawn(enqueue, context, 'input', id, { link: link.key, source, after: ledger.cursors[link.key] ?? 0 });
   } else {
     const open = ledger.open.find(({ number }) => context.actors[number] === id);
-    enqueue.assign(({ context: { started } }) => ({
+    enqueue.assign(({ context: { started, group } }) => ({
+      group: group?.filter(({ number }) => number !== open?.number),
       started: started.filter((number) => number !== open?.number),
       replacedBelow: 0,
     }));
-    spawnSnapshot(enqueue, context, id, open);
+    spawnSnapshots(enqueue, context, [[id, open]]);
   }
 }

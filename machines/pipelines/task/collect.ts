@@ -9,7 +9,7 @@ import { runnerOf } from '../runners/index.ts';
 import type { PipelineSettings } from '../settings.ts';
 import { failure } from '../snapshot/failures.ts';
 import type { Arrival } from './input.machine.ts';
-import { isUnfinished, type Ledger, withSnapshot } from './ledger.ts';
+import { type Ledger, type OpenSnapshot, withSnapshot } from './ledger.ts';
 
 /** What has been read from a link and not yet admitted. None of it needs to survive a crash. */
 export interface Feed {
@@ -29,6 +29,8 @@ export interface Collecting {
   readonly now: number;
   /** When it last began to read its links, after a restart or a stop. */
   readonly awakeSince?: number;
+  /** Its type is built in and reaches nothing outside, so an attempt can be repeated unseen. */
+  readonly isPure?: boolean;
 }
 
 type Collected = Pick<Collecting, 'ledger' | 'feeds'>;
@@ -37,30 +39,64 @@ type Collected = Pick<Collecting, 'ledger' | 'feeds'>;
 const LOOKAHEAD_VALUES = 1000;
 /** Above this many, none is cut at all. A journal entry names each by its id. */
 const MOST_OPEN_VALUES = 250_000;
+/** A snapshot is small up to this size, with so much for each value's record. */
+const SMALL_BYTES = 16_384;
+const RECORD_BYTES = 256;
 
 export function concurrencyOf(plan: TaskPlan): number {
   return runnerOf(plan).isConcurrent ? plan.spec.concurrency : 1;
 }
 
+/** What the open snapshots add up to. */
+interface Load {
+  readonly count: number;
+  readonly unfinished: number;
+  readonly values: number;
+  readonly newest?: OpenSnapshot | undefined;
+}
+
+const NO_LOAD: Load = { count: 0, unfinished: 0, values: 0 };
+
+function loadOf(open: readonly OpenSnapshot[], earlier: Load = NO_LOAD): Load {
+  let { values, unfinished } = earlier;
+  for (const { inputs, outcome } of open) {
+    for (const input in inputs) values += inputs[input]?.length ?? 0;
+    if (outcome === undefined) unfinished += 1;
+  }
+  return { count: earlier.count + open.length, unfinished, values, newest: open.at(-1) ?? earlier.newest };
+}
+
+/** Whether its attempt can share a call with those of other snapshots, whatever the task's `concurrency`. */
+export function isGroupable({ isPure }: Collecting, { inputs, failures }: OpenSnapshot): boolean {
+  if (!isPure || failures > 0) return false;
+  let bytes = 0;
+  for (const input in inputs) for (const { size } of inputs[input] ?? []) bytes += size + RECORD_BYTES;
+  return bytes <= SMALL_BYTES;
+}
+
+/** How many snapshots may wait for their turn. */
+export function lookaheadOf(facts: Collecting, newest = facts.ledger.open.at(-1)): number {
+  const { lookahead, groupSize } = facts.settings;
+  return newest && isGroupable(facts, newest) ? Math.max(lookahead, groupSize) : lookahead;
+}
+
 /** Bounds both the snapshots that wait for their turn and those that wait to be published. */
-export function hasRoom({ plan, settings, ledger: { open, stopped } }: Collecting): boolean {
-  if (stopped) return false;
-  let values = 0;
-  for (const { inputs } of open) for (const input in inputs) values += inputs[input]?.length ?? 0;
-  const concurrency = concurrencyOf(plan);
-  if (open.length <= concurrency) return values < MOST_OPEN_VALUES;
-  if (open.length >= 2 * (concurrency + settings.lookahead)) return false;
-  const waiting = open.filter(isUnfinished).length - concurrency;
-  const mostValues = slotInputs(plan.spec).reduce((sum, { max }) => sum + max, 0);
-  return waiting < settings.lookahead && Math.max(values, open.length * mostValues) < LOOKAHEAD_VALUES;
+export function hasRoom(facts: Collecting, load: Load = loadOf(facts.ledger.open)): boolean {
+  const { count, unfinished, values, newest } = load;
+  if (facts.ledger.stopped) return false;
+  const concurrency = concurrencyOf(facts.plan);
+  if (count <= concurrency) return values < MOST_OPEN_VALUES;
+  const lookahead = lookaheadOf(facts, newest);
+  if (count >= 2 * (concurrency + lookahead)) return false;
+  const mostValues = slotInputs(facts.plan.spec).reduce((sum, { max }) => sum + max, 0);
+  return unfinished - concurrency < lookahead && Math.max(values, count * mostValues) < LOOKAHEAD_VALUES;
 }
 
 function momentOf({ plan, settings, ledger, feeds, now, awakeSince = 0 }: Collecting): PolicyMoment {
   return {
     awakeSince,
     limit: settings.heldLimit,
-    // Few policies ask.
-    get time() {
+    time() {
       const read = plan.incoming.map(({ key }) => {
         const { arrivals: [unread] = [], caughtUp } = own(feeds, key) ?? {};
         return unread ? Date.parse(unread.value.createdAt) : caughtUp ? now : -Infinity;
@@ -95,7 +131,8 @@ const UNSURE = 'unsure';
 
 function admission({ plan, ledger, feeds, now }: Collecting, link: TaskPlan['incoming'][number]): Step {
   return () => {
-    const [arrival, ...arrivals] = own(feeds, link.key)?.arrivals ?? [];
+    const arrivals = own(feeds, link.key)?.arrivals ?? [];
+    const [arrival] = arrivals;
     if (arrival === undefined) return { ledger, feeds };
     const { input } = link.to;
     const cursors = { ...ledger.cursors, [link.key]: arrival.position };
@@ -103,7 +140,7 @@ function admission({ plan, ledger, feeds, now }: Collecting, link: TaskPlan['inc
     const caughtUp = slotFor(plan.spec, input).keep !== undefined && own(feeds, link.key)?.isFull !== true;
     return {
       ledger: { ...ledger, ...policyOf(plan).admit(ledger, { input, value: arrival.value }, now), cursors },
-      feeds: { ...feeds, [link.key]: { ...own(feeds, link.key), arrivals, caughtUp } },
+      feeds: { ...feeds, [link.key]: { ...own(feeds, link.key), arrivals: arrivals.slice(1), caughtUp } },
     };
   };
 }
@@ -145,7 +182,7 @@ function withCut(ledger: Ledger, { left, refusal, window, ...snapshot }: Cut): L
 }
 
 /** What the task does next if it has room: take a kept value, cut, or admit. */
-export function nextStep(facts: Collecting): Step | undefined {
+export function nextStep(facts: Collecting, load?: Load): Step | undefined {
   const { plan, ledger, feeds } = facts;
   const policy = policyOf(plan);
   const kept = plan.incoming.filter(({ to }) => slotFor(plan.spec, to.input).keep);
@@ -158,16 +195,31 @@ export function nextStep(facts: Collecting): Step | undefined {
   if (admitting !== undefined) return admitting === UNSURE ? undefined : admitting;
   // A short snapshot that could not start yet would only miss what comes meanwhile.
   const couldStart =
-    runnerOf(plan).runsUntilReplaced || ledger.open.filter(isUnfinished).length < concurrencyOf(plan);
+    runnerOf(plan).runsUntilReplaced || (load ?? loadOf(ledger.open)).unfinished < concurrencyOf(plan);
   return couldStart ? cutting : undefined;
 }
 
 /** Admits values and cuts snapshots for as long as there are values and room. */
-export function collect({ plan, settings, now, awakeSince, ledger, feeds }: Collecting): Collected {
-  for (;;) {
-    const facts = { plan, settings, now, awakeSince, ledger, feeds };
-    const step = hasRoom(facts) ? nextStep(facts) : undefined;
-    if (step === undefined) return { ledger, feeds };
+export function collect({
+  plan,
+  settings,
+  now,
+  awakeSince,
+  isPure,
+  ledger: before,
+  feeds,
+}: Collecting): Collected {
+  // The open snapshots are kept apart meanwhile, or each cut would copy them.
+  const open = [...before.open];
+  let ledger: Ledger = { ...before, open: [] };
+  for (let load = loadOf(open); ; ) {
+    const facts = { plan, settings, now, awakeSince, isPure, ledger, feeds };
+    const step = hasRoom(facts, load) ? nextStep(facts, load) : undefined;
+    if (step === undefined) return { ledger: { ...ledger, open }, feeds };
     ({ ledger, feeds } = step());
+    if (ledger.open.length === 0) continue;
+    load = loadOf(ledger.open, load);
+    open.push(...ledger.open);
+    ledger = { ...ledger, open: [] };
   }
 }

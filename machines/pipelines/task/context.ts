@@ -10,7 +10,7 @@ import type { CollectorReport } from './collector.machine.ts';
 import type { TaskFacts } from './decide.ts';
 import type { InputReport } from './input.machine.ts';
 import type { IntakeReport } from './intake.machine.ts';
-import type { Ledger } from './ledger.ts';
+import type { Ledger, OpenSnapshot, Result } from './ledger.ts';
 import type { LogEnds } from './resume.ts';
 
 export interface TaskInput {
@@ -61,7 +61,17 @@ export interface Recovered {
   readonly ledger: Ledger;
   readonly ends: LogEnds;
   readonly traces: Traces;
+  readonly isPure?: boolean;
 }
+
+/** The first attempts at these snapshots, to be made in one call. */
+export interface GroupOrder {
+  readonly plan: TaskPlan;
+  readonly snapshots: readonly OpenSnapshot[];
+}
+
+/** By snapshot number. One that has no result here is attempted by itself, where its failure counts. */
+export type GroupResults = readonly (readonly [number: number, result: Result])[];
 
 export interface Append {
   readonly address: TaskAddress;

@@ -1,9 +1,9 @@
 /** What a task decides, as tables. Nothing here changes anything: the chart acts on the answers. */
-import type { Table } from '../../kit/decide.ts';
+import { decides, type Table } from '../../kit/decide.ts';
 import { counted } from '../changes.ts';
 import { policyOf } from '../policies/index.ts';
 import { runnerOf } from '../runners/index.ts';
-import { type Collecting, concurrencyOf, hasRoom, nextStep } from './collect.ts';
+import { type Collecting, concurrencyOf, hasRoom, isGroupable, lookaheadOf, nextStep } from './collect.ts';
 import { type FinishedSnapshot, isUnfinished, type Ledger, type OpenSnapshot } from './ledger.ts';
 import type { TaskRequest } from './requests.ts';
 
@@ -16,6 +16,8 @@ export interface TaskFacts extends Collecting {
   readonly requests?: readonly TaskRequest[];
   /** The unfinished snapshots that were told to start. */
   readonly started: readonly number[];
+  /** Those of them that share the call which is under way. */
+  readonly group?: readonly OpenSnapshot[];
   /** Every snapshot below this number was told to give way. */
   readonly replacedBelow: number;
   /** The task is about to move to another agent, so no further run starts here. */
@@ -23,10 +25,26 @@ export interface TaskFacts extends Collecting {
 }
 
 const STOCKED_LINGERS = 6;
+const MOST_NAMED = 16;
 
 /** The oldest snapshot that is neither finished nor started. */
 export function nextInTurn({ ledger, started }: TaskFacts): OpenSnapshot | undefined {
-  return ledger.open.find((open) => isUnfinished(open) && !started.includes(open.number));
+  const isStarted = new Set(started);
+  return ledger.open.find((open) => isUnfinished(open) && !isStarted.has(open.number));
+}
+
+function isNextGroupable(facts: TaskFacts): boolean {
+  const next = facts.isPure ? nextInTurn(facts) : undefined;
+  return next !== undefined && isGroupable(facts, next);
+}
+
+/** The snapshots from the next in turn on that can share a call. */
+export function nextGroup(facts: TaskFacts): OpenSnapshot[] {
+  const { ledger, settings } = facts;
+  const started = new Set(facts.started);
+  const waiting = ledger.open.filter((open) => isUnfinished(open) && !started.has(open.number));
+  const end = waiting.findIndex((open) => !isGroupable(facts, open));
+  return waiting.slice(0, Math.min(settings.groupSize, end < 0 ? Infinity : end));
 }
 
 /** The unfinished snapshots that a newer one, safely in the journal, makes obsolete. */
@@ -42,7 +60,9 @@ function isJournalled({ saved }: TaskFacts, next: OpenSnapshot | undefined): boo
 }
 
 export function runsOf({ plan, started }: TaskFacts): string {
-  return `${runnerOf(plan).asksForSnapshots ? 'offers' : 'runs'} snapshot ${started.join(', ')}`;
+  const more = started.length > MOST_NAMED ? ` and ${started.length - MOST_NAMED} more` : '';
+  const numbers = started.slice(0, MOST_NAMED).join(', ');
+  return `${runnerOf(plan).asksForSnapshots ? 'offers' : 'runs'} snapshot ${numbers}${more}`;
 }
 
 function lacking({ plan, ledger }: TaskFacts): string {
@@ -65,8 +85,8 @@ export const collecting: Table<TaskFacts, 'wait' | 'collect'> = {
     {
       // Waiting until half the lookahead is used up makes for few, large steps.
       when: 'Over half its lookahead of snapshots wait for their turn',
-      holds: ({ plan, settings, ledger }) =>
-        ledger.open.filter(isUnfinished).length > concurrencyOf(plan) + settings.lookahead / 2,
+      holds: (facts) =>
+        facts.ledger.open.filter(isUnfinished).length > concurrencyOf(facts.plan) + lookaheadOf(facts) / 2,
       action: 'wait',
       reason: 'has enough snapshots waiting for their turn',
     },
@@ -87,7 +107,7 @@ export const collecting: Table<TaskFacts, 'wait' | 'collect'> = {
   blanks: { values: lacking },
 };
 
-export const starting: Table<TaskFacts, 'wait' | 'start' | 'replace'> = {
+export const starting: Table<TaskFacts, 'wait' | 'start' | 'group' | 'replace'> = {
   name: 'starting',
   question:
     'Does it start a snapshot? The run may then still wait: for a run slot, its image, or the backoff after a failed attempt.',
@@ -104,6 +124,18 @@ export const starting: Table<TaskFacts, 'wait' | 'start' | 'replace'> = {
       holds: ({ draining }) => draining === true,
       action: 'wait',
       reason: 'moves to another agent',
+    },
+    {
+      when: 'The call for a group of snapshots is under way',
+      holds: ({ group }) => group !== undefined,
+      action: 'wait',
+      reason: '{runs}',
+    },
+    {
+      when: 'Next is the first attempt at a small snapshot, and its type reaches nothing outside. That can be undone, so it need not be in the journal',
+      holds: isNextGroupable,
+      action: 'group',
+      reason: 'starts a group from snapshot {next} on',
     },
     {
       when: 'As many snapshots are started as its `concurrency` allows',
@@ -133,6 +165,8 @@ export const starting: Table<TaskFacts, 'wait' | 'start' | 'replace'> = {
   otherwise: { action: 'start', reason: 'starts snapshot {next}' },
   blanks: { runs: runsOf, next: (facts) => nextInTurn(facts)?.number },
 };
+
+export const mayGroup = decides(starting, 'group');
 
 export const publishing: Table<TaskFacts, 'wait' | 'publish'> = {
   name: 'publishing',
@@ -190,8 +224,25 @@ export const launching: Table<TaskFacts, 'wait' | 'launch' | 'end'> = {
   otherwise: { action: 'launch', reason: 'is a source, and runs' },
 };
 
-/** While enough journalled snapshots wait for their turn, no run waits for the journal, so it can rest for longer. */
-export function journalRest({ settings, ledger, saved, started }: TaskFacts): number {
+/** Whether the next append may as well wait for a group's results, since no earlier result waits for it. */
+export function awaitsGroup(facts: TaskFacts): boolean {
+  const { group, ledger, saved } = facts;
+  if (group === undefined && !mayGroup({ context: facts })) return false;
+  const journalled = new Set(saved.open.filter((open) => !isUnfinished(open)).map(({ number }) => number));
+  return ledger.open.every((open) => (open.outcome ? journalled.has(open.number) : open.failures === 0));
+}
+
+/**
+ * How long the journal rests after an append, so that the next one is larger. A lone snapshot has nothing to wait
+ * for, and a group is large already. While enough journalled snapshots wait for their turn, no run waits for the
+ * journal, so it can rest for longer.
+ */
+export function journalRest(facts: TaskFacts): number {
+  const { settings, ledger, saved, started } = facts;
+  const newest = ledger.open.at(-1);
+  const isGrouped = newest !== undefined && isGroupable(facts, newest);
+  if (isGrouped || (ledger.open.length <= 1 && ledger.held === undefined && facts.plan.incoming.length > 0))
+    return 0;
   const journalled = ledger.open.filter((open) => isUnfinished(open) && open.number <= saved.lastSnapshot);
   const isStocked = journalled.length - started.length >= settings.lookahead / 2;
   return isStocked ? settings.lingerMs * STOCKED_LINGERS : settings.lingerMs;
@@ -201,10 +252,10 @@ export function journalRest({ settings, ledger, saved, started }: TaskFacts): nu
 export function publishable({ ledger, saved }: TaskFacts): FinishedSnapshot[] {
   const first = ledger.open[0]?.number ?? Infinity;
   const ready: FinishedSnapshot[] = [];
-  for (const { outcome, ...snapshot } of saved.open) {
+  for (const snapshot of saved.open) {
     if (snapshot.number < first) continue;
-    if (outcome === undefined) break;
-    ready.push({ ...snapshot, outcome });
+    if (isUnfinished(snapshot)) break;
+    ready.push(snapshot as FinishedSnapshot);
   }
   return ready;
 }

@@ -147,6 +147,15 @@ export function withOutcome(ledger: Ledger, number: number, outcome: Outcome): L
   return change(counted, number, (open) => ({ ...open, outcome }));
 }
 
+/** By snapshot number. */
+export function withResults(ledger: Ledger, results: ReadonlyMap<number, Result>): Ledger {
+  const open = ledger.open.map((snapshot) => {
+    const outcome = results.get(snapshot.number);
+    return outcome ? { outcome, ...snapshot } : snapshot;
+  });
+  return { ...ledger, open };
+}
+
 /** A long-lived executor has ended. What it left in `Succeeded` outputs is published like any result. */
 export function withLaunchEnded(ledger: Ledger, outcome: Outcome): Ledger {
   const next = { ...ledger, launch: ledger.launch + 1 };

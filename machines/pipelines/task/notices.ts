@@ -3,7 +3,7 @@ import type { RunRecord, TaskAddress } from '../values/value.ts';
 import type { Failure } from './ledger.ts';
 
 export function taskNotice({ pipeline, task }: TaskAddress, notice: Notice): Notice {
-  return { ...notice, pipeline, task, message: `${pipeline}/${task}: ${notice.message}` };
+  return { pipeline, task, ...notice, message: `${pipeline}/${task}: ${notice.message}` };
 }
 
 export function failureNotice(address: TaskAddress, type: string, what: string, failure: Failure): Notice {

@@ -29,16 +29,27 @@ import {
   send,
   spawnedIds,
   spawnFromLedger,
-  spawnSnapshot,
+  spawnSnapshots,
   tell,
 } from './children.ts';
 import { collect, deadlineOf, hasRoom } from './collect.ts';
 import { collectorMachine, disposalsBetween, disposalsOf } from './collector.machine.ts';
-import type { Append, Recovered, TaskContext, TaskEvent, TaskInput } from './context.ts';
+import type {
+  Append,
+  GroupOrder,
+  GroupResults,
+  Recovered,
+  TaskContext,
+  TaskEvent,
+  TaskInput,
+} from './context.ts';
 import {
+  awaitsGroup,
   collecting,
   journalRest,
   launching,
+  mayGroup,
+  nextGroup,
   nextInTurn,
   obsolete,
   publishable,
@@ -51,19 +62,26 @@ import {
   emptyLedger,
   isUnfinished,
   launchTag,
+  type OpenSnapshot,
   type Outcome,
+  type Result,
   withFailedAttempt,
   withLaunchEnded,
   withOutcome,
   withReleased,
+  withResults,
 } from './ledger.ts';
 import { failureNotice, setAsideNotice, successNotice, taskNotice } from './notices.ts';
 import { publisherMachine } from './publisher.machine.ts';
-import { withRequest } from './requests.ts';
+import { type TaskRequest, withRequest } from './requests.ts';
 import { resume } from './resume.ts';
 
 function appendOf({ plan: { pipeline, task }, writer, revision, saving, saved }: TaskContext): Append {
   return { address: { pipeline, task }, writer, revision, ledger: saving, previous: saved };
+}
+
+function fits(facts: TaskContext, request: TaskRequest | undefined): boolean {
+  return request !== undefined && (request.kind !== 'rerun' || hasRoom(facts));
 }
 
 const mayCollect = decides(collecting, 'collect');
@@ -73,6 +91,7 @@ export const taskMachine = setup({
   actors: {
     readJournal: effect<TaskPlan, Recovered>(),
     appendToJournal: effect<Append, number>(),
+    runGroup: effect<GroupOrder, GroupResults>(),
     exposeService: effect<TaskPlan>(),
     abandonRuns: effect<TaskPlan>(),
     input: inputMachine,
@@ -86,11 +105,12 @@ export const taskMachine = setup({
   guards: {
     isFenced: ({ event }) => 'error' in event && event.error instanceof Fenced,
     journalLostEntries: ({ event }) => 'error' in event && event.error instanceof Corrupt,
-    // Waiting for what can still be admitted and cut puts all of it into one append.
-    readyToSave: ({ context }) => context.ledger !== context.saved && !mayCollect({ context }),
+    // Waiting for what can still be admitted and cut, and for a group's results, puts all of it into one append.
+    readyToSave: ({ context }) =>
+      context.ledger !== context.saved && !mayCollect({ context }) && !awaitsGroup(context),
     stopChanged: ({ context }) => context.stopped !== context.ledger.stopped,
-    requestFits: ({ context }) =>
-      context.requests?.[0] !== undefined && (context.requests[0].kind !== 'rerun' || hasRoom(context)),
+    requestFits: ({ context }) => fits(context, context.requests?.[0]),
+    needsNoRest: ({ context }) => journalRest(context) === 0,
     policyHasDeadline: ({ context }) => deadlineOf(context) !== undefined,
     deadlineMoved: ({ context }) => deadlineOf(context) !== context.wakeAt,
     hasService: ({ context: { plan } }) =>
@@ -122,7 +142,7 @@ export const taskMachine = setup({
 
     stopChildren: enqueueActions(({ context, enqueue }) => {
       for (const id of spawnedIds(context)) enqueue.stopChild(id);
-      enqueue.assign({ actors: {}, collecting: undefined, started: [], crashes: {} });
+      enqueue.assign({ actors: {}, collecting: undefined, started: [], group: undefined, crashes: {} });
     }),
 
     restartChild: enqueueActions(({ context, event, enqueue }) => {
@@ -146,20 +166,22 @@ export const taskMachine = setup({
       // The collecting actor goes to the first that will run.
       const first = cut.find(isUnfinished);
       let collecting = certain(context.collecting);
+      const spawned: [string, OpenSnapshot?][] = [];
       if (first !== undefined) {
         actors[first.number] = collecting;
         send(enqueue, context, collecting, { type: 'cut', snapshot: first });
         collecting = freeIds.next().value;
-        spawnSnapshot(enqueue, context, collecting);
+        spawned.push([collecting]);
       }
       for (const snapshot of cut.filter((each) => each !== first)) {
         const id = freeIds.next().value;
         actors[snapshot.number] = id;
-        spawnSnapshot(enqueue, context, id, snapshot);
+        spawned.push([id, snapshot]);
         const { number, outcome } = snapshot;
         if (outcome?.kind === 'failed') enqueue(reporting(setAsideNotice(context.plan, number, outcome)));
       }
       enqueue.assign({ ledger, feeds, actors, collecting });
+      if (spawned.length > 0) spawnSnapshots(enqueue, context, spawned);
       const filled = Object.entries(ledger.slots).map(([name, held]) => [name, held.length] as const);
       if (filled.some(([, count]) => count > 0))
         send(enqueue, context, collecting, { type: 'filled', filled: Object.fromEntries(filled) });
@@ -170,8 +192,11 @@ export const taskMachine = setup({
     }),
 
     followRequest: enqueueActions(({ context, enqueue }) => {
-      const [request, ...requests] = certain(context.requests);
-      adoptLedger(enqueue, context, withRequest(context.plan, context.ledger, certain(request)));
+      const requests = [...certain(context.requests)];
+      let { ledger } = context;
+      do ledger = withRequest(context.plan, ledger, certain(requests.shift()));
+      while (requests[0]?.kind === 'rerun' && fits({ ...context, ledger }, requests[0]));
+      adoptLedger(enqueue, context, ledger);
       enqueue.assign({ requests });
       if (requests.length === 0) send(enqueue, context, INTAKE, { type: 'more' });
     }),
@@ -185,6 +210,28 @@ export const taskMachine = setup({
       const { number } = certain(nextInTurn(context));
       enqueue.assign({ started: [...context.started, number] });
       tell(enqueue, context, number, { type: 'start' });
+    }),
+
+    startGroup: enqueueActions(({ context, enqueue }) => {
+      const group = nextGroup(context);
+      enqueue.assign({ group, started: [...context.started, ...group.map(({ number }) => number)] });
+      for (const { number } of group) tell(enqueue, context, number, { type: 'group' });
+    }),
+
+    commitGroup: enqueueActions(({ context, event, enqueue }) => {
+      const given = new Map('output' in event ? outputIn<GroupResults>(event) : []);
+      const results = new Map<number, Result>();
+      for (const { number } of certain(context.group)) {
+        const result = given.get(number);
+        if (result === undefined) tell(enqueue, context, number, { type: 'start' });
+        else results.set(number, result);
+      }
+      enqueue.assign({
+        ledger: withResults(context.ledger, results),
+        started: context.started.filter((number) => !results.has(number)),
+        group: undefined,
+      });
+      for (const [number, { run }] of results) enqueue(reporting(successNotice(context.plan, number, run)));
     }),
 
     noteArrivals: assign(({ context, event }) => {
@@ -238,7 +285,7 @@ export const taskMachine = setup({
       const { saved: before, saving: saved } = context;
       enqueue.assign({ saved, revision });
       for (const { number, failures } of saved.open) {
-        if (failures > 0 && before.open.some((open) => open.number === number && open.failures < failures))
+        if (failures > 0 && failures > (before.open.find((open) => open.number === number)?.failures ?? 0))
           tell(enqueue, context, number, { type: 'failure.saved' });
       }
       const disposals = context.plan.spec.executor === undefined ? [] : disposalsBetween(before, saved);
@@ -321,6 +368,7 @@ export const taskMachine = setup({
             target: 'claiming',
             actions: assign(({ context: { plan, stopped }, event: { output } }) => ({
               writer: output.writer,
+              isPure: output.isPure,
               revision: output.revision,
               saved: output.ledger,
               saving: resume(plan, caughtUp(output.ledger, output.traces), output.ends, stopped),
@@ -387,6 +435,20 @@ export const taskMachine = setup({
           },
         },
 
+        group: {
+          initial: 'none',
+          states: {
+            none: { always: { guard: mayGroup, target: 'running', actions: 'startGroup' } },
+            running: call({
+              description: 'Only a short cut: a snapshot that gets no result here is attempted by itself.',
+              src: 'runGroup',
+              input: ({ context: { plan, group } }) => ({ plan, snapshots: certain(group) }),
+              onDone: { target: 'none', actions: 'commitGroup' },
+              otherwise: { target: 'none', actions: 'commitGroup' },
+            }),
+          },
+        },
+
         timer: {
           initial: 'off',
           states: {
@@ -423,7 +485,7 @@ export const taskMachine = setup({
               ],
               onRefused: asOutage,
             }),
-            resting: { after: { linger: 'saved' } },
+            resting: { always: { guard: 'needsNoRest', target: 'saved' }, after: { linger: 'saved' } },
           },
         },
 

@@ -49,12 +49,12 @@ export function checkedWindow(given: TimeWindow): TimeWindow {
 
 /** Without what says nothing, so that it can be spread over others. */
 export function stated({ name, keys, time, window }: Traits): Traits {
-  return {
-    ...(name !== undefined && { name }),
-    ...(keys !== undefined && Object.keys(keys).length > 0 && { keys }),
-    ...(time !== undefined && { time }),
-    ...(window !== undefined && { window }),
-  };
+  const traits: { -readonly [Trait in keyof Traits]: Traits[Trait] } = {};
+  if (name !== undefined) traits.name = name;
+  if (keys !== undefined && Object.keys(keys).length > 0) traits.keys = keys;
+  if (time !== undefined) traits.time = time;
+  if (window !== undefined) traits.window = window;
+  return traits;
 }
 
 export function timeOf({ time, createdAt }: ValueRef): string {
@@ -66,9 +66,9 @@ export function drivingValues(
   { inputs }: Pick<TaskSpec, 'inputs'>,
   contents: SnapshotContents,
 ): (readonly ValueRef[])[] {
-  return Object.entries(contents.inputs).flatMap(([name, values]) =>
-    values.length === 0 || inputs.some((input) => input.name === name && input.keep) ? [] : [values],
-  );
+  return Object.entries(contents.inputs)
+    .filter(([name, { length }]) => length > 0 && !inputs.some((input) => input.name === name && input.keep))
+    .map(([, values]) => values);
 }
 
 function agreed<T>(values: readonly ValueRef[], read: (value: ValueRef) => T): T | undefined {
@@ -93,9 +93,18 @@ function agreedKeys(byInput: readonly (readonly ValueRef[])[]): Keys {
 /** What a snapshot's results inherit, and its templates see. */
 export function traitsOf(spec: Pick<TaskSpec, 'inputs' | 'grouping'>, contents: SnapshotContents): Traits {
   const byInput = drivingValues(spec, contents);
-  const values = byInput.flat();
-  const [first] = values;
+  const first = byInput[0]?.[0];
   const whole = spec.grouping?.kind === 'gather' ? own(first?.descent ?? {}, spec.grouping.task) : undefined;
+  if (first && byInput.length === 1 && byInput[0]?.length === 1) {
+    const { name, keys, window } = first;
+    return stated({
+      name: whole?.name ?? name,
+      keys,
+      time: timeOf(first),
+      window: contents.window ?? window,
+    });
+  }
+  const values = byInput.flat();
   const sharesWindow =
     agreed(values, ({ window }) => window && `${window.start} ${window.end}`) !== undefined;
   return stated({
@@ -108,5 +117,11 @@ export function traitsOf(spec: Pick<TaskSpec, 'inputs' | 'grouping'>, contents: 
 
 /** A value's own traits over those that it inherits. */
 export function overlaid(inherited: Traits, given: Traits): Traits {
-  return stated({ ...inherited, ...stated(given), keys: { ...inherited.keys, ...given.keys } });
+  return stated({
+    name: given.name ?? inherited.name,
+    keys:
+      given.keys && inherited.keys ? { ...inherited.keys, ...given.keys } : (given.keys ?? inherited.keys),
+    time: given.time ?? inherited.time,
+    window: given.window ?? inherited.window,
+  });
 }

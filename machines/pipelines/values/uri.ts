@@ -38,6 +38,10 @@ export function parseUri(uri: string): ParsedUri {
   throw new Refused(`a payload's URI must begin with "data:" or "koalja-file:", but ${found}`);
 }
 
+export function isFolder(uri: string): boolean {
+  return FILE_URI.exec(uri)?.[2] === 'true';
+}
+
 /** Whether the bytes are in a file store, and not in the URI itself. */
 export function isStored(uri: string): boolean {
   const parsed = parseUri(uri);
@@ -115,7 +119,8 @@ function parseData(uri: string): DataUri {
   if (comma < 0) throw new Refused('a data: URI needs a comma before its content');
   const header = uri.slice('data:'.length, comma);
   const base64 = /;\s*base64\s*$/i.exec(header);
-  const written = new TextDecoder().decode(percentDecoded(header.slice(0, base64?.index).trim()));
+  const encoded = header.slice(0, base64?.index).trim();
+  const written = encoded.includes('%') ? new TextDecoder().decode(percentDecoded(encoded)) : encoded;
   const mediaType = written === '' || written.startsWith(';') ? DEFAULT_MEDIA_TYPE + written : written;
   const content = uri.slice(comma + 1);
   return { scheme: 'data', mediaType, bytes: base64 ? base64Decoded(content) : percentDecoded(content) };

@@ -117,7 +117,7 @@ export function keyed(task: PolicyTask, rules: GroupRules): Required<Omit<Policy
         return () => cut(state, held, id, moment, cause);
       }
       const due = running(held, moment);
-      if (due === undefined || due.at > moment.time) return undefined;
+      if (due === undefined || due.at > moment.time()) return undefined;
       const cause = isOpenEnded ? undefined : `and has waited for ${certain(timer).ms / 1000}s`;
       return () => cut(state, held, due.id, moment, cause);
     },
