@@ -1,4 +1,4 @@
-import { type AnyActorRef, createActor } from 'xstate';
+import { type AnyActorRef, createActor, type InspectionEvent } from 'xstate';
 
 /**
  * When an actor ends, XState looks through the timers of the whole tree for that actor's. Every effect is an
@@ -25,9 +25,21 @@ function indexTimers({ scheduler }: AnyActorRef['system']): void {
   };
 }
 
+/** XState copies each event to name the root in it, which costs more than all that the recorder does. */
+function inspectInPlace(
+  { system, sessionId: rootId }: AnyActorRef,
+  inspect: (event: InspectionEvent) => void,
+): void {
+  Object.assign(system, {
+    _sendInspectionEvent: (event: InspectionEvent): void => inspect(Object.assign(event, { rootId })),
+  });
+}
+
 /** `createActor`, for the root of a tree that may grow large. */
 export const createRoot: typeof createActor = (logic, ...options) => {
   const root = createActor(logic, ...options);
   indexTimers(root.system);
+  const inspect = options[0]?.inspect;
+  if (typeof inspect === 'function') inspectInPlace(root, inspect);
   return root;
 };

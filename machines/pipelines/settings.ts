@@ -27,7 +27,7 @@ export const defaultPipelineSettings = {
   /** How long a cached result can be reused. */
   cacheKeepMs: 30 * 24 * 60 * MINUTE,
   /** Values read or appended in one go. */
-  batchSize: 256,
+  batchSize: 1024,
   /** With more values than this in its slots and snapshots, a journal entry has only their ids. */
   entryRecords: 1024,
   /** More changes than this to what a task holds go into a page, and not into the entry. */

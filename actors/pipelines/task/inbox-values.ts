@@ -22,10 +22,10 @@ export async function valueOfEntry(
   const payload: Payload =
     entry.kind === 'value'
       ? entry.payload
-      : {
-          ...(await stage.files.putSmall(entry.bytes, 'application/octet-stream')),
-          ...traitsInFields(entry.fields ?? [], () => {}),
-        };
+      : Object.assign(
+          await stage.files.putSmall(entry.bytes, 'application/octet-stream'),
+          entry.fields && traitsInFields(entry.fields, () => {}),
+        );
   return {
     id: valueId(log.key, {
       kind: 'inbox',
@@ -48,9 +48,9 @@ export function reportBadHeaders(
   store: TaskStore,
   { position, entry }: Placed<InboxEntry>,
 ): void {
-  if (entry.kind !== 'bytes') return;
+  if (entry.kind !== 'bytes' || entry.fields === undefined) return;
   const faults: string[] = [];
-  traitsInFields(entry.fields ?? [], (reason) => faults.push(reason));
+  traitsInFields(entry.fields, (reason) => faults.push(reason));
   if (faults.length === 0) return;
   const id = idAt(store, entry.output, position, store.unflushed?.cuts);
   const headers = faults.length === 1 ? 'a header' : `${faults.length} headers`;

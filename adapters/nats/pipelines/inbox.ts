@@ -184,7 +184,7 @@ export class NatsInbox extends StreamLog<InboxEntry> implements Inbox {
     try {
       const unpacked = await this.#documents.unpack<unknown>(message, signal);
       if (unpacked === undefined) return undefined;
-      if (isRequest(unpacked.document)) return { ...unpacked.document, storedAt };
+      if (isRequest(unpacked.document)) return Object.assign(unpacked.document, { storedAt });
       return {
         storedAt,
         kind: 'unreadable',

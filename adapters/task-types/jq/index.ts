@@ -12,8 +12,8 @@ export const jq: TaskTypeDefinition = {
   reads: true,
   writes: true,
   isPure: true,
-  // jq compiles its query at each call, so snapshots that run at once share one.
-  concurrency: 32,
+  // jq has a thread of its own, so one snapshot can be read while another is queried.
+  concurrency: 4,
   options: {
     query: { ...expression, isRequired: true },
     slurp: flag,

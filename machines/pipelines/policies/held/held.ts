@@ -122,7 +122,7 @@ export function* membersOf(
 /** Makes a group, or changes it. */
 export function withGroup<G extends Group>(held: HeldValues, id: string, change: Partial<G>): HeldValues {
   const before = groupAt(held, id);
-  const group = { ...(before ?? { order: held.order, stamp: READY, size: 0 }), ...change };
+  const group = Object.assign({ order: held.order, stamp: READY, size: 0 }, before, change);
   let rows = withRow(held.rows, keyOf('g', id), group);
   if (before?.stamp !== group.stamp || before.order !== group.order)
     rows = withRow(before ? withoutRow(rows, turnOf(before)) : rows, turnOf(group), id);
@@ -139,7 +139,11 @@ export function withMember<G extends Group>(
 ): HeldValues {
   const rows = withRow(held.rows, membersKey(id, place), member);
   const size = (groupAt(held, id)?.size ?? 0) + 1;
-  return withGroup({ ...held, rows, counts: recounted(held.counts, [member], 1) }, id, { ...change, size });
+  return withGroup(
+    { ...held, rows, counts: recounted(held.counts, [member], 1) },
+    id,
+    Object.assign({}, change, { size }),
+  );
 }
 
 export function withoutMember(held: HeldValues, id: string, key: string, member: GroupMember): HeldValues {

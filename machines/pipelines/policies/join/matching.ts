@@ -58,7 +58,7 @@ export function matching(task: PolicyTask, rules: MatchRules): Policy {
       const { stamp = now } = groupAt(state.held, id) ?? {};
       const place = `${slotFor(task, member.input).name}\n${sortable(member.order)}`;
       // Only one that waits behind another needs a time of its own.
-      const timed = groupAt(state.held, id) ? { ...member, since: now } : member;
+      const timed = groupAt(state.held, id) ? Object.assign({}, member, { since: now }) : member;
       const held = withMember(state.held, id, place, timed, { stamp });
       if (headsOf(held, id).length < rules.slotsOf(id).length) return { ...state, held };
       const { members, left } = take(held, id);
