@@ -9,6 +9,8 @@ export interface World {
   readonly started: boolean;
   readonly pauseAsked: boolean;
   readonly replaced: boolean;
+  /** The task makes its attempt, in a group. */
+  readonly grouped?: boolean;
   readonly failures: number;
   /** A failed attempt was reported and is not in the journal yet. */
   readonly unsaved: boolean;
@@ -64,10 +66,18 @@ export const snapshotModel: Omit<Model<World>, 'starts'> = {
     step: () => [endings()[0] as any],
     endRun: () => [answers('succeeds', undefined, { live: false })],
   },
-  events: ({ cut, started, replaced, unsaved, reported }, { snapshot }) => {
+  events: ({ cut, started, replaced, unsaved, reported, grouped, failures }, { snapshot }) => {
     const unfinished = cut && reported === undefined && !replaced;
     const { mode, spec } = snapshot.context.plan;
+    if (grouped && unfinished) {
+      return [
+        sends('pause', { pauseAsked: true }),
+        sends('ungroup', { grouped: false, pauseAsked: false }),
+        sends('released', { reported: 'succeeded' }),
+      ];
+    }
     return [
+      unfinished && !started && failures === 0 && mode === 'step' && sends('group', { grouped: true }),
       !cut && sends({ type: 'filled', filled: { in: 0 } }),
       !cut && sends({ type: 'cut', snapshot: open }, { cut: true }),
       unfinished && !started && !unsaved && sends('start', { started: true }),

@@ -35,7 +35,7 @@ type Budget = Partial<
 /** What the task has told a snapshot's actor. */
 interface Child {
   readonly number: number;
-  readonly phase: 'ready' | 'running' | 'failed' | 'finished';
+  readonly phase: 'ready' | 'grouped' | 'running' | 'failed' | 'finished';
   readonly told?: 'pause' | 'replace';
 }
 
@@ -117,10 +117,19 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
     },
   }),
   effects: {
-    readJournal: ({ incoming }, { journal, values, published }) => {
+    readJournal: ({ incoming, mode }, { journal, values, published }) => {
       const ends = { links: Object.fromEntries(incoming.map(({ key }) => [key, values])), inbox: 2 };
       const traces = { published, begun: 0, lostResults: [] };
-      return [answers('succeeds', { writer: 'writer', revision: 1, ledger: journal, ends, traces })];
+      const isPure = mode === 'step';
+      return [answers('succeeds', { writer: 'writer', revision: 1, ledger: journal, ends, traces, isPure })];
+    },
+    runGroup: ({ snapshots }) => {
+      const results = snapshots.map(({ number }) => [number, RESULT]);
+      return [
+        answers('succeeds', results),
+        answers('lacks the first result', results.slice(1)),
+        throws('meets an outage', OUTAGE),
+      ];
     },
     appendToJournal: ({ ledger }, _, { id }) => [
       answers('succeeds', 1, { journal: ledger }),
@@ -199,6 +208,8 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
     'send cut': ({ snapshot }, world, _, { id }) =>
       withChild(world, id, { number: snapshot.number, phase: 'ready' }),
     'send start': (_, world, __, { id }) => running(world, id),
+    'send group': (_, world, __, { id }) => withChild(world, id, { phase: 'grouped' }),
+    'send ungroup': (_, world, __, { id }) => withChild(world, id, { phase: 'ready', told: undefined }),
     'send failure.saved': (_, world, __, { id }) =>
       world.children[id ?? '']?.phase === 'failed' && running(world, id),
     'send pause': (_, world, __, { id }) =>
@@ -213,16 +224,31 @@ export const taskModel: Omit<Model<World>, 'starts'> = {
         return phase === 'ready' && open !== undefined && open.outcome === undefined;
       },
     },
+    'only a snapshot that is ready, and has not failed, goes into a group': {
+      'send group': (_, world, __, { id = '' }) =>
+        world.children[id]?.phase === 'ready' && !inJournal(world, world.children[id]?.number)?.failures,
+    },
+    'a snapshot leaves its group with a result, or is ready again': {
+      rest: (_, { children }, { snapshot: { context } }) =>
+        context.group !== undefined ||
+        Object.values(children).every(
+          (child) =>
+            child?.phase !== 'grouped' ||
+            context.ledger.open.find(({ number }) => number === child.number)?.outcome === RESULT,
+        ),
+    },
     'a snapshot is tried again only once its failure is in the journal': {
       'send failure.saved': (_, world, __, { id = '' }) =>
         (inJournal(world, world.children[id]?.number)?.failures ?? 0) > 0,
     },
     'nothing starts while the task is stopped': {
       'send start': (_, { stopped }) => !stopped,
+      'send group': (_, { stopped }) => !stopped,
       'call executor': (_, { stopped }) => !stopped,
     },
     'nothing starts once the task is about to move to another agent': {
       'send start': (_, { draining }) => !draining,
+      'send group': (_, { draining }) => !draining,
     },
     'no more snapshots run than the concurrency allows': {
       rest: (_, { children }, { snapshot }) =>

@@ -84,8 +84,8 @@ export const BUGS: readonly Bug[] = [
   bug(
     'publish out of order',
     'machines/pipelines/task/decide.ts',
-    'if (outcome === undefined) break;',
-    'if (outcome === undefined) continue;',
+    'if (isUnfinished(snapshot)) break;',
+    'if (isUnfinished(snapshot)) continue;',
   ),
   bug(
     'lose slots on recovery',

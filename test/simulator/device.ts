@@ -164,7 +164,7 @@ export class Device {
         listen: (...all: Parameters<FakeExecutorServices['listen']>) =>
           life.dead ? new Promise<never>(() => {}) : this.services.listen(...all),
       },
-      taskTypes: new Map([['FileSplit', async () => fileSplit]]),
+      taskTypes: new Map([['FileSplit', Object.assign(async () => fileSplit, { isPure: true as const })]]),
       owners: records('owners'),
       secrets: { get: async () => undefined },
       sha1,
@@ -175,6 +175,7 @@ export class Device {
         backlogLimit: pipeline.backlogLimit,
         batchSize: pipeline.batchSize,
         lookahead: pipeline.lookahead,
+        groupSize: 2 * pipeline.lookahead,
       }),
       ...(pipeline?.grouping?.paged && { entryRecords: 1, entryChanges: 2 }),
       ...(pipeline?.retention && { retentionIntervalMs: 4000 }),

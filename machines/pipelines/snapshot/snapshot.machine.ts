@@ -53,6 +53,7 @@ export type SnapshotCommand =
       readonly type:
         | 'start'
         | 'group'
+        | 'ungroup'
         | 'replace'
         | 'pause'
         | 'failure.saved'
@@ -205,7 +206,10 @@ export const snapshotMachine = setup({
         grouped: {
           description:
             'Its task makes the attempt in one call with others, then journals and publishes the result.',
-          on: { start: 'attempting', released: '#snapshot.published' },
+          on: {
+            ungroup: { target: '#snapshot.ready', actions: 'endPause' },
+            released: '#snapshot.published',
+          },
         },
         attempting: call({
           description: 'An outage costs no retry.',

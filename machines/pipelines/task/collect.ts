@@ -211,11 +211,12 @@ export function collect({
 }: Collecting): Collected {
   // The open snapshots are kept apart meanwhile, or each cut would copy them.
   const open = [...before.open];
-  let ledger: Ledger = { ...before, open: [] };
+  const unchanged: Ledger = { ...before, open: [] };
+  let ledger = unchanged;
   for (let load = loadOf(open); ; ) {
     const facts = { plan, settings, now, awakeSince, isPure, ledger, feeds };
     const step = hasRoom(facts, load) ? nextStep(facts, load) : undefined;
-    if (step === undefined) return { ledger: { ...ledger, open }, feeds };
+    if (step === undefined) return { ledger: ledger === unchanged ? before : { ...ledger, open }, feeds };
     ({ ledger, feeds } = step());
     if (ledger.open.length === 0) continue;
     load = loadOf(ledger.open, load);

@@ -18,6 +18,8 @@ export interface TaskFacts extends Collecting {
   readonly started: readonly number[];
   /** Those of them that share the call which is under way. */
   readonly group?: readonly OpenSnapshot[];
+  /** The last snapshot that has been in a group. None is in a second one. */
+  readonly groupedThrough?: number;
   /** Every snapshot below this number was told to give way. */
   readonly replacedBelow: number;
   /** The task is about to move to another agent, so no further run starts here. */
@@ -35,7 +37,7 @@ export function nextInTurn({ ledger, started }: TaskFacts): OpenSnapshot | undef
 
 function isNextGroupable(facts: TaskFacts): boolean {
   const next = facts.isPure ? nextInTurn(facts) : undefined;
-  return next !== undefined && isGroupable(facts, next);
+  return next !== undefined && next.number > (facts.groupedThrough ?? 0) && isGroupable(facts, next);
 }
 
 /** The snapshots from the next in turn on that can share a call. */

@@ -142,7 +142,14 @@ export const taskMachine = setup({
 
     stopChildren: enqueueActions(({ context, enqueue }) => {
       for (const id of spawnedIds(context)) enqueue.stopChild(id);
-      enqueue.assign({ actors: {}, collecting: undefined, started: [], group: undefined, crashes: {} });
+      enqueue.assign({
+        actors: {},
+        collecting: undefined,
+        started: [],
+        group: undefined,
+        groupedThrough: undefined,
+        crashes: {},
+      });
     }),
 
     restartChild: enqueueActions(({ context, event, enqueue }) => {
@@ -214,21 +221,23 @@ export const taskMachine = setup({
 
     startGroup: enqueueActions(({ context, enqueue }) => {
       const group = nextGroup(context);
-      enqueue.assign({ group, started: [...context.started, ...group.map(({ number }) => number)] });
-      for (const { number } of group) tell(enqueue, context, number, { type: 'group' });
+      const numbers = group.map(({ number }) => number);
+      enqueue.assign({ group, groupedThrough: numbers.at(-1), started: [...context.started, ...numbers] });
+      for (const number of numbers) tell(enqueue, context, number, { type: 'group' });
     }),
 
     commitGroup: enqueueActions(({ context, event, enqueue }) => {
       const given = new Map('output' in event ? outputIn<GroupResults>(event) : []);
       const results = new Map<number, Result>();
-      for (const { number } of certain(context.group)) {
+      const grouped = new Set(certain(context.group).map(({ number }) => number));
+      for (const number of grouped) {
         const result = given.get(number);
-        if (result === undefined) tell(enqueue, context, number, { type: 'start' });
+        if (result === undefined) tell(enqueue, context, number, { type: 'ungroup' });
         else results.set(number, result);
       }
       enqueue.assign({
         ledger: withResults(context.ledger, results),
-        started: context.started.filter((number) => !results.has(number)),
+        started: context.started.filter((number) => !grouped.has(number)),
         group: undefined,
       });
       for (const [number, { run }] of results) enqueue(reporting(successNotice(context.plan, number, run)));
@@ -285,7 +294,7 @@ export const taskMachine = setup({
       const { saved: before, saving: saved } = context;
       enqueue.assign({ saved, revision });
       for (const { number, failures } of saved.open) {
-        if (failures > 0 && failures > (before.open.find((open) => open.number === number)?.failures ?? 0))
+        if (failures > 0 && before.open.some((open) => open.number === number && open.failures < failures))
           tell(enqueue, context, number, { type: 'failure.saved' });
       }
       const disposals = context.plan.spec.executor === undefined ? [] : disposalsBetween(before, saved);

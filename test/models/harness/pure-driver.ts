@@ -19,6 +19,7 @@ export function pureDriver(machine: AnyStateMachine): Driver {
   let timers: readonly Timer[];
   let deeds: Deed[];
   let taken: AnyTransitionDefinition[];
+  let onCreated = (_actor: any): void => {};
   /** Only an actor in the middle of a step has one. */
   const mailboxes = new Map<Owner, AnyEventObject[]>();
 
@@ -26,6 +27,7 @@ export function pureDriver(machine: AnyStateMachine): Driver {
     id: 'parent',
     inspect(event) {
       if (event.type === '@xstate.microstep') taken.push(...event._transitions);
+      if (event.type === '@xstate.actor') onCreated(event.actorRef);
     },
   });
   const { system } = parent;
@@ -51,13 +53,22 @@ export function pureDriver(machine: AnyStateMachine): Driver {
   }
 
   function perform(owner: Owner, act: (scope) => AnyMachineSnapshot): void {
-    const actions: { type: string; params: any }[] = [];
+    let actions: { type: string; params: any }[] = [];
+    const acting = owner ? { id: owner, _parent: self, system, getSnapshot: () => inner[owner] } : self;
+    // The `spawn` of an `assign` shows in no action.
+    onCreated = (actorRef) => {
+      if (actorRef._parent === acting) actions.push({ type: 'xstate.spawnChild', params: { actorRef } });
+    };
     const after = act({
-      self: owner ? { id: owner, _parent: self, system, getSnapshot: () => inner[owner] } : self,
+      self: acting,
       system,
       defer() {},
       emit() {},
-      actionExecutor: (each) => actions.push(each),
+      actionExecutor(each) {
+        if (each.type === 'xstate.spawnChild')
+          actions = actions.filter(({ params }) => params?.actorRef !== each.params.actorRef);
+        actions.push(each);
+      },
     });
     if (owner) inner = { ...inner, [owner]: after };
     else snapshot = after;
