@@ -13,7 +13,7 @@ test('flushed-files', async (context) => {
 test('flushed-values', async (context) => {
   const count = sized(10_000);
   async function side(sync: boolean) {
-    const { timeValues } = await startQueries(context, sync);
+    const { timeValues } = await startQueries(context, { sync });
     return async () => (1000 * count) / (await timeValues(count));
   }
   await compare('flushed-values', { troupe: await side(true), peer: await side(false) });

@@ -13,6 +13,7 @@ export interface Row {
 }
 
 const files = { unit: 'files/s', more: true };
+const values = { unit: 'values/s', more: true };
 const ms = { unit: 'ms', more: false };
 
 export const ROWS = {
@@ -35,17 +36,48 @@ export const ROWS = {
   'process-limit': { ...files, work: 'The same', peer: '`xargs -P2`, the limit', must: 0.2, aim: 0.5 },
   'kubernetes-warm': { ...files, work: 'The same, warm on Kubernetes', peer: 'A Job', must: 150, aim: 300 },
   'small-values': {
-    unit: 'values/s',
-    more: true,
-    work: 'Small values through a built-in task',
-    peer: 'BullMQ on Redis with AOF',
-    must: 0.5,
-    aim: 1,
+    ...values,
+    work: 'Small values, a snapshot each, `--no-sync`',
+    peer: 'BullMQ, Redis flushing every second',
+    must: 0.6,
+    aim: 1.2,
   },
+  'durable-values': {
+    ...values,
+    work: 'The same, default settings',
+    peer: 'BullMQ, Redis with `appendfsync always`',
+    must: 0.6,
+    aim: 1.2,
+  },
+  'batched-values': {
+    ...values,
+    work: 'The same values through `batch` and `JQ`, `--no-sync`',
+    peer: 'BullMQ, flushing every second',
+    must: 2,
+    aim: 5,
+  },
+  'split-lines': {
+    ...values,
+    work: 'A million lines from one file, split and filtered in batches',
+    peer: "BullMQ's rate for small values",
+    must: 3,
+    aim: 10,
+  },
+  'cluster-values': {
+    ...values,
+    work: 'Small values, a snapshot each, three copies on a NATS cluster',
+    peer: 'Troupe on its own server',
+  },
+  'idle-latency': {
+    ...ms,
+    work: 'One value through three idle tasks, median',
+    peer: 'Release 0.1.0',
+    must: 1,
+  },
+  'idle-latency-99': { ...ms, work: 'The same, 99th percentile', peer: 'Release 0.1.0', must: 1 },
   'flushed-files': { ...files, work: '`wc -l` per file, warm processes', peer: '`--no-sync`' },
   'flushed-values': {
-    unit: 'values/s',
-    more: true,
+    ...values,
     work: 'Small values through a built-in task',
     peer: '`--no-sync`',
   },
@@ -69,12 +101,31 @@ export const ROWS = {
     more: false,
     work: 'Idle memory with 30 applications',
     peer: 'The kubelet with 30 Pods',
-    must: 110,
-    absolute: true,
-    aim: 1,
+    must: 1,
+    aim: 0.8,
   },
 
-  'scale-values': { ...ms, work: 'Time for 100,000 values', peer: 'For 10,000', must: 12 },
+  'scale-values': {
+    ...ms,
+    work: 'Time for a million values, a snapshot each',
+    peer: 'For 100,000',
+    must: 12,
+  },
+  'scale-split': { ...ms, work: 'Time to split and filter a million lines', peer: 'For 100,000', must: 12 },
+  'scale-split-memory': {
+    unit: 'MB',
+    more: false,
+    work: "The agent's peak memory for those",
+    peer: 'For 100,000',
+    must: 1.25,
+  },
+  'scale-split-disk': {
+    unit: 'bytes',
+    more: false,
+    work: 'Disk for each of those lines, beyond its text',
+    must: 100,
+    absolute: true,
+  },
   'scale-keys': {
     ...ms,
     work: 'Time to open 100,000 keys of a join, restart, and match them',
@@ -128,7 +179,7 @@ export const ROWS = {
     more: false,
     work: "The agent's peak memory for both",
     peer: 'With 10,000',
-    must: 1.25,
+    must: 1.1,
   },
   'scale-applications': {
     ...ms,

@@ -10,7 +10,7 @@ import { type Result, ROWS } from './rows.ts';
 import { holds, table } from './table.ts';
 
 const SETS = {
-  peers: ['files', 'values', 'applications', 'kubernetes'],
+  peers: ['files', 'values', 'latency', 'applications', 'kubernetes'],
   scale: ['scale', 'grouping', 'upkeep'],
   flushing: ['flushing'],
 };

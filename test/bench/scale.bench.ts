@@ -3,7 +3,8 @@ import * as assert from 'uvu/assert';
 import { startTestAgent } from '../support/agent.ts';
 import { suite } from '../support/suite.ts';
 import { timeSimulatedStart } from './simulated.ts';
-import { compare, cpuMs, LONG, record, residentMb, ROUNDS, sized } from './measure.ts';
+import { startLines } from './lines.ts';
+import { compare, cpuMs, LONG, peakMb, record, residentMb, ROUNDS, sized } from './measure.ts';
 import { sleepers, untilRunning } from './sleepers.ts';
 import { queryPipeline, startQueries } from './small-values.ts';
 
@@ -21,27 +22,44 @@ simulated.run();
 const stream = suite('stream', { needs: ['nats'], ...LONG });
 
 stream('scale-values', async (context) => {
-  const { timeValues } = await startQueries(context);
-  const count = sized(10_000);
-  await timeValues(count);
-  await compare('scale-values', { troupe: () => timeValues(10 * count), peer: () => timeValues(count) });
-});
-
-stream('scale-memory', async (context) => {
   const { agent, client, timeValues } = await startQueries(context);
   const count = sized(1_000_000);
   const fifths: number[][] = [[], [], [], [], []];
-  let seen = 0;
   const every = Math.ceil(count / 50);
-  client.subscribe('troupe.out.*.work.out', {
-    callback() {
-      if (seen % every === 0) fifths[Math.floor((5 * seen) / count)].push(residentMb(agent.pid));
-      seen++;
-    },
-  });
-  await timeValues(count);
-  console.log(`\nMB by fifths:\n${fifths.map((fifth) => fifth.map(Math.round).join(' ')).join('\n')}`);
+  async function timeMillion(): Promise<number> {
+    let seen = 0;
+    client.subscribe('troupe.out.*.work.out', {
+      max: count,
+      callback() {
+        if (seen % every === 0) fifths[Math.floor((5 * seen) / count)].push(residentMb(agent.pid));
+        seen++;
+      },
+    });
+    return timeValues(count);
+  }
+  await timeValues(sized(10_000));
+  await compare('scale-values', { troupe: timeMillion, peer: () => timeValues(sized(100_000)) });
   record({ row: 'scale-memory', troupe: fifths[4], peer: fifths[1] });
+});
+
+stream('scale-split', async (context) => {
+  const peaks = { troupe: [] as number[], peer: [] as number[] };
+  const bytes: number[] = [];
+  // Each round has an agent of its own, so that its peak is that round's.
+  const side = (name: keyof typeof peaks, count: number) => async () => {
+    const { agent, timeLines } = await startLines(context);
+    const { ms, overheadBytes } = await timeLines(count);
+    peaks[name].push(peakMb(agent.pid));
+    if (name === 'troupe') bytes.push(overheadBytes / count);
+    await agent.stop();
+    return ms;
+  };
+  await compare('scale-split', {
+    troupe: side('troupe', sized(1_000_000)),
+    peer: side('peer', sized(100_000)),
+  });
+  record({ row: 'scale-split-memory', ...peaks });
+  record({ row: 'scale-split-disk', troupe: bytes, peer: [] });
 });
 
 stream.run();

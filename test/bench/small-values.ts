@@ -23,18 +23,42 @@ export function queryPipeline(name: string) {
   ]);
 }
 
-/** An agent, and a function that times `count` values through a new pipeline of it. */
-export async function startQueries(scope: Scope, sync = false) {
+/** A `JQ` task that takes its values in batches. */
+export function batchQuery(from: string, query: string) {
+  const batch = { max: 1000, wait: '20ms' };
+  return { name: 'work', type: 'JQ', inputs: [{ name: 'in', from }], batch, options: { query } };
+}
+
+export function manifestOf(name: string, tasks: object[]) {
+  return { apiVersion: 'koalja.aljabr.io/v1alpha1', kind: 'Pipeline', metadata: { name }, spec: { tasks } };
+}
+
+export interface Ground {
+  sync?: boolean;
+  /** More for `troupe run`. */
+  args?: string[];
+}
+
+export async function startAgent(scope: Scope, { sync = false, args = [] }: Ground = {}) {
   const agent = await startTestAgent(scope, {
-    args: ['--runtime', 'process', ...(sync ? [] : ['--no-sync'])],
+    args: ['--runtime', 'process', ...(sync ? [] : ['--no-sync']), ...args],
   });
-  const client = await natsOf(scope, agent);
+  return { agent, client: await natsOf(scope, agent) };
+}
+
+/** An agent, and a function that times `count` values through a new pipeline of it. */
+export async function startQueries(
+  scope: Scope,
+  ground: Ground = {},
+  pipelineOf: (name: string) => object = queryPipeline,
+) {
+  const { agent, client } = await startAgent(scope, ground);
   const stream = client.jetstream({ timeout: 60_000 });
   let made = 0;
 
   async function timeValues(count: number): Promise<number> {
     const name = `values${made++}`;
-    await agent.apply(queryPipeline(name), '--wait');
+    await agent.apply(pipelineOf(name), '--wait');
     const { all } = await awaitValues(client, name, count);
     const publish = (n: number) => stream.publish(`troupe.in.${name}.drop.out`, JSON.stringify({ n }));
     const ms = await elapsedMs(() =>

@@ -4,16 +4,18 @@ import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import * as assert from 'uvu/assert';
 import { Daemon } from '../support/rig-programs.ts';
+import { startNatsCluster } from '../support/rig-nats.ts';
 import { type Scope, suite } from '../support/suite.ts';
 import { tempDir } from '../support/temp.ts';
+import { startLines } from './lines.ts';
 import { compare, LONG, peerPath, perSecond, sized } from './measure.ts';
-import { CONCURRENCY, inBatches, startQueries } from './small-values.ts';
+import { batchQuery, CONCURRENCY, inBatches, manifestOf, startQueries } from './small-values.ts';
 
 const REDIS = peerPath('conda/bin/redis-server');
 const BULLMQ = peerPath('node_modules/bullmq');
 
 /** Like the agent, BullMQ's worker is a process of its own, and keeps its results. */
-async function bullMq(scope: Scope, count: number) {
+async function bullMq(scope: Scope, count: number, fsync: 'always' | 'everysec' = 'everysec') {
   const folder = tempDir(scope);
   const connection = { path: `${folder}/redis.sock` };
   const redis = new Daemon({
@@ -27,6 +29,8 @@ async function bullMq(scope: Scope, count: number) {
       folder,
       '--appendonly',
       'yes',
+      '--appendfsync',
+      fsync,
       '--save',
       '',
     ],
@@ -65,11 +69,44 @@ async function bullMq(scope: Scope, count: number) {
 
 const test = suite('queues', { needs: ['nats', REDIS], ...LONG });
 
+/** Troupe's side of a row, in values a second. */
+async function queries(scope: Scope, count: number, ...setUp) {
+  const { timeValues } = await startQueries(scope, ...setUp);
+  return async () => (1000 * count) / (await timeValues(count));
+}
+
+const COUNT = sized(20_000);
+
 test('small-values', async (context) => {
-  const count = sized(20_000);
-  const { timeValues } = await startQueries(context);
-  const troupe = async () => (1000 * count) / (await timeValues(count));
-  await compare('small-values', { troupe, peer: await bullMq(context, count) });
+  await compare('small-values', {
+    troupe: await queries(context, COUNT),
+    peer: await bullMq(context, COUNT),
+  });
+});
+
+test('durable-values', async (context) => {
+  const troupe = await queries(context, COUNT, { sync: true });
+  await compare('durable-values', { troupe, peer: await bullMq(context, COUNT, 'always') });
+});
+
+test('batched-values', async (context) => {
+  const batched = (name: string) =>
+    manifestOf(name, [{ name: 'drop', type: 'FileDrop' }, batchQuery('drop', '.n')]);
+  const troupe = await queries(context, COUNT, {}, batched);
+  await compare('batched-values', { troupe, peer: await bullMq(context, COUNT) });
+});
+
+test('split-lines', async (context) => {
+  const { timeLines } = await startLines(context);
+  const count = sized(1_000_000);
+  const troupe = async () => (1000 * count) / (await timeLines(count)).ms;
+  await compare('split-lines', { troupe, peer: await bullMq(context, COUNT) });
+});
+
+test('cluster-values', async (context) => {
+  const urls = (await startNatsCluster(context)).map(({ url }) => url);
+  const troupe = await queries(context, COUNT, { args: ['--nats', urls.join(), '--replicas', '3'] });
+  await compare('cluster-values', { troupe, peer: await queries(context, COUNT) });
 });
 
 test.run();

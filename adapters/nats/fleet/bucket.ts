@@ -2,7 +2,8 @@ import type { Bucket, Revisioned } from '../../../actors/ports/fleet.ts';
 import type { Headers } from '../client/connection.ts';
 import { type Documents, toJson } from '../streams/documents.ts';
 import { tokenOf } from '../streams/layout.ts';
-import { afterOnSubject, type Stored, type Stream, unlessConflict } from '../streams/stream.ts';
+import type { Stored } from '../streams/stored.ts';
+import { afterOnSubject, type Stream, unlessConflict } from '../streams/stream.ts';
 
 /** The header that other key-value clients put on a deletion. */
 const isDeleted = (message: Stored): boolean => message.headers.has('kv-operation');

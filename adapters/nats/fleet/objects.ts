@@ -5,14 +5,8 @@ import type { Objects } from '../../../actors/ports/fleet.ts';
 import { Corrupt, Unavailable } from '../../../machines/kit/errors.ts';
 import { HEADER_BYTES } from '../streams/documents.ts';
 import { newKey } from '../streams/layout.ts';
-import {
-  afterOnSubject,
-  contended,
-  MOST_ATTEMPTS,
-  type Stored,
-  type Stream,
-  unlessConflict,
-} from '../streams/stream.ts';
+import type { Stored } from '../streams/stored.ts';
+import { afterOnSubject, contended, MOST_ATTEMPTS, type Stream, unlessConflict } from '../streams/stream.ts';
 
 const CHUNK_BYTES = 256 * 1024;
 /** Chunks that may await their acknowledgement, which bounds the memory that an upload takes. */

@@ -5,18 +5,12 @@ import type { Session } from '../client/dial.ts';
 import { HEADER_BYTES } from '../streams/documents.ts';
 import { groupSubject } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
-import {
-  afterInStream,
-  Conflict,
-  contended,
-  MOST_ATTEMPTS,
-  type Stored,
-  type Stream,
-} from '../streams/stream.ts';
+import type { Stored } from '../streams/stored.ts';
+import { afterInStream, Conflict, contended, MOST_ATTEMPTS, type Stream } from '../streams/stream.ts';
 import { type LogSupport, StreamLog } from '../streams/stream-log.ts';
 import {
   bodyOf,
-  type Group,
+  type StoredGroup,
   groupIn,
   type Head,
   headersOf,
@@ -49,7 +43,7 @@ interface Tail extends Pick<Head, 'sequence' | 'last' | 'marks'> {
  * the same write to the socket, and every append ends with a lone value. So a group that is the newest message has
  * not been announced, and the repeat of its append does that.
  */
-export class GroupLog extends StreamLog<Group> {
+export class GroupLog extends StreamLog<StoredGroup> {
   readonly positions: Positions = new Positions(this);
   /** The highest position of a value that this agent has seen. */
   lastSeen = 0;
@@ -94,7 +88,7 @@ export class GroupLog extends StreamLog<Group> {
   /** Past padding and damage, the marks are those of the last sound message. */
   async newest(
     signal?: AbortSignal,
-  ): Promise<{ sequence: number; last: number; marks: Marks; group?: Group }> {
+  ): Promise<{ sequence: number; last: number; marks: Marks; group?: StoredGroup }> {
     await this.mender.mendAfterOutage(signal);
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
       const { lastSeen } = this;
@@ -114,11 +108,11 @@ export class GroupLog extends StreamLog<Group> {
     throw contended(this.stream.layout.name);
   }
 
-  protected async decode(message: Stored): Promise<Group> {
+  protected async decode(message: Stored): Promise<StoredGroup> {
     return groupIn(message);
   }
 
-  protected override weightOf({ rows }: Group): number {
+  protected override weightOf({ rows }: StoredGroup): number {
     return rows.length;
   }
 

@@ -7,7 +7,7 @@ import type { Span } from '../../../machines/pipelines/values/extent.ts';
 import type { Origin, Value } from '../../../machines/pipelines/values/value.ts';
 import type { Headers } from '../client/connection.ts';
 import { damaged } from '../streams/documents.ts';
-import type { Stored } from '../streams/stream.ts';
+import type { Stored } from '../streams/stored.ts';
 
 const MOST_VALUES = 1024;
 const MOST_BYTES = 256 * 1024;
@@ -26,7 +26,7 @@ export interface Head extends Span {
 /** A field that is `null` is one that the value lacks. */
 type Row = Readonly<Record<string, unknown>>;
 
-export interface Group {
+export interface StoredGroup {
   readonly head: Head;
   readonly rows: readonly Row[];
 }
@@ -64,7 +64,7 @@ export function headIn({ sequence, headers }: Stored): Head | undefined {
   };
 }
 
-export function groupIn(message: Stored): Group {
+export function groupIn(message: Stored): StoredGroup {
   const head = headIn(message);
   if (head === undefined) throw damaged(message, 'no agent wrote it');
   try {
@@ -79,7 +79,7 @@ export function groupIn(message: Stored): Group {
   }
 }
 
-export function valuesIn({ rows }: Group): Value[] {
+export function valuesIn({ rows }: StoredGroup): Value[] {
   let before: Record<string, unknown> = {};
   return rows.map((row) => {
     before = { ...before, ...row };

@@ -7,9 +7,9 @@
 import { certain } from '../../../machines/kit/invariant.ts';
 import type { Span } from '../../../machines/pipelines/values/extent.ts';
 import type { Session } from '../client/dial.ts';
-import type { Stored } from '../streams/stream.ts';
+import type { Stored } from '../streams/stored.ts';
 import type { LogSurvey, StreamLog } from '../streams/stream-log.ts';
-import { type Group, type Head, headIn, leadOf } from './groups.ts';
+import { type StoredGroup, type Head, headIn, leadOf } from './groups.ts';
 
 const HEADS_KEPT = 256;
 
@@ -19,18 +19,18 @@ export interface Sound {
 }
 
 /** The message that holds a position, and how many of its values come before that. */
-export interface Place {
+export interface PlaceInStream {
   readonly sequence: number;
   readonly offset: number;
 }
 
 export class Positions {
-  readonly #log: StreamLog<Group>;
+  readonly #log: StreamLog<StoredGroup>;
   /** Of the messages that were last written or read, oldest first. */
   #heads: Head[] = [];
   #session?: Session;
 
-  constructor(log: StreamLog<Group>) {
+  constructor(log: StreamLog<StoredGroup>) {
     this.#log = log;
   }
 
@@ -38,7 +38,7 @@ export class Positions {
     if (this.#known().push(head) > HEADS_KEPT) this.#heads.shift();
   }
 
-  async placeOf(position: number, signal?: AbortSignal): Promise<Place> {
+  async placeOf(position: number, signal?: AbortSignal): Promise<PlaceInStream> {
     if (position <= 1) return { sequence: 1, offset: 0 };
     const near = this.#known().findLast(({ first, last }) => first <= position && position <= last + 1);
     if (near !== undefined)

@@ -7,7 +7,8 @@ import type { Payload } from '../../../machines/pipelines/values/value.ts';
 import { type Documents, HEADER_BYTES, type Packed, partsOf, toJson } from '../streams/documents.ts';
 import { paddingSubject, storedSubject, tokenOf } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
-import { afterOnSubject, type Stored, type Stream, unlessConflict } from '../streams/stream.ts';
+import type { Stored } from '../streams/stored.ts';
+import { afterOnSubject, type Stream, unlessConflict } from '../streams/stream.ts';
 import { type LogSupport, StreamLog } from '../streams/stream-log.ts';
 
 const RETRY_MS = 50;

@@ -2,7 +2,8 @@ import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { Corrupt, messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Headers } from '../client/connection.ts';
-import type { Stored, Stream } from './stream.ts';
+import type { Stored } from './stored.ts';
+import type { Stream } from './stream.ts';
 
 const MOST_BYTES = 32 * 1024 * 1024;
 const GZIP_FROM_BYTES = 64 * 1024;

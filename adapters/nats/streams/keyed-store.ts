@@ -4,14 +4,8 @@ import type { Session } from '../client/dial.ts';
 import { clear, DELETED, Deletions } from './deletions.ts';
 import { type Documents, partsOf, toJson } from './documents.ts';
 import { tokenOf } from './layout.ts';
-import {
-  afterOnSubject,
-  contended,
-  MOST_ATTEMPTS,
-  type Stored,
-  type Stream,
-  unlessConflict,
-} from './stream.ts';
+import type { Stored } from './stored.ts';
+import { afterOnSubject, contended, MOST_ATTEMPTS, type Stream, unlessConflict } from './stream.ts';
 
 const DELETED_TOGETHER = 256;
 

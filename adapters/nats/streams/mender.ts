@@ -4,7 +4,8 @@ import { Turns } from '../../../machines/kit/turns.ts';
 import { type Bounds, changeBounds, readBounds, type Trims } from './bounds.ts';
 import { HEADER_BYTES } from './documents.ts';
 import { paddingSubject } from './layout.ts';
-import { hasDropped, type Stored, type Stream, type StreamState } from './stream.ts';
+import type { Stored } from './stored.ts';
+import { hasDropped, type Stream, type StreamState } from './stream.ts';
 
 /** The largest block of a server's file store. */
 const BLOCK_BYTES = 8 * 1024 * 1024;

@@ -6,7 +6,7 @@
 import type { Msg } from 'nats';
 import type { NatsConnection } from '../client/connection.ts';
 import type { Session } from '../client/dial.ts';
-import type { Stored } from './stream.ts';
+import { type Stored, storedOf } from './stored.ts';
 
 /** The server removes a consumer that has been idle for this long. */
 const IDLE_MS = 5000;
@@ -120,12 +120,11 @@ function storedIn(message: Msg): Stored | undefined {
     return undefined;
   }
   const { subject, data } = message;
-  return {
+  return storedOf({
     sequence: Number(sequence),
     subject,
     storedAt: new Date(Number(nanoseconds.slice(0, -6))).toISOString(),
-    headers: new Map(rawHeaders.map(([name, text]) => [name.toLowerCase(), text])),
     rawHeaders,
     body: Buffer.from(data.buffer, data.byteOffset, data.length),
-  };
+  });
 }

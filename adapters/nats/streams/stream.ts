@@ -6,23 +6,13 @@ import type { Session } from '../client/dial.ts';
 import { throughElection } from '../client/election.ts';
 import { FORMAT, FORMAT_WITH_GROUPS, type StreamLayout } from './layout.ts';
 import { Ranges } from './ranges.ts';
+import { type Stored, storedOf } from './stored.ts';
 
 /** A conditional write found something other than it expected, and stored nothing. */
 export class Conflict extends Unavailable {}
 
 /** The stream has been deleted. */
 export class Gone extends NotFound {}
-
-export interface Stored {
-  readonly sequence: number;
-  readonly subject: string;
-  readonly storedAt: string;
-  /** By lower-case name. */
-  readonly headers: ReadonlyMap<string, string>;
-  /** As they were sent. */
-  readonly rawHeaders: readonly (readonly [name: string, text: string])[];
-  readonly body: Buffer;
-}
 
 export interface StreamInfo {
   readonly config: {
@@ -169,14 +159,13 @@ export class Stream {
     if (answer === undefined) return undefined;
     const { subject, seq, time, hdrs = '', data = '' } = answer.message;
     const rawHeaders = parseHeaders(Buffer.from(hdrs, 'base64').toString());
-    return {
+    return storedOf({
       sequence: seq,
       subject,
       storedAt: new Date(time).toISOString(),
-      headers: new Map(rawHeaders.map(([name, text]) => [name.toLowerCase(), text])),
       rawHeaders,
       body: Buffer.from(data, 'base64'),
-    };
+    });
   }
 
   /** Messages in a row, from one sequence up to another. It stops short of one that is missing, and after 8 MiB. */

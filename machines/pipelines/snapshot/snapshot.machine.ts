@@ -137,6 +137,7 @@ export const snapshotMachine = setup({
     }),
     notePause: assign({ pauseAsked: true }),
     endPause: assign({ pauseAsked: false, outage: undefined }),
+    giveWay: assign({ outcome: { kind: 'replaced' } }),
     noteOutcome: assign({ outcome: ({ event }) => outcomeIn(event) as Outcome }),
     tellRunner: relayTo(RUNNER),
     tellTask: sendParent(({ event }) => event),
@@ -197,10 +198,10 @@ export const snapshotMachine = setup({
     ready: {
       description: 'Waits for its cut to be in the journal, and for its turn.',
       // A run from before a restart may exist although this actor started none.
-      on: { start: 'executing', group: 'executing.grouped', replace: 'executing.replacing' },
+      on: { start: 'executing', group: 'executing.grouped', replace: { target: 'executing.endingRun', actions: 'giveWay' } },
     },
     executing: {
-      on: { pause: { actions: 'notePause' }, replace: { guard: 'isUnfinished', target: '.replacing' } },
+      on: { pause: { actions: 'notePause' }, replace: { guard: 'isUnfinished', target: '.endingRun', actions: 'giveWay' } },
       initial: 'attempting',
       states: {
         grouped: {
@@ -216,15 +217,15 @@ export const snapshotMachine = setup({
           id: RUNNER,
           choose: runnerFor,
           deadline: false,
-          onDone: [{ guard: 'neverBegan', target: 'pausing' }, retry, commit],
+          onDone: [{ guard: 'neverBegan', target: 'endingRun' }, retry, commit],
           onRefused: [retry, commit],
           whileBackingOff: {
             entry: 'reportLastingOutage',
-            always: { guard: 'pauseWasAsked', target: '#snapshot.executing.pausing' },
+            always: { guard: 'pauseWasAsked', target: '#snapshot.executing.endingRun' },
           },
           on: {
             pause: [
-              { guard: 'runsUntilReplaced', target: 'pausing' },
+              { guard: 'runsUntilReplaced', target: 'endingRun' },
               { actions: ['notePause', 'tellRunner'] },
             ],
             'pool.restarted': { actions: 'tellRunner' },
@@ -239,18 +240,14 @@ export const snapshotMachine = setup({
           always: { guard: 'pauseWasAsked', ...pause },
           after: { retryBackoff: 'attempting' },
         },
-        pausing: call({
+        endingRun: call({
+          description: 'It pauses, or gives way to the next snapshot, only when its run is gone.',
           src: 'endRun',
           input: ({ context }) => attemptOf(context),
-          onDone: pause,
-          onRefused: asOutage,
-        }),
-        replacing: call({
-          description: 'The next snapshot starts only when this run is gone.',
-          entry: assign({ outcome: { kind: 'replaced' } }),
-          src: 'endRun',
-          input: ({ context }) => attemptOf(context),
-          onDone: { target: 'committing', actions: [assign({ outage: undefined }), 'reportOutcome'] },
+          onDone: [
+            { guard: 'wasReplaced', target: 'committing', actions: [assign({ outage: undefined }), 'reportOutcome'] },
+            pause,
+          ],
           onRefused: asOutage,
         }),
         committing: {

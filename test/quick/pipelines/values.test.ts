@@ -87,7 +87,7 @@ test('an upload repeated under its key is one value, other contents are refused,
 test('a full link pauses its producer and then uploads, and nothing is lost', async (context) => {
   const folder = tempDir(context);
   const agent = await startPipelineAgent(context, {
-    settings: { pipelines: { backlogLimit: 5, lookahead: 1, batchSize: 4 } },
+    settings: { pipelines: { backlogLimit: 5, lookahead: 1, groupSize: 1, batchSize: 4 } },
   });
   const split = {
     name: 'split',

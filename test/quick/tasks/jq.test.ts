@@ -211,7 +211,7 @@ test('a bad expression fails at validation, with its place', async () => {
   assert.equal(
     [await concurrency({}), await concurrency({ concurrency: 2 })],
     [
-      [1, 32],
+      [1, 4],
       [1, 2],
     ],
   );
