@@ -198,10 +198,17 @@ export const snapshotMachine = setup({
     ready: {
       description: 'Waits for its cut to be in the journal, and for its turn.',
       // A run from before a restart may exist although this actor started none.
-      on: { start: 'executing', group: 'executing.grouped', replace: { target: 'executing.endingRun', actions: 'giveWay' } },
+      on: {
+        start: 'executing',
+        group: 'executing.grouped',
+        replace: { target: 'executing.endingRun', actions: 'giveWay' },
+      },
     },
     executing: {
-      on: { pause: { actions: 'notePause' }, replace: { guard: 'isUnfinished', target: '.endingRun', actions: 'giveWay' } },
+      on: {
+        pause: { actions: 'notePause' },
+        replace: { guard: 'isUnfinished', target: '.endingRun', actions: 'giveWay' },
+      },
       initial: 'attempting',
       states: {
         grouped: {
@@ -245,7 +252,11 @@ export const snapshotMachine = setup({
           src: 'endRun',
           input: ({ context }) => attemptOf(context),
           onDone: [
-            { guard: 'wasReplaced', target: 'committing', actions: [assign({ outage: undefined }), 'reportOutcome'] },
+            {
+              guard: 'wasReplaced',
+              target: 'committing',
+              actions: [assign({ outage: undefined }), 'reportOutcome'],
+            },
             pause,
           ],
           onRefused: asOutage,

@@ -72,7 +72,13 @@ test('only the disk bounds the queue for a sink that is away, and `why` dates an
   const listener = await mqttClient(context, uplink.url, { clientId: 'listener', clean: false });
   await listener.client.subscribeAsync('#', { qos: 1 });
   await uplink.stop();
-  const pipelines = { backlogLimit: 5, lookahead: 1, groupSize: 1, retentionIntervalMs: 200, sweepGraceMs: 0 };
+  const pipelines = {
+    backlogLimit: 5,
+    lookahead: 1,
+    groupSize: 1,
+    retentionIntervalMs: 200,
+    sweepGraceMs: 0,
+  };
   const agent = await startTestAgent(context, { args, stateDir: disk.stateDir, settings: { pipelines } });
   await agent.apply(
     manifest(

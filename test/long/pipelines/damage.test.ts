@@ -195,7 +195,11 @@ test('a server that comes back with less under a running agent costs no new valu
 });
 
 test('a result whose payloads are lost before it is published is set aside', async (context) => {
-  const { agent, whileDown } = await setUp(context, ['other'], { backlogLimit: 1, lookahead: 1, groupSize: 1 });
+  const { agent, whileDown } = await setUp(context, ['other'], {
+    backlogLimit: 1,
+    lookahead: 1,
+    groupSize: 1,
+  });
   const split = { ...copy, name: 'split', type: 'FileSplit', outputs: [{ name: 'out', ready: 'Auto' }] };
   await agent.apply(pipeline('p', [fileDrop(), split, shell('wait', 'split', `sleep 600; cp ${IN} ${OUT}`)]));
   await agent.drop('p/drop', 'line\n'.repeat(5000));
