@@ -1,5 +1,4 @@
-import { createReadStream, readFileSync } from 'node:fs';
-import { access, constants, stat } from 'node:fs/promises';
+import { accessSync, constants, createReadStream, readFileSync, statSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import type { Upload } from '../../../actors/ports/control.ts';
@@ -84,8 +83,8 @@ export async function uploadsOf(paths: readonly string[]): Promise<FileUpload[]>
     paths.map(async (path) => {
       if (path === '-') return { bytes: bytesOf(path) };
       try {
-        await access(path, constants.R_OK);
-        const stats = await stat(path);
+        accessSync(path, constants.R_OK);
+        const stats = statSync(path);
         if (stats.isDirectory()) throw new Error(IS_FOLDER);
         return {
           bytes: bytesOf(path),

@@ -40,6 +40,11 @@ export async function findContainer(
   return found && (found.Id === id || nameOf(found) === id) ? found : undefined;
 }
 
+/** Whether the engine can take this for nothing but a whole name. */
+export function isOnlyAName(id: string): boolean {
+  return /^[a-zA-Z0-9][\w.-]*$/.test(id) && /[^0-9a-f]/.test(id);
+}
+
 export function nameOf({ Name }: ContainerInspectInfo): string {
   return Name.slice(1);
 }

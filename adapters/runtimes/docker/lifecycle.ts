@@ -24,6 +24,11 @@ import type { UnnamedVolumes } from './volumes.ts';
 /** Room for 61 containers. */
 const NETWORK_PREFIX = 26;
 
+/** An executor for which nothing is made beside its container. */
+function isBareRun({ labels, files = [], peers = [], reaches = [], network }: WorkloadSpec): boolean {
+  return LABEL.task in labels && files.length + peers.length + reaches.length === 0 && network === undefined;
+}
+
 /** Creates, starts, stops and removes containers, together with what each needs beside it. */
 export class ContainerLifecycle {
   readonly #engine: Engine;
@@ -55,7 +60,7 @@ export class ContainerLifecycle {
 
     return this.#names.take(spec.name, async () => {
       // Looking first keeps a repeated call from touching the files of a container that exists.
-      const found = await findContainer(this.#engine, spec.name, signal);
+      const found = isBareRun(spec) ? undefined : await findContainer(this.#engine, spec.name, signal);
       const isNew = found === undefined || found.State.Status === 'created';
       const peers = isNew ? await routesToPeers(this.#engine, spec, signal) : { hosts: [], networks: [] };
       const container = found ?? (await this.#createNew(spec, peers.hosts, signal));

@@ -4,7 +4,7 @@ import { NotFound, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Probe, Workload } from '../../../machines/workloads/workload.ts';
 import { checkWithin, commandVerdict, dial, PROBE_OUTPUT_KEPT, type ProbeResult } from '../shared/probes.ts';
 import { cancelled, childController, duration, pause } from '../shared/signals.ts';
-import { findContainer, fromInspection, hostOf } from './containers.ts';
+import { findContainer, fromInspection, hostOf, isOnlyAName } from './containers.ts';
 import { type Engine, EngineRefusal, tolerate } from './engine/engine.ts';
 import { chunksOf, messagesOf, outputLinesOf } from './engine/streams.ts';
 
@@ -50,10 +50,10 @@ export async function* readLogs(
   const scope = childController(signal, engine.closed);
   const what = `read the logs of ${id}`;
   try {
-    const container = await findContainer(engine, id, scope.signal);
-    if (!container) return;
+    const exact = isOnlyAName(id) ? id : (await findContainer(engine, id, scope.signal))?.Id;
+    if (!exact) return;
     const query = { stdout: true, stderr: true, follow, tail: tail ?? 'all' };
-    const request = { method: 'GET', path: `/containers/${container.Id}/logs`, query } as const;
+    const request = { method: 'GET', path: `/containers/${exact}/logs`, query } as const;
     // 409: it is being removed.
     const reply = await engine.open({ what }, scope, request).catch(tolerate(404, 409));
     if (!reply) return;

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type Docker from 'dockerode';
 import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
 import { cancelled, childController, duration, sharedController } from '../../shared/signals.ts';
-import { orAbort } from '../../../../machines/kit/waiting.ts';
+import { onAbort, orAbort } from '../../../../machines/kit/waiting.ts';
 import type { DockerSettings } from '../settings.ts';
 import { chooseApiVersion, getJson, loadClient } from './client.ts';
 import { ConcurrencyLimit } from './concurrency.ts';
@@ -118,10 +118,19 @@ export class Engine {
     });
   }
 
-  #inLane<T>(lane: ConcurrencyLimit, call: EngineCall, send: Send<T>): Promise<T> {
-    return this.scoped(call.signal, (scope) =>
-      lane.run(scope.signal, () => this.#attempt(call, scope, send, lane)),
-    );
+  /** Unlike `scoped`, this aborts nothing after a whole reply, which would cost a tenth of the call. */
+  async #inLane<T>(lane: ConcurrencyLimit, call: EngineCall, send: Send<T>): Promise<T> {
+    const scope = sharedController();
+    const cancel = (): void => scope.abort(cancelled());
+    const listeners = [onAbort(call.signal, cancel), onAbort(this.closed, cancel)];
+    try {
+      return await lane.run(scope.signal, () => this.#attempt(call, scope, send, lane));
+    } catch (error) {
+      cancel();
+      throw error;
+    } finally {
+      for (const forget of listeners) forget();
+    }
   }
 
   async #attempt<T>(
