@@ -1,5 +1,6 @@
 import {
   chmodSync,
+  existsSync,
   mkdirSync,
   readdirSync,
   readFileSync,
@@ -48,7 +49,7 @@ export function readRecord<T extends object>(path: string): T | undefined {
   let record: (T & { format?: number }) | null;
   try {
     // Looking first costs less than an error does.
-    if (!statSync(path, { throwIfNoEntry: false })) return undefined;
+    if (!existsSync(path) && !statSync(path, { throwIfNoEntry: false })) return undefined;
     record = JSON.parse(readFileSync(path, 'utf8')) as typeof record;
   } catch (error) {
     if (isMissing(error) || error instanceof SyntaxError) return undefined;

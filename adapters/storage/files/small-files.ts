@@ -149,7 +149,7 @@ export function swapInputs(
   return { folders, files: [...files.keys()] };
 }
 
-/** Removes the files of a workspace that holds only a few small ones, and gives its folders, innermost first. */
+/** Removes the files of a workspace that holds only a few small ones, and gives the folders of its outputs. */
 export function emptyWorkspace(root: string, outputs: string, staged: Staged): string[] | undefined {
   const unlinked = (paths: readonly string[]): boolean => {
     if (paths.length > QUICK_FILES || paths.some((path) => lstatSync(path).size > QUICK_BYTES)) return false;
@@ -163,5 +163,5 @@ export function emptyWorkspace(root: string, outputs: string, staged: Staged): s
     return undefined;
   const each = entriesOf(outputs);
   if (!each.every((output) => inFolder(output, (here) => unlinked(entriesOf(here))))) return undefined;
-  return [...folders, ...each].toReversed();
+  return each;
 }

@@ -1,4 +1,4 @@
-import { lstatSync } from 'node:fs';
+import { existsSync, lstatSync } from 'node:fs';
 import { mkdir, readdir, rm, rmdir, statfs, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
@@ -28,6 +28,7 @@ import {
   type Staged,
   swapInputs,
 } from './small-files.ts';
+import { Spares } from './spares.ts';
 
 type Staging = Parameters<Workspace['stage']>[0];
 
@@ -43,12 +44,14 @@ export class Workspaces {
   readonly #confined = new Set<string>();
   /** What was last put among the inputs of each, unless it has held outputs since. */
   readonly #restageable = new Map<string, Staged>();
+  readonly #spares: Spares;
   readonly #inlineBytes: number;
 
   constructor(layout: StoreLayout, payloads: Payloads, inlineBytes: number) {
     this.#inlineBytes = inlineBytes;
     this.#layout = layout;
     this.#payloads = payloads;
+    this.#spares = new Spares(layout);
   }
 
   pathsOf(name: string): Record<'root' | 'inputs' | 'outputs' | 'held' | 'abandoned', string> {
@@ -111,12 +114,14 @@ export class Workspaces {
     }
     const { maker } = this.#layout;
     const outputNames = staging.outputs.map(folderName);
-    const before = this.#restageable.get(name);
+    let before = this.#restageable.get(name);
     if (before === undefined) {
-      // This fails if the workspace is there already.
-      for (const folder of [root, outputs]) maker.folderNow(folder, 0o755);
-      for (const output of outputNames) maker.folderNow(`${outputs}/${output}`, 0o777);
+      if (existsSync(root)) return undefined;
       this.#forget(name);
+      before = staging.copy ? this.#spares.take(root) : undefined;
+      if (before === undefined) for (const folder of [root, outputs]) maker.folderNow(folder, 0o755);
+      else if (!holdsOnly(before) || !emptyOutputs(outputs, [])) return undefined;
+      for (const output of outputNames) maker.folderNow(`${outputs}/${output}`, 0o777);
     } else {
       // A host process may have added to its inputs, or changed them.
       if (!this.#confined.has(name) && !holdsOnly(before)) return undefined;
@@ -235,12 +240,16 @@ export class Workspaces {
     const { root, outputs } = this.pathsOf(name);
     return this.#turns.take(name, async () => {
       const staged = this.#restageable.get(name);
+      const isOnHost = !this.#confined.has(name);
       this.#forget(name);
-      const folders = staged && attempt(() => emptyWorkspace(root, outputs, staged));
-      if (folders === undefined) return this.#layout.discard(root);
+      const emptied = staged && attempt(() => emptyWorkspace(root, outputs, staged));
+      if (staged === undefined || emptied === undefined) return this.#layout.discard(root);
       try {
         // Not in place: a file system may wait for the disk as it frees a folder's block.
-        for (const folder of folders) await rmdir(folder);
+        for (const folder of emptied) await rmdir(folder);
+        // An output's folder is never used again, since a child that the run left behind may still write there.
+        if (isOnHost && this.#spares.keep(root, staged)) return;
+        for (const folder of [root, outputs, ...staged.folders].toReversed()) await rmdir(folder);
       } catch {
         await this.#layout.discard(root);
       }

@@ -109,6 +109,28 @@ test('a link that a host process puts among its inputs is not followed, by the n
   assert.deepEqual(await files.workspaces(), []);
 });
 
+test('a host run gets the folders of an earlier one, but nothing that it left or still writes', async (context) => {
+  const { files } = realStore(context);
+  const inputs = { 'a/0/x': 'data:,input' };
+  const first = (await run(files, 'first', inputs, true)).workspace;
+  // What a child that was left behind has for its working folder.
+  const [held, kept] = [`${first.inputsPath}/a`, `${first.outputsPath}/out`].map((path) =>
+    fs.openSync(path, 'r'),
+  );
+  context.defer(() => [held, kept].map((descriptor) => fs.closeSync(descriptor)));
+  await files.removeWorkspace('first');
+  assert.deepEqual(await files.workspaces(), []);
+
+  const second = (await run(files, 'second', inputs, true)).workspace;
+  assert.equal(inodeOf(`${second.inputsPath}/a`), fs.fstatSync(held).ino);
+  assert.notEqual(inodeOf(`${second.outputsPath}/out`), fs.fstatSync(kept).ino);
+  fs.writeFileSync(`${second.inputsPath}/a/stray`, '');
+  await files.removeWorkspace('second');
+
+  const third = (await run(files, 'third', { 'a/0/y': 'data:,other' }, true)).workspace;
+  assert.deepEqual(fs.readdirSync(third.inputsPath, { recursive: true }), ['a', 'a/0', 'a/0/y']);
+});
+
 test('pipes, names that are not UTF-8 and endless files are refused by name, and can be removed', async (context) => {
   const { files, disk, folder } = realStore(context);
   const cases: [RegExp, (output: string) => unknown][] = [
