@@ -98,6 +98,7 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
     listener: activity(listen),
   };
   const run = runMachine.provide({
+    guards: { runtimeIgnoresImages: () => stage.runtime.ignoresImages === true },
     actors: {
       ...shared,
       launch: effect(runs.launch),

@@ -84,6 +84,8 @@ export interface Runtime {
   readonly kind: string;
   /** False when workloads see the host's files: they take no mounts, and are given host paths. */
   readonly isolated: boolean;
+  /** It runs what is on the machine, so a run need not wait for an image. */
+  readonly ignoresImages?: true;
 
   ensureImage(request: ImageRequest, signal?: AbortSignal): Promise<Image>;
   /** Leaves an image that a workload still uses, and answers whether it is gone. */

@@ -74,12 +74,15 @@ test('every transition of the run chart keeps the rules', () => {
   });
   const batch = { plan: planOf(TIMEOUT), snapshot };
   cover<{ container: Container; staged: boolean; paused: boolean }>({
-    machine: runMachine,
+    machine: runMachine.provide({
+      guards: { runtimeIgnoresImages: ({ context }) => context.order.plan.spec.cache },
+    }),
     starts: [
       ...(['none', 'outdated', 'rebooted'] as const).map((container) =>
         startOf(`finds ${container}`, batch, container),
       ),
       startOf('calls the agent', { plan: planOf(CALLS_AGENT), snapshot }, 'none'),
+      startOf('a runtime without images', { plan: planOf({ cache: true }), snapshot }, 'none'),
       startOf('long-lived', { plan: planOf(CUSTOM) }, 'running'),
     ],
     effects: {

@@ -58,6 +58,7 @@ export function processRuntime({
   return {
     kind: 'process',
     isolated: false,
+    ignoresImages: true,
 
     ensureImage: async ({ image }) => ({ id: image, pulled: false }),
     removeImage: async () => true,

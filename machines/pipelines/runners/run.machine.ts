@@ -5,7 +5,7 @@
  */
 import { and, assign, setup } from 'xstate';
 import { asOutage, call } from '../../kit/call.ts';
-import { activity, effect } from '../../kit/effect.ts';
+import { activity, effect, outputIn } from '../../kit/effect.ts';
 import { Overdue, Unavailable } from '../../kit/errors.ts';
 import { certain } from '../../kit/invariant.ts';
 import { eased, prolonged } from '../../kit/outage.ts';
@@ -116,6 +116,7 @@ export const runMachine = setup({
     isHeldUp: ({ event }) => 'error' in event && event.error instanceof HeldUp,
     isOutage: ({ event }) => 'error' in event && event.error instanceof Unavailable,
     pauseWasAsked: ({ context }) => context.pauseAsked,
+    runtimeIgnoresImages: (): boolean => false,
     absent: ({ context }) => context.seen === undefined,
     stillRunning: ({ context }) => context.seen?.state === 'running',
     unusable: ({ context: { seen } }) =>
@@ -140,6 +141,7 @@ export const runMachine = setup({
         (seen === undefined || KILLED_FROM_OUTSIDE.has(seen.exitCode ?? 255) || callsAgent(order.plan))),
   },
   actions: {
+    noteFreeBytes: assign({ freeAtStart: ({ event }) => outputIn<number>(event) }),
     loseSight: assign({ unwatched: true }),
     failWithError: assign({ outcome: ({ event }) => failureOf({ event: event as { error: unknown } }) }),
     noteDeafListener: assign({
@@ -188,6 +190,7 @@ export const runMachine = setup({
     located: {
       always: [
         { guard: and(['absent', 'pauseWasAsked']), target: 'paused' },
+        { guard: and(['absent', 'runtimeIgnoresImages']), target: 'staging', actions: assign(eased) },
         { guard: 'absent', target: 'fetchingImage' },
         { guard: 'unusable', target: 'discarding' },
         { guard: 'mayHoldASnapshot', target: 'discarding' },
@@ -224,7 +227,10 @@ export const runMachine = setup({
       src: 'stage',
       input: ({ context }) => context.order,
       deadline: 'payloadDeadline',
-      onDone: { target: 'attended', actions: assign({ freeAtStart: ({ event }) => event.output }) },
+      onDone: [
+        { guard: 'needsNoListener', target: 'attended.launching', actions: 'noteFreeBytes' },
+        { target: 'attended', actions: 'noteFreeBytes' },
+      ],
       onOutage: 'backingOff',
       onRefused: { target: 'done', actions: 'failWithError' },
     }),

@@ -4,7 +4,7 @@
  */
 import { assign, sendParent, setup } from 'xstate';
 import { asOutage, call } from '../../kit/call.ts';
-import { activity, effect } from '../../kit/effect.ts';
+import { activity, effect, outputIn } from '../../kit/effect.ts';
 import { eased, prolonged } from '../../kit/outage.ts';
 import { HeldUp } from '../../workloads/workload.ts';
 import { callsAgent, type TaskPlan } from '../plan.ts';
@@ -124,7 +124,7 @@ export const workerMachine = setup({
     commandIsUnknown: ({ context: { plan, image } }) =>
       plan.spec.executor?.command === undefined && image?.defaults === undefined,
     tagHasMoved: ({ context: { job, image } }) => job?.imageId !== undefined && job.imageId !== image?.id,
-    needsNoListener: ({ context }) => !callsAgent(context.plan),
+    mayExecuteAtOnce: ({ context }) => !callsAgent(context.plan) && !context.pauseAsked,
     hasTimeout: ({ context }) => context.plan.spec.timeoutMs !== undefined,
     succeeded: ({ context }) => context.execution?.seen.exitCode === 0,
     filledDisk: ({ context }) => context.execution?.disk.kind === 'filled',
@@ -133,6 +133,7 @@ export const workerMachine = setup({
   },
   actions: {
     failWithError: assign({ outcome: ({ event }) => failureOf({ event: event as { error: unknown } }) }),
+    noteFreeBytes: assign({ freeAtStart: ({ event }) => outputIn<number>(event) }),
     noteOutage: assign(({ context }, cause: unknown) => ({
       outage: prolonged(context.outage, 'worker', cause),
     })),
@@ -270,7 +271,10 @@ export const workerMachine = setup({
           src: 'stage',
           input: ({ context }) => orderOf(context),
           deadline: 'payloadDeadline',
-          onDone: { target: 'attended', actions: assign({ freeAtStart: ({ event }) => event.output }) },
+          onDone: [
+            { guard: 'mayExecuteAtOnce', target: 'attended.executing', actions: 'noteFreeBytes' },
+            { target: 'attended', actions: 'noteFreeBytes' },
+          ],
           onOutage: '#worker.backingOff',
           onRefused: failAndLeave,
           on: { 'shell.closed': shellBroke },
@@ -297,10 +301,7 @@ export const workerMachine = setup({
           initial: 'listening',
           states: {
             listening: {
-              always: [
-                { guard: 'pauseWasAsked', target: '#worker.leaving' },
-                { guard: 'needsNoListener', target: 'executing' },
-              ],
+              always: { guard: 'pauseWasAsked', target: '#worker.leaving' },
               on: {
                 'listener.opened': {
                   target: 'executing',
