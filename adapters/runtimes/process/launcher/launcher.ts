@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { onAbort } from '../../../../machines/kit/waiting.ts';
 import { type Keeper, type Launch, startKeeper } from '../keeper.ts';
-import type { Report, Request } from './messages.ts';
+import type { LauncherReport, LauncherRequest } from './messages.ts';
 
 export interface LauncherSettings {
   /** How many starts in quick succession the agent makes by itself. */
@@ -20,7 +20,7 @@ const SMALL = ['--max-semi-space-size=1', '--single-threaded', '--no-opt'];
 const PROGRAM = [...SMALL, fileURLToPath(new URL('main.js', import.meta.url))];
 
 /** Gets each report about one keeper, and nothing when the launcher has gone. */
-type Listener = (report?: Report) => void;
+type Listener = (report?: LauncherReport) => void;
 
 /**
  * Starts keepers. A fork costs in proportion to the memory of whoever forks, so in a burst a small process does it for
@@ -66,7 +66,7 @@ export class Launcher {
       this.#dismiss();
     };
     child.on('error', gone).on('disconnect', gone);
-    child.on('message', (report: Report) => {
+    child.on('message', (report: LauncherReport) => {
       hasSpoken = true;
       this.#listeners.get(report.number)?.(report);
     });
@@ -78,7 +78,7 @@ export class Launcher {
   /** A keeper that we never hear of is never recorded, so it runs nothing. */
   #startThrough(child: ChildProcess, launch: Launch): Promise<Keeper | undefined> {
     const number = ++this.#numbered;
-    const ask = (request: Request): void => void child.send(request, () => {});
+    const ask = (request: LauncherRequest): void => void child.send(request, () => {});
     clearTimeout(this.#idleness);
     return new Promise((resolve) => {
       const overdue = setTimeout(() => this.#dismiss(), this.#settings.callTimeoutMs);

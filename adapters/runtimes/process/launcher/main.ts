@@ -1,11 +1,11 @@
 /** The launcher's program. It stores nothing, and ends with the agent, which its keepers take as they do the agent's end. */
 import { type Keeper, startKeeper } from '../keeper.ts';
-import type { Report, Request } from './messages.ts';
+import type { LauncherReport, LauncherRequest } from './messages.ts';
 
 const keepers = new Map<number, Keeper>();
-const tell = (report: Report): void => void process.send?.(report);
+const tell = (report: LauncherReport): void => void process.send?.(report);
 
-async function serve(request: Request): Promise<void> {
+async function serve(request: LauncherRequest): Promise<void> {
   const { number } = request;
   if (request.type === 'release') {
     await keepers.get(number)?.release();
@@ -20,5 +20,5 @@ async function serve(request: Request): Promise<void> {
   tell({ number, type: 'ended' });
 }
 
-process.on('message', (request: Request) => void serve(request));
+process.on('message', (request: LauncherRequest) => void serve(request));
 for (const event of ['disconnect', 'error']) process.on(event, () => process.exit());

@@ -1,12 +1,12 @@
 /** What the agent and its launcher tell each other. `number` is the agent's own for one keeper. */
 import type { Launch } from '../keeper.ts';
 
-export type Request = { readonly number: number } & (
+export type LauncherRequest = { readonly number: number } & (
   | { readonly type: 'start'; readonly launch: Launch }
   | { readonly type: 'release' }
 );
 
-export type Report = { readonly number: number } & (
+export type LauncherReport = { readonly number: number } & (
   | { readonly type: 'started'; readonly pid: number }
   | { readonly type: 'failed' | 'running' | 'ended' }
 );
