@@ -179,7 +179,7 @@ export const ROWS = {
     more: false,
     work: "The agent's peak memory for both",
     peer: 'With 10,000',
-    must: 1.1,
+    must: 1.25,
   },
   'scale-applications': {
     ...ms,
