@@ -170,10 +170,10 @@ test('whichever streams lose their tails, new values get through, and the loss i
     assert.is(new Set(after).size, after.length, name);
     await eventOf(agent, name, name.includes('j') ? 'task.lostWork' : 'nats.lost');
   }
-  assert.is(await results(agent, 'j'), '123123789');
+  assert.is(await results(agent, 'j'), '12323789');
   assert.match(
     await eventOf(agent, 'j', 'task.lostWork'),
-    'snapshots 1 to 3 will be made and published again',
+    'snapshots 2 to 3 will be made and published again',
   );
 });
 
