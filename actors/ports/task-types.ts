@@ -76,7 +76,7 @@ export interface WholeStepRun extends StepRun, Insides {
    * they come from: lineage and inheritance then leave that input's other values out.
    */
   readonly emit: (
-    content: PayloadContent | readonly Payload[],
+    content: PayloadContent | readonly (Payload & { readonly parent?: string | undefined })[],
     options?: ValueTraits & { readonly parent?: string },
   ) => Promise<void>;
   readonly window?: TimeWindow | undefined;

@@ -28,8 +28,11 @@ export function labelOf({ id, name }: ValueRef): string {
   return `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''}`;
 }
 
-/** All of a value's bytes. Those that ride in a `data:` URI need no stream. */
-export async function bytesIn({ uri }: ValueRef, { files, signal }: WholeStepRun): Promise<Uint8Array> {
+/** All of a value's bytes. Those that ride in a `data:` URI are there at once. */
+export function bytesIn(
+  { uri }: ValueRef,
+  { files, signal }: WholeStepRun,
+): Uint8Array | Promise<Uint8Array> {
   const payload = parseUri(uri);
   return payload.scheme === 'data' ? payload.bytes : bytesOf(files.read(uri, signal));
 }

@@ -1,3 +1,4 @@
+import * as assert from 'uvu/assert';
 import { startTestAgent } from '../support/agent.ts';
 import { fileDrop, pipeline } from '../support/pipelines.ts';
 import type { Scope } from '../support/suite.ts';
@@ -60,10 +61,14 @@ export async function startQueries(
     const name = `values${made++}`;
     await agent.apply(pipelineOf(name), '--wait');
     const { all } = await awaitValues(client, name, count);
-    const publish = (n: number) => stream.publish(`troupe.in.${name}.drop.out`, JSON.stringify({ n }));
-    const ms = await elapsedMs(() =>
-      Promise.all([inBatches(count, (batch) => Promise.all(batch.map(publish))), all]),
-    );
+    const subject = `troupe.in.${name}.drop.out`;
+    // As with BullMQ's addBulk, a batch has one answer. Its sequence shows that all before it are stored.
+    async function send(batch: number[]): Promise<void> {
+      const last = batch[batch.length - 1];
+      for (const n of batch.slice(0, -1)) client.publish(subject, JSON.stringify({ n }));
+      assert.is((await stream.publish(subject, JSON.stringify({ n: last }))).seq, last + 1);
+    }
+    const ms = await elapsedMs(() => Promise.all([inBatches(count, send), all]));
     await checkValues(agent, name, count, (index) => index);
     await agent.control.delete({ name, purge: true });
     return ms;

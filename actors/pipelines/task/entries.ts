@@ -18,11 +18,24 @@ import {
 } from '../../../machines/pipelines/policies/held/rows.ts';
 import type { PipelineSettings } from '../../../machines/pipelines/settings.ts';
 import { failure } from '../../../machines/pipelines/snapshot/failures.ts';
-import { emptyLedger, FORMAT_WITH_PAGES, type Ledger } from '../../../machines/pipelines/task/ledger.ts';
-import type { Page, ValueRef } from '../../../machines/pipelines/values/value.ts';
+import {
+  emptyLedger,
+  FORMAT_WITH_PAGES,
+  type Ledger,
+  type OpenSnapshot,
+} from '../../../machines/pipelines/task/ledger.ts';
+import type { Inputs, PackedContents, Page, ValueRef } from '../../../machines/pipelines/values/value.ts';
 import type { Files } from '../../ports/files.ts';
 import type { TaskStore } from '../../ports/links.ts';
-import { PAGE_CHARS, readPage, unlessLost, writePages } from './pages.ts';
+import {
+  PAGE_CHARS,
+  readPage,
+  refsInContents,
+  unlessLost,
+  unpacked,
+  writeInputs,
+  writePages,
+} from './pages.ts';
 
 /** More small pages than this are put together. */
 const MOST_SMALL_PAGES = 32;
@@ -31,7 +44,11 @@ const RECORD = '#';
 
 type RowPage = Page & { readonly chars: number };
 
-type Entry = Ledger & {
+/** With `more`, its values are there, and `inputs` has only their inputs' names. */
+type StoredSnapshot = OpenSnapshot & Pick<PackedContents, 'more'>;
+
+type Entry = Omit<Ledger, 'open'> & {
+  readonly open: readonly StoredSnapshot[];
   readonly apart?: { readonly pages: readonly RowPage[]; readonly changes: readonly RowChange[] };
 };
 
@@ -51,11 +68,44 @@ interface Stored extends Tables {
   readonly paged: Tables;
 }
 
+const LACKING = { outcome: failure('some of its values are lost'), partial: true } as const;
 const EMPTY: Tables = { rows: undefined, records: undefined };
 const NOTHING_STORED: Stored = { ...EMPTY, pages: [], paged: EMPTY };
 
 const stored = new WeakMap<Ledger, Stored>();
 const entries = new WeakMap<Ledger, Promise<Entry>>();
+const pagedInputs = new WeakMap<Inputs, readonly Page[]>();
+
+async function withPages({ files }: EntryDeps, open: OpenSnapshot): Promise<StoredSnapshot> {
+  const { inputs } = open;
+  const more = pagedInputs.get(inputs) ?? (await writeInputs(files, inputs));
+  pagedInputs.set(inputs, more);
+  return { ...open, inputs: mapValues(inputs, () => []), more };
+}
+
+/** A large snapshot that shares few values with others has pages of its own, which are written once. */
+function hasOwnPages({ settings }: EntryDeps, { inputs, fresh }: OpenSnapshot): boolean {
+  if (4 * fresh <= settings.entryRecords) return false;
+  return 2 * fresh > Object.values(inputs).reduce((sum, { length }) => sum + length, 0);
+}
+
+async function withoutPages(
+  files: Files,
+  { more, ...open }: StoredSnapshot,
+  onLoss: (error: Corrupt) => void,
+  signal?: AbortSignal,
+): Promise<OpenSnapshot> {
+  if (more === undefined) return open;
+  try {
+    const { inputs } = await unpacked(files, { inputs: open.inputs, more }, signal);
+    pagedInputs.set(inputs, more);
+    return { ...open, inputs };
+  } catch (error) {
+    if (!(error instanceof Corrupt)) throw error;
+    onLoss(error);
+    return open.outcome ? open : { ...open, ...LACKING };
+  }
+}
 
 function listedIn({ slots, open }: Ledger): ValueRef[] {
   const slotted = Object.values(slots).flatMap((held) => held.map(({ value }) => value));
@@ -85,8 +135,7 @@ function withValues(ledger: Ledger, change: (value: ValueRef) => ValueRef | unde
       return {
         ...open,
         inputs,
-        ...(!isWhole &&
-          !open.outcome && { outcome: failure('some of its values are lost'), partial: true as const }),
+        ...(!isWhole && !open.outcome && LACKING),
       };
     }),
   };
@@ -160,9 +209,13 @@ async function encoded(
   previous: Ledger,
 ): Promise<Entry> {
   const logs = [{ key, reached: () => inbox.reached() }, ...outputs.values()];
-  const entry = { ...ledger, reached: Object.fromEntries(logs.map((log) => [log.key, log.reached()])) };
+  const reached = Object.fromEntries(logs.map((log) => [log.key, log.reached()]));
+  const open: StoredSnapshot[] = [];
+  for (const each of ledger.open) open.push(hasOwnPages(deps, each) ? await withPages(deps, each) : each);
+  const format = open.some(({ more }) => more) ? FORMAT_WITH_PAGES : ledger.format;
+  const entry = Object.assign({}, ledger, { format, open, reached });
   const before = stored.get(previous) ?? NOTHING_STORED;
-  const listed = listedIn(ledger);
+  const listed = listedIn(entry);
   const records = listed.length > deps.settings.entryRecords ? recordsOf(listed, before.records) : undefined;
   if (ledger.held === undefined && records === undefined) return entry;
   const { changes, ...apart } = await storeApart(deps, before, { rows: ledger.held?.rows, records });
@@ -203,6 +256,21 @@ export async function wholeLedger(
   entry: Entry,
   signal?: AbortSignal,
 ): Promise<{ ledger: Ledger; lostPage?: string }> {
+  let { ledger: withRows, lostPage } = await withAllRows(files, entry, signal);
+  const open: OpenSnapshot[] = [];
+  for (const each of withRows.open)
+    open.push(await withoutPages(files, each, ({ message }) => (lostPage = message), signal));
+  const ledger = { ...withRows, format: emptyLedger.format, open };
+  const apart = stored.get(withRows);
+  if (apart) stored.set(ledger, apart);
+  return { ledger, lostPage };
+}
+
+async function withAllRows(
+  files: Files,
+  entry: Entry,
+  signal?: AbortSignal,
+): Promise<{ ledger: Ledger; lostPage?: string }> {
   const { apart, ...outline } = entry;
   if (apart === undefined) return { ledger: entry };
   let paged = EMPTY;
@@ -220,7 +288,6 @@ export async function wholeLedger(
     ...withValues(outline, (value) =>
       isOutlined(value) ? rowAt<ValueRef>(records, RECORD + value.id) : value,
     ),
-    format: emptyLedger.format,
     held: outline.held && { ...outline.held, rows, ...(lostPage !== undefined && { shape: 'lost' }) },
   };
   if (lostPage === undefined) stored.set(ledger, { rows, records, pages: apart.pages, paged });
@@ -233,12 +300,14 @@ function isOutlined(value: Partial<ValueRef>): boolean {
 
 /** The pages that an entry names, or that were written for a live ledger. */
 export function pagesOf(ledger: Entry): readonly Page[] {
-  return ledger.apart?.pages ?? stored.get(ledger)?.pages ?? [];
+  const own = ledger.open.flatMap(({ inputs, more }) => more ?? pagedInputs.get(inputs) ?? []);
+  return [...own, ...(ledger.apart?.pages ?? stored.get(ledger)?.pages ?? [])];
 }
 
 /** Every value that a live ledger or an entry holds, without building its rows. */
 export async function* refsInLedger(files: Files, ledger: Entry): AsyncGenerator<ValueRef> {
   yield* listedIn(ledger).filter((value) => !isOutlined(value));
+  for (const { more } of ledger.open) if (more) yield* refsInContents(files, { inputs: {}, more });
   const seen = new Set<string>();
   function* refsIn(changes: Iterable<RowChange>, skipped?: Set<string>): Generator<ValueRef> {
     for (const [key, row] of changes) {

@@ -1,6 +1,7 @@
 /** Lists that are too long for a record in NATS, as pages in the file store. */
 import { Corrupt } from '../../../machines/kit/errors.ts';
 import type {
+  Inputs,
   PackedContents,
   Page,
   Parents,
@@ -49,6 +50,10 @@ export async function writePages(
 
 function* pairsOf<T>(byInput: Readonly<Record<string, readonly T[]>>): Generator<[string, T]> {
   for (const [input, items] of Object.entries(byInput)) for (const item of items) yield [input, item];
+}
+
+export function writeInputs(files: Files, inputs: Inputs): Promise<Page[]> {
+  return writeByInput(files, pairsOf(inputs));
 }
 
 async function writeByInput(files: Files, pairs: Iterable<[string, unknown]>): Promise<Page[]> {

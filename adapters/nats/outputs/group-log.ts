@@ -1,13 +1,15 @@
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { numbered, outside, type Span } from '../../../machines/pipelines/values/extent.ts';
 import type { Origin, Value } from '../../../machines/pipelines/values/value.ts';
 import type { Session } from '../client/dial.ts';
 import { HEADER_BYTES } from '../streams/documents.ts';
-import { groupSubject } from '../streams/layout.ts';
+import { groupSubject, grownSubject } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
 import type { Stored } from '../streams/stored.ts';
 import { afterInStream, Conflict, contended, MOST_ATTEMPTS, type Stream } from '../streams/stream.ts';
 import { type LogSupport, StreamLog } from '../streams/stream-log.ts';
+import { Announcer } from './announcer.ts';
 import {
   bodyOf,
   type StoredGroup,
@@ -27,13 +29,12 @@ import { Positions } from './positions.ts';
 export interface Outgoing {
   readonly value: Value;
   readonly origin: Origin;
-  readonly json: string;
 }
 
 /** Where the next message goes. */
 interface Tail extends Pick<Head, 'sequence' | 'last' | 'marks'> {
   /** The values of the newest message, if it is a group. */
-  readonly unannounced: readonly string[];
+  readonly unannounced: readonly Value[];
 }
 
 /**
@@ -47,7 +48,7 @@ export class GroupLog extends StreamLog<StoredGroup> {
   readonly positions: Positions = new Positions(this);
   /** The highest position of a value that this agent has seen. */
   lastSeen = 0;
-  readonly #publicSubject: string;
+  readonly #announcer: Announcer;
   readonly #turns = new Turns();
   /** The end of the log as we last saw it, and in which session. */
   #known?: { readonly tail: Tail; readonly session: Session };
@@ -56,14 +57,14 @@ export class GroupLog extends StreamLog<StoredGroup> {
   #takesGroupsIn?: Session;
 
   constructor(stream: Stream, publicSubject: string, support: LogSupport, reportLoss: LogKind['reportLoss']) {
-    super(stream.layout.key, stream, publicSubject, support, {
+    super(stream.layout.key, stream, grownSubject(stream.layout.key), support, {
       name: 'output',
       isSound: (message) => headIn(message) !== undefined,
       beforeMending: (signal) => this.#keepPositions(signal),
       named: (span, signal) => this.#named(span, signal),
       reportLoss,
     });
-    this.#publicSubject = publicSubject;
+    this.#announcer = new Announcer(publicSubject);
   }
 
   saw(position: number): void {
@@ -124,10 +125,11 @@ export class GroupLog extends StreamLog<StoredGroup> {
     this.#known = { tail, session };
     const fresh = unmarked(values, tail.marks);
     const [first] = fresh;
-    if (first === undefined) return [];
+    if (first === undefined) return this.#tellReaders(session);
     const grouped = fresh.slice(0, -1).map(({ value }) => value);
     const rows = leadingRows(grouped, session.maxPayload - HEADER_BYTES);
     const isGroup = rows.count > 1;
+    const lone = isGroup ? '' : recordOf(first.value, session.maxPayload - HEADER_BYTES);
     const taken = fresh.slice(0, isGroup ? rows.count : 1);
     if (isGroup && this.#takesGroupsIn !== session) {
       await stream.ensure(signal);
@@ -141,30 +143,34 @@ export class GroupLog extends StreamLog<StoredGroup> {
     };
     const headers = {
       ...afterInStream(tail.sequence),
-      'Nats-Msg-Id': this.newMessageId(),
       ...headersOf(head),
     };
     const [subject, body] = isGroup
       ? [groupSubject(stream.layout), bodyOf(rows.json)]
-      : [stream.layout.subject, Buffer.from(first.json)];
+      : [stream.layout.subject, Buffer.from(lone)];
     signal?.throwIfAborted();
-    this.#announce(tail);
+    if (tail.unannounced.length > 0 && tail.last !== this.#announced) {
+      this.#announced = tail.last;
+      await this.#announcer.announce(session, tail.unannounced);
+    }
     await stream.send(session, subject, body, headers);
-    this.keep(
-      head.sequence,
-      `{"head":${JSON.stringify(head)},"rows":${isGroup ? rows.json : `[${first.json}]`}}`,
-    );
+    this.keep(head.sequence, `{"head":${JSON.stringify(head)},"rows":${isGroup ? rows.json : `[${lone}]`}}`);
     this.positions.note(head);
     this.saw(head.last);
-    this.#known = { session, tail: { ...head, unannounced: isGroup ? taken.map(({ json }) => json) : [] } };
-    if (taken.length === fresh.length) this.wake();
-    return fresh.slice(taken.length);
+    this.#known = { session, tail: { ...head, unannounced: isGroup ? grouped.slice(0, rows.count) : [] } };
+    return taken.length < fresh.length ? fresh.slice(taken.length) : this.#tellReaders(session);
   }
 
-  #announce({ unannounced, last }: Tail): void {
-    if (unannounced.length === 0 || last === this.#announced) return;
-    this.#announced = last;
-    for (const json of unannounced) this.stream.connection.publish(this.#publicSubject, Buffer.from(json));
+  /** Also after a repeat that added nothing, since whoever stored the values may have died before this. */
+  async #tellReaders({ client }: Session): Promise<[]> {
+    this.wake();
+    try {
+      client.publish(grownSubject(this.key), this.newMessageId());
+      await client.flush();
+    } catch (cause) {
+      throw new Unavailable('The connection to NATS was lost', { cause });
+    }
+    return [];
   }
 
   async #readTail(signal?: AbortSignal): Promise<Tail> {
@@ -172,7 +178,7 @@ export class GroupLog extends StreamLog<StoredGroup> {
     const isUnannounced = group?.head.sequence === end.sequence && group.rows.length > 1;
     return {
       ...end,
-      unannounced: isUnannounced ? valuesIn(group).map((value) => JSON.stringify(value)) : [],
+      unannounced: isUnannounced ? valuesIn(group) : [],
     };
   }
 
@@ -200,6 +206,17 @@ export class GroupLog extends StreamLog<StoredGroup> {
   async #named(span: Span, signal?: AbortSignal): Promise<string> {
     return numbered('value', await this.positions.of(span, await this.survey(signal), signal));
   }
+}
+
+/** A group fits in one message, so each of its values would too. */
+function recordOf(value: Value, room: number): string {
+  const json = JSON.stringify(value);
+  const bytes = Buffer.byteLength(json);
+  if (bytes <= room) return json;
+  throw new Refused(
+    `The record of value ${value.id}, with its parents and command, is ${bytes} bytes, and the NATS ` +
+      `server's max_payload leaves room for ${room}. Raise max_payload, or use smaller snapshots`,
+  );
 }
 
 /** Those that the marks do not cover, as each raises them in turn. */

@@ -9,7 +9,6 @@ import {
 } from '../../../machines/pipelines/values/value.ts';
 import { publicSubject } from '../../shared/subjects.ts';
 import type { Bounds } from '../streams/bounds.ts';
-import { HEADER_BYTES } from '../streams/documents.ts';
 import type { Keyed } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
 import type { Stream } from '../streams/stream.ts';
@@ -35,8 +34,8 @@ export class NatsOutputLog implements OutputLog {
   async append(values: readonly Value[], signal?: AbortSignal): Promise<void> {
     if (values.length === 0) return;
     // The wait for a connection comes before the turn, or waits would add up during an outage.
-    const { maxPayload } = await this.#messages.stream.writable(signal);
-    const outgoing = values.map((value) => this.#encode(value, maxPayload - HEADER_BYTES));
+    await this.#messages.stream.writable(signal);
+    const outgoing = values.map((value) => this.#withOrigin(value));
     await this.#messages.append(outgoing, signal);
   }
 
@@ -164,20 +163,11 @@ export class NatsOutputLog implements OutputLog {
     return new Damaged(message, await this.#messages.positions.of(span, survey, signal));
   }
 
-  #encode(value: Value, room: number): Outgoing {
+  #withOrigin(value: Value): Outgoing {
     const parsed = parseValueId(value.id);
-    if (parsed?.key !== this.key) {
-      const { purpose } = this.#messages.stream.layout;
-      throw new Refused(`The value ${value.id} does not belong among the ${purpose}`);
-    }
-    const json = JSON.stringify(value);
-    const bytes = Buffer.byteLength(json);
-    if (bytes > room) {
-      throw new Refused(
-        `The record of value ${value.id}, with its parents and command, is ${bytes} bytes, and the NATS ` +
-          `server's max_payload leaves room for ${room}. Raise max_payload, or use smaller snapshots`,
-      );
-    }
-    return { value, origin: parsed.origin, json };
+    if (parsed?.key === this.key) return { value, origin: parsed.origin };
+    throw new Refused(
+      `The value ${value.id} does not belong among the ${this.#messages.stream.layout.purpose}`,
+    );
   }
 }

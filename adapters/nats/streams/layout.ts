@@ -73,16 +73,19 @@ export function groupSubject({ subject }: Pick<StreamLayout, 'subject'>): string
 export function outputLayout(address: Keyed<OutputAddress>): StreamLayout {
   const base = named('values', address.key, [address.pipeline, address.task, address.output]);
   const republish = { src: base.subject, dest: publicSubject('out', address) };
-  // Message ids only tell an agent its own appends, so the server need not remember them for long.
   return {
     ...base,
     format: FORMAT_WITH_GROUPS,
     config: {
       subjects: [base.subject, paddingSubject(base), groupSubject(base)],
       republish,
-      duplicate_window: 10_000 * NANOS_PER_MS,
     },
   };
+}
+
+/** Where an agent says that it has appended to an output. */
+export function grownSubject(key: string): string {
+  return `troupe.stored.${key}.values`;
 }
 
 /** Where the server says that an inbox has stored something. */

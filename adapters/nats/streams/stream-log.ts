@@ -43,7 +43,7 @@ export abstract class StreamLog<T> implements Log<T> {
   #density = 1;
   #isWaking = false;
 
-  /** The server tells of each message on `storedSubject`, after storing it. */
+  /** Word comes on `storedSubject` when messages have been stored, with a message id in its header or as its body. */
   constructor(key: string, stream: Stream, storedSubject: string, support: LogSupport, kind: LogKind) {
     this.key = key;
     this.stream = stream;
@@ -261,10 +261,9 @@ export abstract class StreamLog<T> implements Log<T> {
     const stop = connection.listen({
       subject: this.#storedSubject,
       onMessage: (message) => {
-        // Our own appends wake readers directly, once they can be read without a round trip. What has no header is
-        // not from the server, whose word follows.
-        if (!this.#isWaking && message.headers?.get('Nats-Msg-Id').startsWith(this.#ownIds) === false)
-          this.wake();
+        // Our own appends wake readers directly, once they can be read without a round trip.
+        if (this.#isWaking) return;
+        if (!(message.headers?.get('Nats-Msg-Id') ?? message.string()).startsWith(this.#ownIds)) this.wake();
       },
       onStanding: () => {
         if (connection.current?.isCluster) poll ??= setInterval(() => this.wake(), CLUSTER_POLL_MS).unref();

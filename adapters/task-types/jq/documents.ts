@@ -15,13 +15,24 @@ export function subjectOf({ id, name }: ValueRef): string {
   return `the value ${id}${name ? ` (${JSON.stringify(name)})` : ''}`;
 }
 
+function obstacleIn({ uri, size }: ValueRef): string | undefined {
+  if (isFolder(uri)) return 'is a folder, and JQ reads files';
+  if (size > LARGEST_MIB * 2 ** 20)
+    return `is larger than JQ's limit of ${LARGEST_MIB} MiB; split it with FileSplit`;
+  return undefined;
+}
+
+/** None for a value that `documentsIn` refuses unseen. */
+export function readableBytes(value: ValueRef, context: WholeStepRun): Uint8Array | Promise<Uint8Array> {
+  return obstacleIn(value) === undefined ? bytesIn(value, context) : new Uint8Array();
+}
+
 /** One document, or one for each line of JSON Lines. What is wrong with the value itself is `Hopeless`. */
-export async function documentsOf(value: ValueRef, context: WholeStepRun): Promise<string[]> {
+export function documentsIn(value: ValueRef, bytes: Uint8Array): string[] {
   const subject = subjectOf(value);
-  if (isFolder(value.uri)) throw new Hopeless(`${subject} is a folder, and JQ reads files`);
-  if (value.size > LARGEST_MIB * 2 ** 20)
-    throw new Hopeless(`${subject} is larger than JQ's limit of ${LARGEST_MIB} MiB; split it with FileSplit`);
-  return split(textOf(await bytesIn(value, context), subject), subject);
+  const obstacle = obstacleIn(value);
+  if (obstacle !== undefined) throw new Hopeless(`${subject} ${obstacle}`);
+  return split(textOf(bytes, subject), subject);
 }
 
 function textOf(bytes: Uint8Array, subject: string): string {

@@ -50,16 +50,16 @@ async function send(jobs: string[], { program, limitMs }: JqWork): Group['answer
   }
 }
 
-async function inGroup(job: string, work: JqWork): Promise<JqAnswer | undefined> {
+/** The group that the job has joined, and its place there. */
+function joined(job: string, work: JqWork): readonly [Group, number] {
   let group = open.get(work.program);
   if (group === undefined || group.chars + job.length > GROUP_CHARS) {
     const jobs: string[] = [];
     group = { jobs, chars: 0, answers: send(jobs, work) };
     open.set(work.program, group);
   }
-  const index = group.jobs.push(job) - 1;
   group.chars += job.length;
-  return (await group.answers)?.[index];
+  return [group, group.jobs.push(job) - 1];
 }
 
 async function alone(input: string, { program, limitMs, signal }: JqWork): Promise<JqAnswer> {
@@ -74,6 +74,14 @@ async function alone(input: string, { program, limitMs, signal }: JqWork): Promi
   }
 }
 
-export async function answerTo(job: string, work: JqWork): Promise<JqAnswer> {
-  return (job.length <= GROUP_CHARS ? await inGroup(job, work) : undefined) ?? alone(job, work);
+export async function answersTo(jobs: readonly string[], work: JqWork): Promise<JqAnswer[]> {
+  const places = jobs.map((job) => (job.length <= GROUP_CHARS ? joined(job, work) : undefined));
+  const groups = [...new Set(places.map((place) => place?.[0]))];
+  const given = await Promise.all(groups.map(async (group) => group?.answers));
+  const answers: JqAnswer[] = [];
+  for (const [index, job] of jobs.entries()) {
+    const [group, place = 0] = places[index] ?? [];
+    answers.push(given[groups.indexOf(group)]?.[place] ?? (await alone(job, work)));
+  }
+  return answers;
 }

@@ -47,6 +47,16 @@ export function programOf({ query, keys, time, isRaw }: Expressions): string {
   return `${PRELUDE} ${BINDINGS} | try [.[1][] | ${enclosed(query)} | ${output}] catch {error: tostring}`;
 }
 
+export function usesVariables({ query, keys, time }: Expressions): boolean {
+  const text = [query, keys, time].join();
+  return text.includes('$') && VARIABLES.some((name) => text.includes(name));
+}
+
+/** For expressions that use no variable. */
+export function bareJobOf(documents: readonly string[]): string {
+  return `[null,[${documents.join()}]]`;
+}
+
 /** The documents, and those of the kept inputs, must be valid JSON texts. */
 export function jobOf(
   { name, keys = {}, time, window }: Traits,

@@ -1,14 +1,15 @@
 import { payloadOf } from '../../../actors/ports/files.ts';
 import type { BuiltInType, ValueTraits, WholeStepRun } from '../../../actors/ports/task-types.ts';
 import { Hopeless, messageOf } from '../../../machines/kit/errors.ts';
+import { certain } from '../../../machines/kit/invariant.ts';
 import { own } from '../../../machines/kit/own.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
-import { traitsOf } from '../../../machines/pipelines/values/traits.ts';
-import type { Inputs, ValueRef } from '../../../machines/pipelines/values/value.ts';
+import { stated, traitsOf } from '../../../machines/pipelines/values/traits.ts';
+import type { Inputs, Payload, ValueRef } from '../../../machines/pipelines/values/value.ts';
 import { requiredOption } from '../context.ts';
-import { documentsOf, LARGEST_MIB, subjectOf } from './documents.ts';
-import { answerTo, GROUP_CHARS, type JqWork } from './groups.ts';
-import { jobOf, programOf } from './program.ts';
+import { documentsIn, readableBytes, LARGEST_MIB, subjectOf } from './documents.ts';
+import { answersTo, GROUP_CHARS, type JqWork } from './groups.ts';
+import { bareJobOf, type JqAnswer, jobOf, programOf, usesVariables } from './program.ts';
 import { sharedTraits, traitsIn } from './traits.ts';
 
 const LIMIT_MS = 10_000;
@@ -17,7 +18,7 @@ const MOST_AT_ONCE = 1000;
 
 interface Row extends ValueTraits {
   readonly text: string;
-  readonly parent?: string;
+  readonly parent?: string | undefined;
 }
 
 interface Given {
@@ -31,6 +32,7 @@ interface Querying {
   readonly values: readonly Given[];
   /** By input with `keep: latest`: its document. */
   readonly kept: ReadonlyMap<string, string>;
+  readonly usesVariables: boolean;
 }
 
 /** Large snapshots of a task are in memory one at a time, whatever its concurrency. */
@@ -54,8 +56,19 @@ function isOn({ options }: WholeStepRun, name: string): boolean {
 async function query(context: WholeStepRun): Promise<void> {
   const querying = await prepared(context);
   const rows = isOn(context, 'slurp') ? slurped(querying) : oneByOne(querying);
-  if (isOn(context, 'lines') || context.options.header) return emitAsLines(rows, context);
-  for await (const { text, ...traits } of rows) await context.emit(text, traits);
+  if (isOn(context, 'lines') || context.options.header) return emitAsLines(each(rows), context);
+  for await (const some of rows) {
+    const payloads: (Payload & { parent?: string | undefined })[] = [];
+    for (const { text, parent, keys, time } of some) {
+      const { uri, size } = await context.files.putSmall(Buffer.from(text), 'text/plain');
+      payloads.push({ uri, size, parent, ...stated({ keys, time }) });
+    }
+    await context.emit(payloads);
+  }
+}
+
+async function* each(rows: AsyncIterable<Row[]>): AsyncGenerator<Row> {
+  for await (const some of rows) yield* some;
 }
 
 async function prepared(context: WholeStepRun): Promise<Querying> {
@@ -66,47 +79,69 @@ async function prepared(context: WholeStepRun): Promise<Querying> {
   for (const { name: input, keep } of spec.inputs) {
     for (const value of own(inputs, input) ?? []) {
       if (!keep) values.push({ input, value });
-      else kept.set(input, asOne(await documentsOf(value, context)));
+      else kept.set(input, asOne(documentsIn(value, await readableBytes(value, context))));
     }
   }
   const { keys, time } = options;
+  const expressions = { query: requiredOption(context, 'query'), keys, time, isRaw: isOn(context, 'raw') };
   const work = {
-    program: programOf({ query: requiredOption(context, 'query'), keys, time, isRaw: isOn(context, 'raw') }),
+    program: programOf(expressions),
     // Within the attempt's own time, so that the runaway fails alone.
     limitMs: spec.timeoutMs === undefined ? LIMIT_MS : spec.timeoutMs / 2,
     signal,
   };
-  return { context, work, values, kept };
+  return { context, work, values, kept, usesVariables: usesVariables(expressions) };
 }
 
 function asOne(documents: readonly string[]): string {
   return documents.length === 1 ? documents.join() : `[${documents.join()}]`;
 }
 
-async function rowsOf(
-  { context: { spec, window, conceal }, work, kept }: Querying,
-  inputs: Inputs,
+function jobFor(
+  { context: { spec, window }, kept, usesVariables }: Querying,
+  inputs: () => Inputs,
   documents: readonly string[],
-  subject: string,
-): Promise<Row[]> {
-  const answer = await answerTo(jobOf(traitsOf(spec, { inputs, window }), kept, documents), work);
-  const failure = (cause: string): Error =>
-    new Hopeless(`the query fails on ${subject}: ${conceal(cause).slice(0, LONGEST_REASON)}`);
+): string {
+  return usesVariables
+    ? jobOf(traitsOf(spec, { inputs: inputs(), window }), kept, documents)
+    : bareJobOf(documents);
+}
+
+function rowsIn({ conceal }: WholeStepRun, answer: JqAnswer, parent?: ValueRef): Row[] {
+  const failure = (cause: string): Error => {
+    const subject = parent ? subjectOf(parent) : 'the snapshot';
+    return new Hopeless(`the query fails on ${subject}: ${conceal(cause).slice(0, LONGEST_REASON)}`);
+  };
   if ('error' in answer) throw failure(answer.error);
   try {
-    return answer.map((output) => ({ text: output.text, ...traitsIn(output) }));
+    return answer.map((output) => ({ text: output.text, parent: parent?.id, ...traitsIn(output) }));
   } catch (error) {
     throw failure(messageOf(error));
   }
 }
 
 /** Gives nothing for a value that is set aside. */
-function settingAside({ setAside }: WholeStepRun, { id }: ValueRef): (error: unknown) => never[] {
-  return (error) => {
+function unlessAside<T>({ setAside }: WholeStepRun, { id }: ValueRef, work: () => T[]): T[] {
+  try {
+    return work();
+  } catch (error) {
     if (!(error instanceof Hopeless)) throw error;
     setAside(id, error.message);
     return [];
-  };
+  }
+}
+
+/** Each of these values that has documents, with those. */
+async function read(context: WholeStepRun, chunk: readonly Given[]): Promise<(readonly [Given, string[]])[]> {
+  const found: (readonly [Given, string[]])[] = [];
+  for (const given of chunk) {
+    const { value } = given;
+    const bytes = readableBytes(value, context);
+    const content = bytes instanceof Promise ? await bytes : bytes;
+    const documents = unlessAside(context, value, () => documentsIn(value, content));
+    if (documents.length > 0) found.push([given, documents]);
+  }
+  return found;
 }
 
 function* inChunks(values: readonly Given[]): Generator<Given[]> {
@@ -122,26 +157,21 @@ function* inChunks(values: readonly Given[]): Generator<Given[]> {
   yield chunk;
 }
 
-async function* oneByOne(querying: Querying): AsyncGenerator<Row> {
-  const { context, values } = querying;
-  const rowsFor = async ({ input, value }: Given, documents: string[]): Promise<Row[]> => {
-    if (documents.length === 0) return [];
-    const rows = await rowsOf(querying, { ...context.inputs, [input]: [value] }, documents, subjectOf(value));
-    return rows.map((row) => ({ parent: value.id, ...row }));
-  };
+async function* oneByOne(querying: Querying): AsyncGenerator<Row[]> {
+  const { context, values, work } = querying;
   for (const chunk of inChunks(values)) {
-    // All are read first, so that they reach jq together.
-    const read: [Given, string[]][] = [];
-    for (const given of chunk)
-      read.push([given, await documentsOf(given.value, context).catch(settingAside(context, given.value))]);
-    const rows = read.map(([given, documents]) =>
-      rowsFor(given, documents).catch(settingAside(context, given.value)),
+    const found = await read(context, chunk);
+    const jobs = found.map(([{ input, value }, documents]) =>
+      jobFor(querying, () => ({ ...context.inputs, [input]: [value] }), documents),
     );
-    yield* (await Promise.all(rows)).flat();
+    const answers = await answersTo(jobs, work);
+    yield found.flatMap(([{ value }], index) =>
+      unlessAside(context, value, () => rowsIn(context, certain(answers[index]), value)),
+    );
   }
 }
 
-async function* slurped(querying: Querying): AsyncGenerator<Row> {
+async function* slurped(querying: Querying): AsyncGenerator<Row[]> {
   const { context, values } = querying;
   const most = LARGEST_MIB * 2 ** 20;
   // A value that is too large by itself is never read.
@@ -151,14 +181,14 @@ async function* slurped(querying: Querying): AsyncGenerator<Row> {
     );
   const texts: string[] = [];
   const used = new Map<string, ValueRef[]>();
-  for (const { input, value } of values) {
-    const documents = await documentsOf(value, context).catch(settingAside(context, value));
-    if (documents.length === 0) continue;
+  for (const [{ input, value }, documents] of await read(context, values)) {
     texts.push(documents.join());
     if (used.get(input)?.push(value) === undefined) used.set(input, [value]);
   }
-  if (texts.length > 0)
-    yield* await rowsOf(querying, Object.fromEntries(used), [`[${texts.join()}]`], 'the snapshot');
+  if (texts.length === 0) return;
+  const job = jobFor(querying, () => Object.fromEntries(used), [`[${texts.join()}]`]);
+  const [answer] = await answersTo([job], querying.work);
+  yield rowsIn(context, certain(answer));
 }
 
 /** One value of all the rows, which is stored as they come. Without a row there is none. */

@@ -44,6 +44,7 @@ function timeFrom(given: unknown): string {
 }
 
 export function traitsIn({ keys, time }: JqOutput): ValueTraits {
+  if (keys === undefined && time === undefined) return {};
   return checkedTraits({
     keys: keys && keysFrom(single('keys', keys)),
     time: time && timeFrom(single('time', time)),

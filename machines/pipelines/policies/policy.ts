@@ -48,6 +48,8 @@ export interface Deadline {
 export interface Policy {
   /** All that decides how it sorts values into its rows. Empty if it has none. */
   readonly shape: string;
+  /** While it holds nothing, so many values in a row make a snapshot, and need not be admitted one by one. */
+  readonly cutsEvery?: number;
   /** While this is false, the links into that slot are not read. */
   accepts(state: Holding, slot: InputSpec): boolean;
   admit(state: Holding, entrant: Entrant, now: number): Holding;

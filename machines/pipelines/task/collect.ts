@@ -181,9 +181,36 @@ function withCut(ledger: Ledger, { left, refusal, window, ...snapshot }: Cut): L
   );
 }
 
+/** Cuts straight from the only link. What is left of a full read is too short for that, and is read again with more. */
+function wholeCut({ plan, settings, ledger, feeds }: Collecting): Step | undefined {
+  const size = policyOf(plan).cutsEvery;
+  const [link, another] = plan.incoming;
+  const { groups, queued } = ledger.held ?? NOTHING_HELD;
+  if (size === undefined || size > Math.min(settings.batchSize, settings.heldLimit)) return undefined;
+  const feed = link && !another && groups + queued === 0 ? own(feeds, link.key) : undefined;
+  if (link === undefined || !feed?.arrivals.length) return undefined;
+  const leaving = (arrivals: readonly Arrival[]): Collected['feeds'] => ({
+    ...feeds,
+    [link.key]: { ...feed, arrivals, caughtUp: false },
+  });
+  const last = feed.arrivals[size - 1];
+  if (last === undefined) return feed.isFull ? () => ({ ledger, feeds: leaving([]) }) : undefined;
+  return () => {
+    const values = feed.arrivals.slice(0, size).map(({ value }) => value);
+    const cursors = { ...ledger.cursors, [link.key]: last.position };
+    const snapshot = { inputs: { [slotFor(plan.spec, link.to.input).name]: values }, fresh: size };
+    return {
+      ledger: withSnapshot({ ...ledger, cursors }, snapshot),
+      feeds: leaving(feed.arrivals.slice(size)),
+    };
+  };
+}
+
 /** What the task does next if it has room: take a kept value, cut, or admit. */
 export function nextStep(facts: Collecting, load?: Load): Step | undefined {
   const { plan, ledger, feeds } = facts;
+  const whole = wholeCut(facts);
+  if (whole) return whole;
   const policy = policyOf(plan);
   const kept = plan.incoming.filter(({ to }) => slotFor(plan.spec, to.input).keep);
   const latest = kept.length > 0 ? nextAdmission(facts, kept) : undefined;

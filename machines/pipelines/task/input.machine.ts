@@ -1,10 +1,9 @@
 /**
- * Reads one link a batch at a time, and reads on only when the task has admitted the last batch. Parent: the task.
+ * Reads one link a batch at a time, and reads on only when the task says from where. Parent: the task.
  */
 import { assign, sendParent, setup } from 'xstate';
 import { asOutage, call } from '../../kit/call.ts';
 import { activity, effect } from '../../kit/effect.ts';
-import { certain } from '../../kit/invariant.ts';
 import { type Calling, callDelays, type PipelineSettings } from '../settings.ts';
 import type { OutputAddress, ValueRef } from '../values/value.ts';
 
@@ -36,7 +35,7 @@ export const inputMachine = setup({
   types: {
     input: {} as InputOrder,
     context: {} as InputContext,
-    events: {} as { type: 'log.grew' } | { type: 'more' },
+    events: {} as { type: 'log.grew' } | { type: 'more'; after: number },
   },
   actors: {
     watchLink: activity<OutputAddress>(),
@@ -67,16 +66,15 @@ export const inputMachine = setup({
         {
           guard: ({ event }) => event.output.length > 0,
           target: 'handedOver',
-          actions: [
-            assign({ after: ({ event }) => certain(event.output.at(-1)).position }),
-            { type: 'handOver', params: ({ event }) => event.output },
-          ],
+          actions: { type: 'handOver', params: ({ event }) => event.output },
         },
         { target: 'caughtUp', actions: { type: 'handOver', params: [] } },
       ],
       onRefused: asOutage,
     }),
-    handedOver: { on: { more: 'reading' } },
+    handedOver: {
+      on: { more: { target: 'reading', actions: assign({ after: ({ event }) => event.after }) } },
+    },
     caughtUp: { always: { guard: 'grewMeanwhile', target: 'reading' } },
   },
 });

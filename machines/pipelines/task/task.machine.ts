@@ -59,6 +59,7 @@ import {
 import { inputMachine } from './input.machine.ts';
 import { intakeMachine } from './intake.machine.ts';
 import {
+  cursorOf,
   emptyLedger,
   isUnfinished,
   launchTag,
@@ -194,7 +195,7 @@ export const taskMachine = setup({
         send(enqueue, context, collecting, { type: 'filled', filled: Object.fromEntries(filled) });
       for (const [link, feed] of Object.entries(feeds)) {
         if (feed.arrivals.length === 0 && feed !== context.feeds[link])
-          send(enqueue, context, inputId(link), { type: 'more' });
+          send(enqueue, context, inputId(link), { type: 'more', after: cursorOf(ledger, link) });
       }
     }),
 

@@ -30,6 +30,7 @@ const PERCENT = 0x25;
 
 /** Refuses all but well-formed `data:` URIs and the `koalja-file:` URIs of our own store. */
 export function parseUri(uri: string): ParsedUri {
+  if (uri.startsWith('data:')) return parseData(uri);
   const scheme = /^[A-Za-z][A-Za-z0-9+.-]*(?=:)/.exec(uri)?.[0].toLowerCase();
   if (scheme === 'data') return parseData(uri);
   if (scheme === 'koalja-file') return parseFile(uri);

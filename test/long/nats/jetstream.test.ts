@@ -219,7 +219,7 @@ test('under a small max_payload documents still fit, and a large value is refuse
   assert.ok((await journal.latest())?.state === state);
   const large = { ...result(log, 2), name: 'n'.repeat(4000) };
   await rejects(log.append([result(log, 1), large]), Refused, /-s2.*Raise max_payload/);
-  assert.equal(await originsIn(log), []);
+  assert.equal(await originsIn(log), ['s1']);
   const spec = { ...specOf('big'), namespace: noise(20_000) };
   await links.open(spec);
   assert.equal((await links.find('big'))?.spec, spec);

@@ -8,7 +8,7 @@ const ID = 'batch';
 
 /** Up to `max` values, at most `wait` after the first. */
 export function batch(task: PolicyTask, { max, waitMs }: GroupingOf<'batch'>): Policy {
-  return keyed(task, {
+  const policy = keyed(task, {
     shape: ['batch', max],
     isOpenEnded: true,
     timer: waitMs === undefined ? undefined : { ms: waitMs, isPunctual: true },
@@ -20,4 +20,5 @@ export function batch(task: PolicyTask, { max, waitMs }: GroupingOf<'batch'>): P
     },
     describe: (_, __, { size }) => `the batch has ${size} of ${max} values`,
   });
+  return { ...policy, cutsEvery: max };
 }

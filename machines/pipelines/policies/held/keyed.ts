@@ -59,7 +59,7 @@ export function describeKeys(id: string, by: readonly string[]): string {
   return by.map((key, index) => `${key}=${JSON.stringify(texts[index])}`).join(' ');
 }
 
-export function keyed(task: PolicyTask, rules: GroupRules): Required<Omit<Policy, 'isShort'>> {
+export function keyed(task: PolicyTask, rules: GroupRules): Required<Omit<Policy, 'isShort' | 'cutsEvery'>> {
   const { timer, isOpenEnded } = rules;
 
   function running(held: HeldValues, { awakeSince }: PolicyMoment): { id: string; at: number } | undefined {
