@@ -28,6 +28,7 @@ import { withPlainPaths } from '../adapters/storage/files/plain-paths.ts';
 import { partialStore } from '../adapters/storage/partials/index.ts';
 import { countPowerCuts, openEventLog, type StateFolder } from '../adapters/storage/state/index.ts';
 import { type Inspector, learningFromStore, learningFromUse, openInspector } from '../inspector/index.ts';
+import { isoTime } from '../machines/kit/iso-time.ts';
 import type { Notice } from '../machines/kit/events.ts';
 import { certain } from '../machines/kit/invariant.ts';
 import { loadRuntimes } from './runtimes.ts';
@@ -58,7 +59,7 @@ export async function chooseParts(
 
   const events = await openEventLog(folder.path, settings.events);
   function report(notice: Notice): void {
-    const event = { time: new Date().toISOString(), ...notice };
+    const event = { time: isoTime(Date.now()), ...notice };
     if (event.level !== 'debug') {
       events.add(event);
       inspector.note(event);

@@ -1,3 +1,4 @@
+import { isoTime } from '../../../machines/kit/iso-time.ts';
 import type { PipelineSettings } from '../../../machines/pipelines/settings.ts';
 import type { Produced, Result } from '../../../machines/pipelines/task/ledger.ts';
 import type { RunRecord } from '../../../machines/pipelines/values/value.ts';
@@ -16,7 +17,7 @@ export interface ResultDeps {
 }
 
 export function timestamp({ environment }: Pick<ResultDeps, 'environment'>): string {
-  return new Date(environment.now()).toISOString();
+  return isoTime(environment.now());
 }
 
 /** Gathers the values of one run in bounded memory. Call `close` whether or not it was finished. */
@@ -58,6 +59,7 @@ export class ResultBuilder {
 
   /** One at a time, so that pages keep the order of the values. After a failure every later call fails too. */
   #pageDownTo(most: number): Promise<void> {
+    if (this.values.length <= most) return this.#paging;
     this.#paging = this.#paging.then(async () => {
       while (this.values.length > most) {
         const page = this.values.slice(0, this.#deps.settings.batchSize);

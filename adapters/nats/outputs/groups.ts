@@ -11,6 +11,7 @@ import type { Stored } from '../streams/stored.ts';
 
 const MOST_VALUES = 1024;
 const MOST_BYTES = 256 * 1024;
+const STEP_ROWS = 32;
 
 /** The highest origin of each kind up to some message. Every message carries them. */
 export type Marks = readonly [inbox: number, snapshot: number, index: number];
@@ -97,18 +98,27 @@ function rowOf(value: Row, before: Row): Row {
 
 /** As many of these values, from the first on, as one message holds, as the JSON of their rows. */
 export function leadingRows(values: readonly Value[], room: number): { count: number; json: string } {
-  const rows: string[] = [];
+  const taken = values.slice(0, MOST_VALUES) as unknown as Row[];
   // Bytes that do not compress grow a little.
-  let left = Math.min(MOST_BYTES, room * 0.99) - 1;
-  let before: Row = {};
-  for (const value of values.slice(0, MOST_VALUES) as unknown as Row[]) {
-    const row = JSON.stringify(rowOf(value, before));
-    left -= Buffer.byteLength(row) + 1;
-    if (left < 0 && rows.length > 0) break;
-    rows.push(row);
-    before = value;
+  const most = Math.min(MOST_BYTES, room * 0.99);
+  let [count, bytes] = [0, 1];
+  // Several at a time are quicker to write, and the first that do not fit are then tried one by one.
+  const pieces: string[] = [];
+  for (let step = STEP_ROWS; count < taken.length; ) {
+    const from = count;
+    const more = taken
+      .slice(from, from + step)
+      .map((value, index) => rowOf(value, taken[from + index - 1] ?? {}));
+    const piece = JSON.stringify(more).slice(1, -1);
+    const size = Buffer.byteLength(piece) + 1;
+    if (bytes + size <= most) {
+      count += more.length;
+      pieces.push(piece);
+      bytes += size;
+    } else if (step > 1) step = 1;
+    else break;
   }
-  return { count: rows.length, json: `[${rows.join()}]` };
+  return { count, json: `[${pieces.join()}]` };
 }
 
 export function bodyOf(rows: string): Buffer {

@@ -4,6 +4,7 @@
  * message from a damaged one.
  */
 import type { Msg } from 'nats';
+import { isoTime } from '../../../machines/kit/iso-time.ts';
 import type { NatsConnection } from '../client/connection.ts';
 import type { Session } from '../client/dial.ts';
 import { type Stored, storedOf } from './stored.ts';
@@ -123,7 +124,7 @@ function storedIn(message: Msg): Stored | undefined {
   return storedOf({
     sequence: Number(sequence),
     subject,
-    storedAt: new Date(Number(nanoseconds.slice(0, -6))).toISOString(),
+    storedAt: isoTime(Number(nanoseconds.slice(0, -6))),
     rawHeaders,
     body: Buffer.from(data.buffer, data.byteOffset, data.length),
   });
