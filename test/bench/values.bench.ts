@@ -75,7 +75,7 @@ async function queries(scope: Scope, count: number, ...setUp) {
   return async () => (1000 * count) / (await timeValues(count));
 }
 
-const COUNT = sized(20_000);
+const COUNT = sized(50_000);
 
 test('small-values', async (context) => {
   await compare('small-values', {

@@ -16,7 +16,9 @@ const isIdle = (step: Step, src: string) => !isCalling(step, src) && step.timers
 const log = { length: 0, visible: 0, passed: 0, handedOver: false };
 type Log = typeof log;
 const grows = ({ length }: Log) => (length < 2 ? [sends<Log>('log.grew', { length: length + 1 })] : []);
-const asksForMore = ({ handedOver }: Log) => [handedOver && sends<Log>('more', { handedOver: false })];
+const asksForMore = ({ handedOver, passed }: Log) => [
+  handedOver && sends<Log>({ type: 'more', after: passed }, { handedOver: false }),
+];
 const nothingOverlooked = (src: string) => (_: unknown, world: Log, step: Step) =>
   !isIdle(step, src) || world.handedOver || world.passed === world.length;
 

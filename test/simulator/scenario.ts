@@ -123,7 +123,7 @@ function pipelineShape(random: Random): PipelineShape {
     tasks,
     retention: random.chance(0.4),
     backlogLimit: mayBeTight && random.chance(0.25) ? 2 : 10_000,
-    batchSize: random.pick([2, 256]),
+    batchSize: random.pick([2, 4, 256, 256]),
     lookahead: random.pick([1, 16]),
   };
 }

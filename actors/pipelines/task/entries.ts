@@ -256,12 +256,13 @@ export async function wholeLedger(
   entry: Entry,
   signal?: AbortSignal,
 ): Promise<{ ledger: Ledger; lostPage?: string }> {
-  let { ledger: withRows, lostPage } = await withAllRows(files, entry, signal);
+  const found = await withAllRows(files, entry, signal);
+  let { lostPage } = found;
   const open: OpenSnapshot[] = [];
-  for (const each of withRows.open)
+  for (const each of found.ledger.open)
     open.push(await withoutPages(files, each, ({ message }) => (lostPage = message), signal));
-  const ledger = { ...withRows, format: emptyLedger.format, open };
-  const apart = stored.get(withRows);
+  const ledger = { ...found.ledger, format: emptyLedger.format, open };
+  const apart = stored.get(found.ledger);
   if (apart) stored.set(ledger, apart);
   return { ledger, lostPage };
 }

@@ -119,6 +119,20 @@ export class NatsConnection {
     }
   }
 
+  /** Resolves once the server has handled all that was sent before. The client's own never ends if the connection does. */
+  async flush(session: Session): Promise<void> {
+    const over = new AbortController();
+    try {
+      const lost = this.#change(this.deadlines.requestMs, over.signal).then(() => false);
+      if (await Promise.race([session.client.flush().then(() => true), lost])) return;
+    } catch {
+      // It is closed already.
+    } finally {
+      over.abort();
+    }
+    throw new Unavailable('NATS did not answer');
+  }
+
   /** At most once: does nothing during an outage, or with a message that is too large. */
   publish(subject: string, body: Uint8Array): void {
     const session = this.current;

@@ -1,14 +1,17 @@
 import type { Msg } from 'nats';
 import type { Value } from '../../../machines/pipelines/values/value.ts';
+import type { NatsConnection } from '../client/connection.ts';
 import type { Session } from '../client/dial.ts';
 
 /** Announces the values of groups one by one, unless the server says of the first that nobody listens. */
 export class Announcer {
+  readonly #connection: NatsConnection;
   readonly #subject: string;
   /** While somebody listens a group goes out at once, so that a kill seldom cuts it in two. */
   #wasHeard = true;
 
-  constructor(subject: string) {
+  constructor(connection: NatsConnection, subject: string) {
+    this.#connection = connection;
     this.#subject = subject;
   }
 
@@ -20,7 +23,8 @@ export class Announcer {
     for (const value of rest) session.client.publish(this.#subject, Buffer.from(JSON.stringify(value)));
   }
 
-  async #ask({ client, nats }: Session, json: string): Promise<boolean> {
+  async #ask(session: Session, json: string): Promise<boolean> {
+    const { client, nats } = session;
     let isHeard = true;
     const answers = client.subscribe(nats.createInbox(), {
       callback(error, answer) {
@@ -28,7 +32,7 @@ export class Announcer {
       },
     });
     client.publish(this.#subject, json, { reply: answers.getSubject() });
-    await client.flush().catch(() => {});
+    await this.#connection.flush(session).catch(() => {});
     answers.unsubscribe();
     return (this.#wasHeard = isHeard);
   }

@@ -1,4 +1,4 @@
-import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { numbered, outside, type Span } from '../../../machines/pipelines/values/extent.ts';
 import type { Origin, Value } from '../../../machines/pipelines/values/value.ts';
@@ -64,7 +64,7 @@ export class GroupLog extends StreamLog<StoredGroup> {
       named: (span, signal) => this.#named(span, signal),
       reportLoss,
     });
-    this.#announcer = new Announcer(publicSubject);
+    this.#announcer = new Announcer(stream.connection, publicSubject);
   }
 
   saw(position: number): void {
@@ -162,14 +162,10 @@ export class GroupLog extends StreamLog<StoredGroup> {
   }
 
   /** Also after a repeat that added nothing, since whoever stored the values may have died before this. */
-  async #tellReaders({ client }: Session): Promise<[]> {
+  async #tellReaders(session: Session): Promise<[]> {
     this.wake();
-    try {
-      client.publish(grownSubject(this.key), this.newMessageId());
-      await client.flush();
-    } catch (cause) {
-      throw new Unavailable('The connection to NATS was lost', { cause });
-    }
+    if (!session.client.isClosed()) session.client.publish(grownSubject(this.key), this.newMessageId());
+    await this.stream.connection.flush(session);
     return [];
   }
 

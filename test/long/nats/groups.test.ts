@@ -86,6 +86,20 @@ test('a group whose writer died after storing it is announced once, by the repea
   );
 });
 
+test('groups that nobody listens to are not sent out, and a new subscriber misses none', async (context) => {
+  const server = await startNats(context);
+  const relay = await startRelay(context, server.port);
+  const { log } = await openOne(linksTo(context, relay.url));
+  await log.append(results(log, 1, 100));
+  relay.cutAfter('PUB troupe.out.', 2);
+  await log.append(results(log, 101, 200));
+  relay.cutAfter(undefined);
+  const announced = await (await outsider(context, server.url)).heard('troupe.out.p.t.o');
+  await log.append(results(log, 201, 300));
+  await until(() => announced.length >= 100);
+  assert.equal([relay.cuts, announced.map((text) => JSON.parse(text))], [0, results(log, 201, 300)]);
+});
+
 test('a stream of the first format is read, and takes groups behind its values', async (context) => {
   const { url } = await startNats(context);
   const { client, streams, values } = await outsider(context, url);
