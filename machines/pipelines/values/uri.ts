@@ -121,7 +121,8 @@ function parseData(uri: string): DataUri {
   const header = uri.slice('data:'.length, comma);
   const base64 = /;\s*base64\s*$/i.exec(header);
   const encoded = header.slice(0, base64?.index).trim();
-  const written = encoded.includes('%') ? new TextDecoder().decode(percentDecoded(encoded)) : encoded;
+  const isPlain = /^[\x20-\x7e]*$/.test(encoded) && !encoded.includes('%');
+  const written = isPlain ? encoded : new TextDecoder().decode(percentDecoded(encoded));
   const mediaType = written === '' || written.startsWith(';') ? DEFAULT_MEDIA_TYPE + written : written;
   const content = uri.slice(comma + 1);
   return { scheme: 'data', mediaType, bytes: base64 ? base64Decoded(content) : percentDecoded(content) };

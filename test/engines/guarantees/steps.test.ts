@@ -82,7 +82,8 @@ const steps = {
   cut: entry((snapshot) => snapshot !== undefined),
   commit: entry((snapshot) => snapshot?.outcome !== undefined),
   // The first of two outputs, so that "after" is also between them.
-  publish: () => (subject, body) => subject.endsWith('.values') && JSON.parse(body).task === 'work',
+  publish: () => (subject, body) =>
+    /^troupe\.store\..*\.values$/.test(subject) && JSON.parse(body).task === 'work',
   release: entry((snapshot) => snapshot === undefined),
 };
 

@@ -3,10 +3,18 @@ import { PIPELINE } from '../scenario.ts';
 import type { World } from '../world.ts';
 import type { Invariant } from './invariant.ts';
 
-/** What the server holds, whatever any agent believes. */
-export function storedLedger({ nats }: World, task: string): Ledger | undefined {
-  const journal = nats.pipelines.get(PIPELINE)?.tasks.get(task)?.journal;
-  return journal && JSON.parse(journal.json);
+/** A page that is gone reads as empty: another invariant reports that. */
+export function pageIn(world: World, { uri }: { uri: string }): any[] {
+  return JSON.parse(Buffer.from(world.payload(uri) ?? Buffer.from('[]')).toString());
+}
+
+/** What the server holds, whatever any agent believes, with the values that snapshots keep in their own pages. */
+export function storedLedger(world: World, task: string): Ledger | undefined {
+  const journal = world.nats.pipelines.get(PIPELINE)?.tasks.get(task)?.journal;
+  const entry = journal && JSON.parse(journal.json);
+  for (const { inputs, more = [] } of entry?.open ?? [])
+    for (const [input, value] of more.flatMap((page) => pageIn(world, page))) inputs[input].push(value);
+  return entry;
 }
 
 const FIRST = 'nothing is started or published before it is in the journal';

@@ -2,7 +2,7 @@ import type { AnyActorRef } from 'xstate';
 import type { Device } from '../device.ts';
 import type { World } from '../world.ts';
 import { type Invariant, unless } from './invariant.ts';
-import { storedLedger } from './journal.ts';
+import { pageIn, storedLedger } from './journal.ts';
 
 /** Each is contained and started again, which would hide the fault behind it. */
 const CRASHES = ['actor.crashed', 'task.error', 'pipeline.error', 'agent.branch-failed'];
@@ -17,9 +17,10 @@ export const noActorFails: Invariant = ({ world }) => {
 
 /** The rows that an entry's pages and changes add up to. */
 function rowsApart(world: World, entry: any): unknown[] {
-  const read = ({ uri }) => JSON.parse(Buffer.from(world.payload(uri) ?? Buffer.from('[]')).toString());
   const { pages = [], changes = [] } = entry?.apart ?? {};
-  return [...new Map<string, unknown>([...pages.flatMap(read), ...changes]).values()];
+  return [
+    ...new Map<string, unknown>([...pages.flatMap((page) => pageIn(world, page)), ...changes]).values(),
+  ];
 }
 
 /** Every stored payload that is named in something which NATS keeps and has not used up. */
