@@ -13,7 +13,7 @@ const bytesIn = (folder: string): number => Number.parseInt(execFileSync('du', [
 
 /** An agent, and a function that makes a value of each line of one file, and keeps every tenth. */
 export async function startLines(scope: Scope) {
-  const { agent, client } = await startAgent(scope);
+  const { agent, client } = await startAgent(scope, { settings: { pipelines: { sweepGraceMs: 0 } } });
   let made = 0;
 
   async function timeLines(count: number) {
@@ -34,11 +34,16 @@ export async function startLines(scope: Scope) {
       Promise.all([agent.run(['push', `${name}/drop/out`, 'lines'], { cwd }), all]),
     );
     await checkValues(agent, name, results, (index) => KEPT * index + KEPT - 1);
-    const streams = join(agent.stateDir, 'nats');
     // The file is stored once whole, and once as its lines.
-    const overheadBytes = bytesIn(streams) + bytesIn(join(agent.stateDir, 'files')) - 2 * text.length;
+    const overhead = () =>
+      bytesIn(join(agent.stateDir, 'nats')) + bytesIn(join(agent.stateDir, 'files')) - 2 * text.length;
+    const unsweptBytes = overhead();
+    // A purge waits for a whole round of retention.
+    await agent.apply(manifestOf('other', [tasks[0]]), '--wait');
+    await agent.control.delete({ name: 'other', purge: true });
+    const overheadBytes = overhead();
     await agent.control.delete({ name, purge: true });
-    return { ms, overheadBytes };
+    return { ms, overheadBytes, unsweptBytes };
   }
   return { agent, timeLines };
 }

@@ -126,6 +126,7 @@ export const ROWS = {
     must: 100,
     absolute: true,
   },
+  'scale-split-unswept': { unit: 'bytes', more: false, work: 'The same, until the next sweep' },
   'scale-keys': {
     ...ms,
     work: 'Time to open 100,000 keys of a join, restart, and match them',

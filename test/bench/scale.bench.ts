@@ -45,12 +45,14 @@ stream('scale-values', async (context) => {
 stream('scale-split', async (context) => {
   const peaks = { troupe: [] as number[], peer: [] as number[] };
   const bytes: number[] = [];
+  const unswept: number[] = [];
   // Each round has an agent of its own, so that its peak is that round's.
   const side = (name: keyof typeof peaks, count: number) => async () => {
     const { agent, timeLines } = await startLines(context);
-    const { ms, overheadBytes } = await timeLines(count);
+    const { ms, overheadBytes, unsweptBytes } = await timeLines(count);
     peaks[name].push(peakMb(agent.pid));
     if (name === 'troupe') bytes.push(overheadBytes / count);
+    if (name === 'troupe') unswept.push(unsweptBytes / count);
     await agent.stop();
     return ms;
   };
@@ -60,6 +62,7 @@ stream('scale-split', async (context) => {
   });
   record({ row: 'scale-split-memory', ...peaks });
   record({ row: 'scale-split-disk', troupe: bytes, peer: [] });
+  record({ row: 'scale-split-unswept', troupe: unswept, peer: [] });
 });
 
 stream.run();

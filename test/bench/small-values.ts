@@ -1,4 +1,5 @@
 import * as assert from 'uvu/assert';
+import type { AssemblyOptions } from '../../assembly/settings.ts';
 import { startTestAgent } from '../support/agent.ts';
 import { fileDrop, pipeline } from '../support/pipelines.ts';
 import type { Scope } from '../support/suite.ts';
@@ -38,11 +39,13 @@ export interface Ground {
   sync?: boolean;
   /** More for `troupe run`. */
   args?: string[];
+  settings?: AssemblyOptions['settings'];
 }
 
-export async function startAgent(scope: Scope, { sync = false, args = [] }: Ground = {}) {
+export async function startAgent(scope: Scope, { sync = false, args = [], settings }: Ground = {}) {
   const agent = await startTestAgent(scope, {
     args: ['--runtime', 'process', ...(sync ? [] : ['--no-sync']), ...args],
+    settings,
   });
   return { agent, client: await natsOf(scope, agent) };
 }
