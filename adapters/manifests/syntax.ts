@@ -10,6 +10,7 @@ import {
   LineCounter,
   Parser,
   type ParsedNode,
+  type Tags,
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
@@ -37,10 +38,23 @@ export class SyntaxFault extends Error {
   }
 }
 
-/** Each document of a YAML or JSON text, or what is wrong with it. */
-export function* parseDocuments(text: string): Generator<Tree | SyntaxFault> {
+/** Each document of a YAML or JSON text, or what is wrong with it. Of local tags, only `tags` may stand in it. */
+export function* parseDocuments(text: string, tags: readonly string[] = []): Generator<Tree | SyntaxFault> {
+  const customTags = tags.flatMap(
+    (tag): Tags => [
+      { tag, resolve: (source: string) => source },
+      { tag, collection: 'map' },
+      { tag, collection: 'seq' },
+    ],
+  );
   // Duplicate keys are found while expanding: the library's own check takes quadratic time.
-  const composer = new Composer({ schema: 'core', merge: false, uniqueKeys: false, resolveKnownTags: false });
+  const composer = new Composer({
+    schema: 'core',
+    merge: false,
+    uniqueKeys: false,
+    resolveKnownTags: false,
+    customTags,
+  });
   const budget = { values: ALIAS_LIMIT, characters: ALIAS_TEXT_LIMIT };
   const countFault = limitFaults(composer);
   try {
@@ -169,15 +183,17 @@ function expand(root: ParsedNode | null, start: number, budget: Budget): Tree {
     if (isMap(node)) return mapping(node, offset);
     if (isSeq(node)) {
       const items = node.items.map((item) => visit(item, offset));
-      return around({ kind: 'list', offset, items: items.map(({ tree }) => tree) }, items);
+      return around({ kind: 'list', offset, tag: node.tag, items: items.map(({ tree }) => tree) }, items);
     }
     const value = (isScalar(node) ? node.value : null) as Leaf['value'];
     const text = isScalar(node) ? node.source : '';
-    return { tree: { kind: 'leaf', offset, text, value }, values: 1, characters: text.length, depth: 0 };
+    const quoted = isScalar(node) && node.type !== 'PLAIN';
+    const tree: Leaf = { kind: 'leaf', offset, tag: node?.tag, text, value, quoted };
+    return { tree, values: 1, characters: text.length, depth: 0 };
   }
 
   function mapping(node: YAMLMap.Parsed, offset: number): Measured {
-    const fields = new Map<string, { offset: number; value: Tree }>();
+    const fields = new Map<string, { offset: number; key: Leaf; value: Tree }>();
     const merged: Mapping[] = [];
     const parts: Measured[] = [];
     for (const pair of node.items) {
@@ -201,13 +217,13 @@ function expand(root: ParsedNode | null, start: number, budget: Budget): Tree {
           `the key "${key.text.slice(0, 60)}" stands twice in this map${hint}`,
         );
       } else {
-        fields.set(key.text, { offset: key.offset, value: value.tree });
+        fields.set(key.text, { offset: key.offset, key, value: value.tree });
       }
     }
     for (const source of merged) {
       for (const [key, field] of source.fields) if (!fields.has(key)) fields.set(key, field);
     }
-    return around({ kind: 'mapping', offset, fields }, parts);
+    return around({ kind: 'mapping', offset, tag: node.tag, fields }, parts);
   }
 
   return visit(root, start).tree;

@@ -1,25 +1,30 @@
 /** A document with its aliases and merge keys spelled out. `offset` is where a node stands in the text. */
 export type Tree = Leaf | ListNode | Mapping;
 
-export interface Leaf {
-  readonly kind: 'leaf';
+interface Written {
   readonly offset: number;
+  /** Such as `!reset` or `tag:yaml.org,2002:str`. */
+  readonly tag?: string;
+}
+
+export interface Leaf extends Written {
+  readonly kind: 'leaf';
   /** As written, so that `1.10` and `0755` stay what they are. */
   readonly text: string;
   /** As YAML 1.2 reads it. */
   readonly value: string | number | boolean | null;
+  /** In quotes or a block, which makes it text whatever it looks like. */
+  readonly quoted: boolean;
 }
 
-export interface ListNode {
+export interface ListNode extends Written {
   readonly kind: 'list';
-  readonly offset: number;
   readonly items: readonly Tree[];
 }
 
-export interface Mapping {
+export interface Mapping extends Written {
   readonly kind: 'mapping';
-  readonly offset: number;
-  readonly fields: ReadonlyMap<string, { readonly offset: number; readonly value: Tree }>;
+  readonly fields: ReadonlyMap<string, { readonly offset: number; readonly key: Leaf; readonly value: Tree }>;
 }
 
 export type Path = readonly (string | number)[];
