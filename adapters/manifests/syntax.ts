@@ -14,7 +14,7 @@ import {
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
-import type { Leaf, Mapping, Tree } from './tree.ts';
+import type { Leaf, Mapping, MappingField, Tree } from './tree.ts';
 
 const NESTING_LIMIT = 64;
 /** Values that aliases may add to one file. */
@@ -193,7 +193,7 @@ function expand(root: ParsedNode | null, start: number, budget: Budget): Tree {
   }
 
   function mapping(node: YAMLMap.Parsed, offset: number): Measured {
-    const fields = new Map<string, { offset: number; key: Leaf; value: Tree }>();
+    const fields = new Map<string, MappingField>();
     const merged: Mapping[] = [];
     const parts: Measured[] = [];
     for (const pair of node.items) {
@@ -221,7 +221,10 @@ function expand(root: ParsedNode | null, start: number, budget: Budget): Tree {
       }
     }
     for (const source of merged) {
-      for (const [key, field] of source.fields) if (!fields.has(key)) fields.set(key, field);
+      for (const [key, field] of source.fields) {
+        const own = fields.get(key);
+        if (!own?.hidden) fields.set(key, own ? { ...own, hidden: field.value } : field);
+      }
     }
     return around({ kind: 'mapping', offset, tag: node.tag, fields }, parts);
   }

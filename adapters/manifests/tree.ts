@@ -24,7 +24,15 @@ export interface ListNode extends Written {
 
 export interface Mapping extends Written {
   readonly kind: 'mapping';
-  readonly fields: ReadonlyMap<string, { readonly offset: number; readonly key: Leaf; readonly value: Tree }>;
+  readonly fields: ReadonlyMap<string, MappingField>;
+}
+
+export interface MappingField {
+  readonly offset: number;
+  readonly key: Leaf;
+  readonly value: Tree;
+  /** What `<<` would give the key if it were not written here. */
+  readonly hidden?: Tree;
 }
 
 export type Path = readonly (string | number)[];

@@ -1,5 +1,6 @@
 /** Merges a project's files, and those that they include, into one tree. */
 import { dirname, resolve } from 'node:path';
+import { withBuildDefaults } from './build.ts';
 import type { ComposeDocument, DocumentReader } from './documents.ts';
 import { withExtended } from './extends.ts';
 import {
@@ -51,7 +52,7 @@ export function assemble(
         merged = next;
       }
     }
-    return merged;
+    return merged && withBuildDefaults(merged, within.folder);
   }
 
   function withIncluded({ root, resets }: ComposeDocument, trail: readonly string[]): Item {
@@ -85,7 +86,7 @@ export function assemble(
       at.scope.variable,
       envFiles.length > 0 ? envFiles : dotEnvIn(loading, folder),
     );
-    return mergeFiles(files, { folder, projectFolder: folder, variable }, trail);
+    return mergeFiles(files, { folder, variable }, trail);
   }
 
   return mergeFiles(paths, scope, []);

@@ -1,5 +1,15 @@
 /** A service's `build` and `develop` sections. */
-import { type Item, isText, itemAt, mapAt, refuse, textOf, withDefaults } from './item.ts';
+import {
+  type Item,
+  isText,
+  itemAt,
+  mapAt,
+  mapFields,
+  refuse,
+  textOf,
+  withDefaults,
+  withFields,
+} from './item.ts';
 import { grants } from './mounts.ts';
 import { extraHosts } from './networking.ts';
 import { ulimits } from './resources.ts';
@@ -64,13 +74,20 @@ export const build = record(
   {
     wanted: 'a folder or a map',
     long: (item) => (isText(item) ? mapAt(item.at, { context: item }) : item),
-    finish: (item) =>
-      withDefaults(item, {
-        context: item.at.scope.projectFolder,
-        dockerfile: itemAt(item, 'dockerfile_inline') ? undefined : 'Dockerfile',
-      }),
   },
 );
+
+/** An included project gets these before it is merged, so they are its own folder's. */
+export function withBuildDefaults(project: Item, folder: string): Item {
+  const services = itemAt(project, 'services');
+  const completed = (service: Item): Item => {
+    const written = itemAt(service, 'build');
+    if (!written) return service;
+    const dockerfile = itemAt(written, 'dockerfile_inline') ? undefined : 'Dockerfile';
+    return withFields(service, { build: withDefaults(written, { context: folder, dockerfile }) });
+  };
+  return withFields(project, { services: services && mapFields(services, completed) });
+}
 
 export const hookKeys = {
   command,

@@ -25,13 +25,11 @@ export function activeServices(
 ): Item {
   let active: ReadonlySet<string> | undefined;
   const isActive = (profile: Item): boolean => {
+    // With none chosen, the profile with the empty name is active.
     active ??= new Set(
       chosen?.length
         ? chosen
-        : scope
-            .variable('COMPOSE_PROFILES')
-            ?.split(',')
-            .map((name) => name.trim()),
+        : (scope.variable('COMPOSE_PROFILES') ?? '').split(',').map((name) => name.trim()),
     );
     return active.has('*') || active.has(textOf(profile));
   };

@@ -90,13 +90,15 @@ export class DocumentReader {
       return { at, value };
     }
     const fields = new Map<string, Item>();
-    for (const [name, { offset, key, value }] of tree.fields) {
+    for (const [name, { offset, key, value, hidden }] of tree.fields) {
       const here = below(name, offset);
       this.#loading.spend(here, 0, name.length);
       if (!isText({ at, ...scalarOf(key) }))
         this.#loading.report('error', here, 'a key must be text; quote it');
       const inner = new Map<string, Resets | 'all'>();
-      if (value.tag !== RESET) fields.set(name, this.#item(value, here, inner));
+      // A reset takes nothing from what `<<` brings.
+      const left = value.tag === RESET ? hidden : value;
+      if (left && left.tag !== RESET) fields.set(name, this.#item(left, here, inner));
       if (value.tag === RESET || value.tag === OVERRIDE) resets.set(name, 'all');
       else if (inner.size > 0) resets.set(name, inner);
     }

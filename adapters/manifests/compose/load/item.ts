@@ -8,8 +8,6 @@ export type VariableLookup = (name: string) => string | undefined;
 /** What a file's relative paths and variables mean. `include` and `extends` change it. */
 export interface FileScope {
   readonly folder: string;
-  /** Differs from `folder` in a file that is read for `extends`. */
-  readonly projectFolder: string;
   readonly variable: VariableLookup;
 }
 

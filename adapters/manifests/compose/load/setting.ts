@@ -43,7 +43,7 @@ export function settingOf(
   const folder = dirname(files[0] ?? first);
   if (folder !== start && usesDotEnv) outer = withEnvFiles(loading, outer, dotEnvIn(loading, folder));
 
-  const unnamed = { folder, projectFolder: folder, variable: outer };
+  const unnamed = { folder, variable: outer };
   const name = givenName(source.name, outer, first) ?? derivedName(files, unnamed, reader);
   const variable: VariableLookup = (wanted) => (wanted === 'COMPOSE_PROJECT_NAME' ? name : outer(wanted));
   return { files, name, scope: { ...unnamed, variable } };
