@@ -39,3 +39,10 @@ ln -sf /usr/sbin/nats-server "$tools/bin/nats-server-2.9"
 
 # The quick tier also runs on the newest Node that is recommended.
 [ -x "$tools-node-24/bin/node" ] || micromamba create --yes --quiet --prefix "$tools-node-24" --channel conda-forge nodejs=24
+
+# What Troupe reads from a Compose file is compared with what this version reads.
+# The link's name keeps it apart from any docker-compose on PATH, which on Debian is version 1.
+compose=5.5.1
+[ -x "$tools-compose-$compose/bin/docker-compose" ] ||
+  micromamba create --yes --quiet --prefix "$tools-compose-$compose" --channel conda-forge "docker-compose=$compose"
+ln -sf "$tools-compose-$compose/bin/docker-compose" "$tools/bin/docker-compose-5"

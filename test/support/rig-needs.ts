@@ -5,7 +5,7 @@ import { findProgram } from './rig-programs.ts';
 import { whyNotSandboxed } from './rig-sandbox.ts';
 
 /** An engine of the rig, or the name of any program. */
-export type Need = 'docker' | 'kubernetes' | 'nats' | 'power' | 'sandbox' | (string & {});
+export type Need = 'compose' | 'docker' | 'kubernetes' | 'nats' | 'power' | 'sandbox' | (string & {});
 
 interface Provider {
   programs: string[];
@@ -23,6 +23,7 @@ const providers = new Map<Need, Provider>([
   ['sandbox', { programs: [], obstacle: whyNotSandboxed }],
   ['power', { programs: POWER_PROGRAMS, obstacle: whyNotSandboxed }],
   ['nats', { programs: ['nats-server'] }],
+  ['compose', { programs: ['docker-compose-5'] }],
 ]);
 
 export function whyUnavailable(needs: readonly Need[]): string | undefined {
