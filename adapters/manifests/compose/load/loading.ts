@@ -8,7 +8,7 @@ import type { ProjectSource } from './source.ts';
 const MOST_OF_A_SEVERITY = 50;
 const FILE_LIMIT = 500;
 const BYTE_LIMIT = 8 * 1024 * 1024;
-/** A step is a visit to one value, or to 16 characters. A real project of 50 services takes some 20,000. */
+/** A step is a visit to one value, or to 16 characters. */
 const STEP_LIMIT = 1_500_000;
 
 type Where = ItemOrigin | FilePlace;

@@ -93,7 +93,7 @@ export function expand(shape: ItemShape, written: Item, loading: ProjectLoading)
 
 export function verify(shape: ItemShape, item: Item, loading: ProjectLoading): void {
   const { at, value } = item;
-  loading.spend(at, 1);
+  loading.spend(at, 1, typeof value === 'string' ? value.length : 0);
   if (shape === anything) return;
   if (isMap(value) && (shape.fields || shape.each)) return verifyMap(shape, item, value, loading);
   if (isList(value) && shape.items) {
@@ -119,6 +119,7 @@ function verifyMap(
   loading: ProjectLoading,
 ): void {
   for (const [key, field] of fields) {
+    loading.spend(field.at, 0, key.length);
     if (shape.fields && !shape.fields.has(key) && !key.startsWith('x-')) {
       const keys = [...shape.fields.keys()].filter((known) => !known.startsWith('x-'));
       const misplaced = !item.at.parent && (itemAt(field, 'image') ?? itemAt(field, 'build'));

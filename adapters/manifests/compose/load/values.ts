@@ -13,7 +13,10 @@ const isTextOrNumber = (item: Item): boolean => typeof item.value !== 'boolean';
 
 export const kept = (shape: ItemShape): ItemShape => ({ ...shape, kept: true });
 /** An empty override of this is an error, where that of most keys changes nothing. */
-export const neverEmpty = (shape: ItemShape): ItemShape => ({ ...shape, replaced: (base, override) => override.value === null || shape.replaced?.(base, override) === true });
+export const neverEmpty = (shape: ItemShape): ItemShape => ({
+  ...shape,
+  replaced: (base, override) => override.value === null || shape.replaced?.(base, override) === true,
+});
 export const orNull = (shape: ItemShape): ItemShape => ({ ...shape, nullable: true });
 export const list = (items: ItemShape, more?: Partial<ItemShape>): ItemShape => ({
   wanted: 'a list',

@@ -11,7 +11,7 @@ export function readEnvFile(
   lookup: VariableLookup,
   options: Omit<EnvFileOptions, 'onUnset'>,
 ): Map<string, string> {
-  loading.spend({ file }, 1, text.length);
+  loading.spend({ file }, 1 + text.length / 8);
   const counted: VariableLookup = (name) => {
     loading.spend({ file }, 1);
     return lookup(name);
