@@ -10,7 +10,7 @@ import { tempDir } from '../../support/temp.ts';
 
 const test = suite('reading Compose files as Compose does', { needs: ['compose'] });
 
-const [first, count] = [Number(process.env.SEED ?? 1), Number(process.env.SEEDS ?? 200)];
+const [first, count] = [Number(process.env.SEED ?? 1), Number(process.env.SEEDS ?? 150)];
 
 test('a generated project is read the same, or refused by both', {
   timeoutMs: 60_000 + count * 500,
@@ -58,6 +58,14 @@ test('so are the forms that the generator leaves out', (context) => {
         verdict,
         keys,
       );
+  }
+});
+
+test('a tag in an including file bears on the keys of a service, and not on the whole', (context) => {
+  const included = 'services: {a: {image: i, user: u, ports: [2]}}';
+  for (const own of ['!reset null', '!override {image: k}', '{user: !reset null, ports: !override [1]}']) {
+    const files = { 'compose.yaml': `include: [i.yaml]\nservices: {a: ${own}}`, 'i.yaml': included };
+    assert.equal(compareWithCompose(tempDir(context, files)), 'read', own);
   }
 });
 

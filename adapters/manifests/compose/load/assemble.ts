@@ -1,6 +1,6 @@
 /** Merges a project's files, and those that they include, into one tree. */
 import { dirname, resolve } from 'node:path';
-import { withBuildDefaults } from './build.ts';
+import { withContexts } from './build.ts';
 import type { ComposeDocument, DocumentReader } from './documents.ts';
 import { withExtended } from './extends.ts';
 import {
@@ -15,7 +15,7 @@ import {
   withFields,
 } from './item.ts';
 import type { ProjectLoading } from './loading.ts';
-import { merge, without } from './merge.ts';
+import { merge, resetsOf, without } from './merge.ts';
 import { namedFile } from './named-file.ts';
 import { includes, project, sections } from './project.ts';
 import { expand, mustBe, verify } from './shape.ts';
@@ -52,7 +52,7 @@ export function assemble(
         merged = next;
       }
     }
-    return merged && withBuildDefaults(merged, within.folder);
+    return merged && withContexts(merged, within.folder);
   }
 
   function withIncluded({ root, resets }: ComposeDocument, trail: readonly string[]): Item {
@@ -64,8 +64,11 @@ export function assemble(
     const whole = listOf(entries).reduce((over, entry) => {
       const other = include(entry, trail);
       if (!other) return over;
-      const base = mapFields(without(other, resets), (field, key) =>
-        Object.hasOwn(sections, key) ? field : undefined,
+      // Only tags inside a service count here: one that is included cannot be reset as a whole.
+      const base = mapFields(other, (section, key) =>
+        Object.hasOwn(sections, key)
+          ? mapFields(section, (each, name) => without(each, resetsOf(resets, key, name)))
+          : undefined,
       );
       return { at: root.at, value: merge(project, base, over, loading).value };
     }, root);

@@ -74,17 +74,17 @@ export const build = record(
   {
     wanted: 'a folder or a map',
     long: (item) => (isText(item) ? mapAt(item.at, { context: item }) : item),
+    finish: (item) =>
+      itemAt(item, 'dockerfile_inline') ? item : withDefaults(item, { dockerfile: 'Dockerfile' }),
   },
 );
 
-/** An included project gets these before it is merged, so they are its own folder's. */
-export function withBuildDefaults(project: Item, folder: string): Item {
+/** A build's default context. An included project gets it before it is merged, so it is its own folder. */
+export function withContexts(project: Item, folder: string): Item {
   const services = itemAt(project, 'services');
   const completed = (service: Item): Item => {
     const written = itemAt(service, 'build');
-    if (!written) return service;
-    const dockerfile = itemAt(written, 'dockerfile_inline') ? undefined : 'Dockerfile';
-    return withFields(service, { build: withDefaults(written, { context: folder, dockerfile }) });
+    return written ? withFields(service, { build: withDefaults(written, { context: folder }) }) : service;
   };
   return withFields(project, { services: services && mapFields(services, completed) });
 }

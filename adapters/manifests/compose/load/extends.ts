@@ -1,7 +1,7 @@
 /** Lays each service over the one that it extends. */
 import { dirname } from 'node:path';
 import { hint } from '../../../shared/suggest.ts';
-import type { ComposeDocument, DocumentReader, Resets } from './documents.ts';
+import type { ComposeDocument, DocumentReader } from './documents.ts';
 import {
   fieldsOf,
   type FileScope,
@@ -15,7 +15,7 @@ import {
   withFields,
 } from './item.ts';
 import type { ProjectLoading } from './loading.ts';
-import { merge, without } from './merge.ts';
+import { merge, resetsOf, without } from './merge.ts';
 import { namedFile } from './named-file.ts';
 import { service } from './service.ts';
 import { expand } from './shape.ts';
@@ -27,11 +27,6 @@ interface Family {
   readonly documents: readonly ComposeDocument[];
   readonly expanded: boolean;
   readonly resolved: Map<string, Item | 'resolving'>;
-}
-
-function resetsOf({ resets }: ComposeDocument, name: string): Resets | 'all' | undefined {
-  const services = resets.get('services');
-  return typeof services === 'object' ? services.get(name) : services;
 }
 
 /** `document` is in its long forms. */
@@ -58,7 +53,7 @@ export function withExtended(
   function written({ documents, expanded }: Family, name: string): Item | undefined {
     return documents.reduce<Item | undefined>((base, each) => {
       loading.spend(each.root.at, 1);
-      const [own, resets] = [itemAt(each.root, 'services', name), resetsOf(each, name)];
+      const [own, resets] = [itemAt(each.root, 'services', name), resetsOf(each.resets, 'services', name)];
       const left = base && resets !== 'all' ? without(base, resets) : undefined;
       return own ? merge(service, left, expanded ? own : expand(service, own, loading), loading) : left;
     }, undefined);
@@ -84,7 +79,10 @@ export function withExtended(
         refuse(link.at, 'this must be the name of a service, or a map of "service" and "file"');
       family.resolved.set(name, 'resolving');
       const base = resolve(file ? familyIn(file) : family, textOf(baseName), baseName, depth + 1);
-      const left = family.documents.reduce((rest, each) => without(rest, resetsOf(each, name)), base);
+      const left = family.documents.reduce(
+        (rest, each) => without(rest, resetsOf(each.resets, 'services', name)),
+        base,
+      );
       own = withFields(
         { at: own.at, value: merge(service, left, own, loading).value },
         { extends: undefined },

@@ -47,6 +47,11 @@ function fingerprint({ at, value }: Item, loading: ProjectLoading): string {
   return `{${fields.sort().join()}}`;
 }
 
+export function resetsOf(resets: Resets, section: string, name: string): Resets | 'all' | undefined {
+  const inner = resets.get(section);
+  return typeof inner === 'object' ? inner.get(name) : inner;
+}
+
 /** What `!reset` and `!override` leave of the base. */
 export function without(base: Item, resets: Resets | 'all' | undefined): Item {
   if (typeof resets !== 'object' || resets.size === 0 || !isMap(base.value)) return base;

@@ -59,6 +59,9 @@ const healthcheck = record({
   disable: flag,
 });
 
+/** The same relative path means another file in a file from another folder. */
+const inFolder = (item: Item, ...key: string[]): string => `${item.at.scope.folder}\0${textOf(item, ...key)}`;
+
 const envFile = record(
   { path, format: text, required: kept(flag) },
   {
@@ -108,10 +111,8 @@ export const service = record({
   credential_spec: record(all(text, 'config file registry')),
 
   environment: variables,
-  env_file: oneOrMore(
-    list(envFile, { identity: (item) => `${item.at.scope.folder}\0${textOf(item, 'path')}` }),
-  ),
-  label_file: oneOrMore(list(path)),
+  env_file: oneOrMore(list(envFile, { identity: (item) => inFolder(item, 'path') })),
+  label_file: oneOrMore(list(path, { identity: inFolder })),
 
   depends_on: neverEmpty(listed(dependency, (name, item) => [name, startedFirst(item)], true)),
   healthcheck,
