@@ -69,6 +69,14 @@ test('a tag in an including file bears on the keys of a service, and not on the 
   }
 });
 
+test("a line of .env sees Compose's own variables further down, and no others", (context) => {
+  const files = {
+    'compose.yaml': serviceWith('user: $A'),
+    '.env': 'A=$COMPOSE_PROJECT_NAME$B\nB=b\nCOMPOSE_PROJECT_NAME=n\n',
+  };
+  assert.equal(compareWithCompose(tempDir(context, files)), 'read');
+});
+
 const samples = process.env.COMPOSE_SAMPLES;
 if (samples) {
   test('real projects are read the same', () => {

@@ -31,7 +31,14 @@ export function settingOf(
   const named = source.envFiles?.length ? source.envFiles : paths(loading.variable('COMPOSE_ENV_FILES'), ',');
   const usesDotEnv =
     named.length === 0 && !/^(1|t|true)$/i.test(loading.variable('COMPOSE_DISABLE_ENV_FILE') ?? '');
-  let outer = withEnvFiles(loading, loading.variable, usesDotEnv ? dotEnvIn(loading, start) : named);
+  const envFiles = usesDotEnv ? dotEnvIn(loading, start) : named;
+  // Compose reads its own variables first, so a line may refer to one that is set further down.
+  const ahead = withEnvFiles(loading, loading.variable, envFiles, { onUnset: undefined });
+  let outer = withEnvFiles(
+    loading,
+    (name) => (name.startsWith('COMPOSE_') ? ahead(name) : loading.variable(name)),
+    envFiles,
+  );
 
   let { files } = source;
   if (source.discovered) {

@@ -9,7 +9,7 @@ export function readEnvFile(
   file: string,
   text: string,
   lookup: VariableLookup,
-  options: Omit<EnvFileOptions, 'onUnset'>,
+  options: EnvFileOptions,
 ): Map<string, string> {
   loading.spend({ file }, 1 + text.length / 8);
   const counted: VariableLookup = (name) => {
@@ -20,7 +20,7 @@ export function readEnvFile(
     const message = 'this value refers to a variable that is not set; single quotes keep a "$" as it is';
     loading.report('warning', { file, line }, message, `$${name}`);
   };
-  const values = parseEnvFile(text, counted, { ...options, onUnset });
+  const values = parseEnvFile(text, counted, { onUnset, ...options });
   if ('message' in values) return refuse({ file, line: values.line }, values.message);
   for (const value of values.values()) loading.spend({ file }, 1, value.length);
   return values;
@@ -31,12 +31,14 @@ export function withEnvFiles(
   loading: ProjectLoading,
   outer: VariableLookup,
   files: readonly string[],
+  options?: EnvFileOptions,
 ): VariableLookup {
   const values = new Map<string, string>();
   const earlier: VariableLookup = (name) => values.get(name);
   for (const file of files) {
     const text = loading.text(file) ?? refuse({ file }, 'there is no such env file');
-    for (const [name, value] of readEnvFile(loading, file, text, outer, { earlier })) values.set(name, value);
+    for (const [name, value] of readEnvFile(loading, file, text, outer, { ...options, earlier }))
+      values.set(name, value);
   }
   return (name) => outer(name) ?? earlier(name);
 }
