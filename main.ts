@@ -78,7 +78,8 @@ await runCli(process.argv.slice(2), {
     const { TASK_TYPES } = await import('./assembly/task-types.ts');
     return (await import('./adapters/manifests/json-schema.ts')).jsonSchema(kind, [...TASK_TYPES.keys()]);
   },
-  withCompanions: async (files) => (await import('./adapters/manifests/index.ts')).withCompanions(files),
+  withCompanions: async (...given) =>
+    (await import('./adapters/manifests/index.ts')).withCompanions(...given),
   async validate(files, variables) {
     const { deviceVariables } = await import('./adapters/manifests/index.ts');
     const { manifestReader } = await import('./assembly/task-types.ts');

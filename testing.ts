@@ -1,7 +1,7 @@
 import type { OutputChoice } from './actors/ports/control.ts';
 import { describeProblem } from './actors/ports/manifests.ts';
 import type { ValueTraits } from './actors/ports/task-types.ts';
-import { namedFiles } from './adapters/manifests/executor/named-files.ts';
+import { namedFiles } from './adapters/manifests/named-files.ts';
 import { parseDuration } from './adapters/shared/units.ts';
 import { manifestReader } from './assembly/task-types.ts';
 import { Bench, NEVER } from './assembly/testing/bench.ts';
@@ -162,7 +162,7 @@ export async function testPipeline(
 async function pipelineIn(manifest: string): Promise<PipelineSpec> {
   const bytes = Buffer.from(manifest);
   // No executor runs, so the files that they use are not read.
-  const companions = Object.fromEntries(namedFiles(bytes).map((from) => [from, { base64: '' }]));
+  const companions = Object.fromEntries(namedFiles(bytes).read.map((from) => [from, { base64: '' }]));
   const file = { file: 'manifest', bytes, folder: '/', companions };
   const { documents, problems } = await manifestReader.readTogether([file], {});
   const errors = problems.filter(({ severity }) => severity === 'error');

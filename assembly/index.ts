@@ -25,6 +25,7 @@ import { manifestReader } from './task-types.ts';
 
 /** How long a start waits for watched paths to be read before it goes on without them. */
 const LOADING_MS = 20_000;
+const USAGE_MS = 4000;
 
 async function nameMatcher(glob: string): Promise<(name: string) => boolean> {
   if (glob === '') throw new Refused('the pattern for names is empty');
@@ -54,6 +55,7 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
   const defaults: Settings = { ...Object.fromEntries(ofRuntimes), ...defaultSettings };
   const settings = overridden(overridden(defaults, options.settings), {
     pipelines: { maxUploadBytes, backlogLimit, outboundLimit: backlogLimit, heldLimit, maxRuns },
+    applications: { build: options.build, takeOver: options.takeOver },
     links: { replicas: options.replicas },
   });
   if (name !== undefined && !/^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i.test(name))
@@ -116,7 +118,11 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
     closers.push(await serveControlSocket(control, folder.path));
     const access = { token: folder.token, allowedHosts: options.allowedHosts ?? [], maxUploadBytes: limit };
     const health = {
-      metrics: async () => metrics.scrape(await tree.control.status({})),
+      metrics: async () => {
+        // A scrape must answer while the engine does not.
+        const usage = tree.control.stats({}, AbortSignal.timeout(USAGE_MS)).catch(() => []);
+        return metrics.scrape(await tree.control.status({}), await usage);
+      },
       unreachable: () => metrics.unreachable(),
     };
     const http =

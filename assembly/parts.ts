@@ -19,10 +19,10 @@ import type { Environment } from '../actors/ports/environment.ts';
 import type { Links } from '../actors/ports/links.ts';
 import type { Runtime } from '../actors/ports/runtime.ts';
 import { grpcExecutorServices } from '../adapters/grpc/index.ts';
-import { deviceVariables, revisingReader, withCompanions } from '../adapters/manifests/index.ts';
+import { deviceVariables, revisingReader } from '../adapters/manifests/index.ts';
 import { namedServer, natsLinks, privateServer, type Reservation } from '../adapters/nats/index.ts';
 import { bootId } from '../adapters/shared/boot.ts';
-import { httpSource, pathSource } from '../adapters/sources/index.ts';
+import { httpSource } from '../adapters/sources/index.ts';
 import { fileStore } from '../adapters/storage/files/index.ts';
 import { withPlainPaths } from '../adapters/storage/files/plain-paths.ts';
 import { partialStore } from '../adapters/storage/partials/index.ts';
@@ -31,6 +31,7 @@ import { type Inspector, learningFromStore, learningFromUse, openInspector } fro
 import { isoTime } from '../machines/kit/iso-time.ts';
 import type { Notice } from '../machines/kit/events.ts';
 import { certain } from '../machines/kit/invariant.ts';
+import { pathSources } from './paths.ts';
 import { loadRuntimes } from './runtimes.ts';
 import { type AssemblyOptions, type Settings } from './settings.ts';
 import { manifestReader, taskTypesFor } from './task-types.ts';
@@ -83,6 +84,20 @@ export async function chooseParts(
   const inspector = await openInspector({ ...recording, report });
   closers.push(() => inspector.close());
   inspector.redactor.learn(folder.token);
+  if (options.notify !== undefined) {
+    const { startNotifying } = await import('../adapters/notify/index.ts');
+    const { notify: url, notifyOn: on } = options;
+    closers.push(
+      await startNotifying({
+        url,
+        on,
+        device: agentName,
+        events,
+        progress: folder.records('notify'),
+        report,
+      }),
+    );
+  }
   const environment: Environment = {
     agentName,
     bootId: bootId(),
@@ -187,6 +202,8 @@ export async function chooseParts(
       host,
       environment,
       versionKey,
+      nextTick: async (schedule, after) =>
+        (await import('../adapters/shared/cron.ts')).ticker(schedule)(after),
       records: folder.records('applications'),
       logs: folder.records('logs'),
       secrets,
@@ -195,13 +212,10 @@ export async function chooseParts(
     settings.applications,
   );
 
-  const sources = [
-    ...(options.paths ?? []).map((path) => pathSource(path, { withCompanions })),
-    ...otherSources,
-  ];
+  const variables = deviceVariables(agentName, options.variables);
+  const sources = [...(await pathSources(options.paths ?? [], options, variables)), ...otherSources];
   if (fleet) sources.push(fleet.source);
   if (options.source) sources.push(await httpSource(options.source, process.env));
-  const variables = deviceVariables(agentName, options.variables);
 
   return {
     environment,

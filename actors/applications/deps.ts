@@ -1,3 +1,4 @@
+import type { CronSchedule } from '../../machines/applications/spec.ts';
 import type { ApplicationRecord } from '../../machines/applications/version/record.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import type { EndedRun } from '../ports/control.ts';
@@ -34,4 +35,6 @@ export interface ApplicationsDeps {
   readonly labels: Labels;
   /** Random text that stays the same across restarts, and keeps versions from revealing secrets. */
   readonly versionKey: string;
+  /** A schedule's first time after this one, in milliseconds since 1970; nothing if there is none. */
+  readonly nextTick: (schedule: CronSchedule, after: number) => Promise<number | undefined>;
 }

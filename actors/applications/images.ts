@@ -59,10 +59,12 @@ export function imageEffects(
   }
 
   async function requestFor(order: ImageOrder): Promise<ImageRequest> {
-    const { image, forcePull: forced } = order.container;
+    const { image, forcePull: forced, pull, build, platform } = order.container;
     return {
       image: order.digest ?? image,
-      pull: 'always',
+      pull: pull === 'never' ? pull : 'always',
+      ...(build && !order.digest && { build }),
+      ...(platform && { platform }),
       inAdvance: true,
       forced,
       auth: await loginFor(vault, order),
@@ -75,12 +77,13 @@ export function imageEffects(
     signal: AbortSignal,
   ): Promise<void> {
     const application = order.spec.name;
-    let told = { at: Number.NEGATIVE_INFINITY, doneBytes: -1 };
-    const onProgress: ImageRequest['onProgress'] = ({ doneBytes, totalBytes }) => {
+    let told = { at: Number.NEGATIVE_INFINITY, doneBytes: -1, step: '' };
+    const onProgress: ImageRequest['onProgress'] = ({ doneBytes, totalBytes, step = '' }) => {
       const at = environment.now();
-      if (doneBytes === told.doneBytes || Math.abs(at - told.at) < PROGRESS_EVERY_MS) return;
-      told = { at, doneBytes };
-      send({ type: 'pull.progress', doneBytes, totalBytes });
+      const isNews = doneBytes !== told.doneBytes && Math.abs(at - told.at) >= PROGRESS_EVERY_MS;
+      if (!isNews && step === told.step) return;
+      told = { at, doneBytes, step };
+      send({ type: 'pull.progress', doneBytes, totalBytes, ...(step && { step }) });
     };
     try {
       const request = { ...(await requestFor(order)), onProgress };

@@ -18,6 +18,7 @@ import type { ApplicationsDeps } from './deps.ts';
 import { type Holds, imageEffects } from './images.ts';
 import { createPreviousLogs } from './previous-logs.ts';
 import { recordEffects } from './records.ts';
+import { tickEffect } from './ticks.ts';
 import { createVault } from './vault.ts';
 import { workloadEffects } from './workloads.ts';
 
@@ -33,7 +34,15 @@ export function createApplications(
   const vault = createVault(deps);
   const previous = createPreviousLogs(deps, settings, vault);
   const holds: Holds = new Map();
-  const { probe, examine, watch, list, ...workloads } = workloadEffects(deps, settings, vault, previous);
+  /** The applications whose next container may take over from Compose. */
+  const takeOvers = new Set<string>();
+  const { probe, examine, watch, list, ...workloads } = workloadEffects(
+    deps,
+    settings,
+    vault,
+    previous,
+    takeOvers,
+  );
   const { sweep, ...images } = imageEffects(deps, vault, holds);
   const { recall, ...records } = recordEffects(deps, vault, previous);
   const report = (_: unknown, notice: Notice | undefined): void => {
@@ -49,7 +58,7 @@ export function createApplications(
       fetch: fetchMachine.provide({ actions: { report }, actors: images }),
       container: containerMachine.provide({
         actions: { report },
-        actors: { examine, health: healthMachine.provide({ actors: { probe } }) },
+        actors: { examine, tick: tickEffect(deps), health: healthMachine.provide({ actors: { probe } }) },
       }),
     },
   });
@@ -68,5 +77,5 @@ export function createApplications(
     },
   });
 
-  return { logic, control: (current) => applicationControl(deps, vault, previous, current) };
+  return { logic, control: (current) => applicationControl({ deps, vault, previous, takeOvers }, current) };
 }

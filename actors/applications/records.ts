@@ -1,7 +1,8 @@
 import { fromPromise } from 'xstate';
 import type { applicationEffects, supervisorEffects } from '../../machines/applications/effects.ts';
+import { membersOf } from '../../machines/applications/placement.ts';
 import { blankRecord } from '../../machines/applications/version/record.ts';
-import { workloadSecrets } from '../../machines/applications/version/version.ts';
+import { secretsOfMember, workloadSecrets } from '../../machines/applications/version/version.ts';
 import { Corrupt } from '../../machines/kit/errors.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import type { PreviousLogs } from './previous-logs.ts';
@@ -23,7 +24,9 @@ export function recordEffects(
         const stored = await records.get(keyOf(name));
         const record = stored?.kind === 'application' ? stored.record : blankRecord;
         // A log can be cleared of secrets only once their values are known, and a dead workload's is read at once.
-        if (record.current) await vault.resolve(name, workloadSecrets(record.current.spec)).catch(() => {});
+        const spec = record.current?.spec;
+        for (const uses of spec ? [workloadSecrets(spec), ...membersOf(spec).map(secretsOfMember)] : [])
+          if (uses.length > 0) await vault.resolve(name, uses).catch(() => {});
         return record;
       } catch (error) {
         if (!(error instanceof Corrupt)) throw error;

@@ -1,8 +1,10 @@
+import { membersOf } from '../../machines/applications/placement.ts';
 import type { ApplicationSpec } from '../../machines/applications/spec.ts';
 import {
   type Identity,
   keyedDigest,
   type SecretUse,
+  secretsOfMember,
   secretUses,
   versionOf,
   workloadSecrets,
@@ -33,7 +35,7 @@ export interface Vault {
 export const WITHHELD = '(log withheld: it may hold the earlier value of a secret)';
 
 /** Sets of values kept for one application: a workload may still run with an earlier one. */
-const REMEMBERED_SETS = 32;
+const REMEMBERED_SETS = 1024;
 
 const decoder = new TextDecoder();
 const hex = (bytes: Uint8Array): string =>
@@ -84,11 +86,13 @@ export function createVault({ secrets, environment, versionKey }: ApplicationsDe
     },
     async identify(spec) {
       const values = await read(spec.name, secretUses(spec));
-      const given = new Set(workloadSecrets(spec).map(({ name }) => name));
-      return {
-        version: versionOf(spec, remember(spec.name, values), sha256),
-        secrets: remember(spec.name, new Map([...values].filter(([name]) => given.has(name)))),
-      };
+      const digestOf = (uses: readonly SecretUse[]): string =>
+        remember(spec.name, new Map([...values].filter(([name]) => uses.some((use) => use.name === name))));
+      remember(spec.name, values);
+      const secrets = digestOf(workloadSecrets(spec));
+      const own = membersOf(spec).map((member) => [member.name, digestOf(secretsOfMember(member))] as const);
+      const memberSecrets = Object.fromEntries(own.filter(([, digest]) => digest));
+      return { version: versionOf(spec, secrets, sha256), secrets, memberSecrets };
     },
     knows: (application, digest) => digest === '' || traces.get(application)?.has(digest) === true,
     scrub: (application, text) =>

@@ -1,3 +1,4 @@
+import type { MemberOrder } from '../../machines/applications/effects.ts';
 import {
   networkOf,
   OWN_LABEL,
@@ -5,19 +6,23 @@ import {
   type Place,
   runtimeName,
 } from '../../machines/applications/placement.ts';
-import type { ExecSpec } from '../../machines/applications/spec.ts';
-import type { Release } from '../../machines/applications/version/record.ts';
+import type { ContainerFile, ExecSpec } from '../../machines/applications/spec.ts';
 import { LABEL, type WorkloadSpec } from '../../machines/workloads/workload.ts';
 import type { ApplicationsDeps } from './deps.ts';
 import type { Resolved } from './vault.ts';
 
 const encoder = new TextEncoder();
 
+function fileOf(file: ContainerFile): NonNullable<WorkloadSpec['files']>[number] {
+  if ('contents' in file) return { ...file, contents: encoder.encode(file.contents) };
+  const { base64, ...rest } = file;
+  return { ...rest, contents: Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)) };
+}
+
 /** What the runtime is given for one member of a version. It holds secrets. */
 export function workloadSpecOf(
   { environment, containers }: ApplicationsDeps,
-  { spec, version, pins }: Release,
-  name: string,
+  { release: { spec, version, pins }, member: name, joins }: MemberOrder,
   secrets: Resolved,
 ): { place: Place; workload: WorkloadSpec } {
   const agent = environment.agentName;
@@ -47,18 +52,20 @@ export function workloadSpecOf(
   const container = spec.containers.find((member) => member.name === name);
   if (!container) throw new Error(`${spec.name} has no member named ${name}`);
   const files = [
-    ...container.files.map(({ path, contents }) => ({ path, contents: encoder.encode(contents) })),
-    ...container.secrets.map((secret) => ({ path: secret.path, contents: secrets.bytes(secret.name) })),
+    ...container.files.map(fileOf),
+    ...container.secrets.map(({ name: secret, ...file }) => ({ ...file, contents: secrets.bytes(secret) })),
   ];
-  const ownsHostname = containers.isolated && container.networkMode !== 'host';
+  const ownsHostname = containers.isolated && container.networkMode !== 'host' && !spec.compose;
+  const base = common(container, OWN_LABEL.container);
   const workload = {
     ...container.options,
-    ...common(container, OWN_LABEL.container),
+    ...base,
+    labels: { ...container.labels, ...base.labels, ...(joins && { [OWN_LABEL.joins]: joins }) },
     hostname: container.options.hostname ?? (ownsHostname ? name : undefined),
     image: pins.find((pin) => pin.container === name)?.imageId,
     entrypoint: container.entrypoint,
     files: files.length > 0 ? files : undefined,
-    network: networkOf(agent, spec, container, sha256),
+    network: joins ? { kind: 'container' as const, id: joins } : networkOf(agent, spec, container, sha256),
   };
   return { place: 'containers', workload };
 }

@@ -4,12 +4,21 @@ import {
   type containerEffects,
   type healthEffects,
   ImageLost,
+  type Made,
+  type MemberOrder,
+  type WithOthers,
   type WatchEvent,
   type watcherEffects,
 } from '../../machines/applications/effects.ts';
-import { fingerprint, ownerLabels, type Place, placeOf } from '../../machines/applications/placement.ts';
+import {
+  fingerprint,
+  membersOf,
+  ownerLabels,
+  type Place,
+  placeOf,
+} from '../../machines/applications/placement.ts';
 import type { ApplicationSettings } from '../../machines/applications/settings.ts';
-import { workloadSecrets } from '../../machines/applications/version/version.ts';
+import { secretsOfMember } from '../../machines/applications/version/version.ts';
 import { Refused } from '../../machines/kit/errors.ts';
 import { clockOf } from '../../machines/kit/tree.ts';
 import { LABEL, type Labels, type Workload } from '../../machines/workloads/workload.ts';
@@ -21,7 +30,7 @@ import { discreetly, type Vault } from './vault.ts';
 import { workloadSpecOf } from './workload-spec.ts';
 
 type Effects = Pick<typeof applicationEffects, 'survey' | 'create' | 'start' | 'remove' | 'tidy'> &
-  typeof containerEffects &
+  Pick<typeof containerEffects, 'examine'> &
   typeof healthEffects &
   typeof watcherEffects;
 
@@ -33,6 +42,7 @@ export function workloadEffects(
   settings: ApplicationSettings,
   vault: Vault,
   previous: PreviousLogs,
+  takeOvers: Set<string>,
 ): Effects {
   const { environment } = deps;
   const agentLabels = { [LABEL.agent]: environment.agentName };
@@ -40,6 +50,30 @@ export function workloadEffects(
   /** Both places may be one runtime, so each takes only its own. */
   async function list(place: Place, labels: Labels, signal: AbortSignal): Promise<Workload[]> {
     return (await deps[place].list(labels, signal)).filter((workload) => placeOf(workload.labels) === place);
+  }
+
+  async function create(order: MemberOrder, signal: AbortSignal): Promise<Made> {
+    const { release, member } = order;
+    const uses = membersOf(release.spec).flatMap((each) =>
+      each.name === member ? secretsOfMember(each) : [],
+    );
+    const { place, workload } = workloadSpecOf(deps, order, await vault.resolve(release.spec.name, uses));
+    const container = release.spec.containers.find(({ name }) => name === member);
+    // The image is most likely there, so a login that is gone must not keep a container from healing.
+    const imageAuth =
+      container && (await loginFor(vault, { spec: release.spec, container }).catch(() => undefined));
+    const takesOver = settings.takeOver || takeOvers.has(release.spec.name);
+    const given = { ...workload, ...(imageAuth && { imageAuth }), ...(takesOver && { takesOver }) };
+    try {
+      const { id } = await discreetly(vault, release.spec.name, () => deps[place].create(given, signal));
+      takeOvers.delete(release.spec.name);
+      return { member, id, place };
+    } catch (error) {
+      const { image } = workload;
+      const lost =
+        error instanceof Refused && image && !(await findImage(deps.containers, { image }, signal));
+      throw lost ? new ImageLost('its image was removed from the device') : error;
+    }
   }
 
   return {
@@ -50,27 +84,13 @@ export function workloadEffects(
       return { seen, at: environment.now(), engine };
     }),
 
-    create: fromPromise(async ({ input: { release, member }, signal }) => {
-      const secrets = await vault.resolve(release.spec.name, workloadSecrets(release.spec));
-      const { place, workload } = workloadSpecOf(deps, release, member, secrets);
-      const container = release.spec.containers.find(({ name }) => name === member);
-      // The image is most likely there, so a login that is gone must not keep a container from healing.
-      const imageAuth =
-        container && (await loginFor(vault, { spec: release.spec, container }).catch(() => undefined));
-      const given = imageAuth ? { ...workload, imageAuth } : workload;
-      try {
-        const { id } = await discreetly(vault, release.spec.name, () => deps[place].create(given, signal));
-        return { id, place };
-      } catch (error) {
-        const { image } = workload;
-        const lost =
-          error instanceof Refused && image && !(await findImage(deps.containers, { image }, signal));
-        throw lost ? new ImageLost('its image was removed from the device') : error;
-      }
-    }),
+    create: fromPromise(({ input, signal }) => withOthers(input, (order) => create(order, signal))),
 
-    start: fromPromise(({ input: { name, place, id }, signal }) =>
-      discreetly(vault, name, () => deps[place].start(id, signal)),
+    start: fromPromise(({ input, signal }) =>
+      withOthers<Made>(input, async ({ member, id, place }) => {
+        await discreetly(vault, input.name, () => deps[place].start(id, signal));
+        return { member, id, place };
+      }),
     ),
 
     examine: fromPromise(async ({ input: { name, workload }, signal, system }) => {
@@ -142,6 +162,16 @@ export function workloadEffects(
       });
     }),
   };
+}
+
+async function withOthers<Order>(
+  first: WithOthers<Order>,
+  act: (order: Order) => Promise<Made>,
+): Promise<Made[]> {
+  const calls = [first, ...first.others].map(act);
+  const outcomes = await Promise.allSettled(calls);
+  await calls[0];
+  return outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? outcome.value : []));
 }
 
 function unlessRefused(error: unknown): void {

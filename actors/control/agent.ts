@@ -1,9 +1,11 @@
 import { messageOf, NotFound, Refused } from '../../machines/kit/errors.ts';
 import { own } from '../../machines/kit/own.ts';
 import type { AgentControl, NatsAccess } from '../ports/agent.ts';
-import type { ApplicationControl, PipelineControl } from '../ports/control.ts';
-import type { Declared, DesiredControl } from '../ports/desired.ts';
+import type { ApplicationControl, ApplicationStatus, PipelineControl } from '../ports/control.ts';
+import type { Applied, Declared, DesiredControl } from '../ports/desired.ts';
 import type { EventLog } from '../ports/state.ts';
+import type { ExecSession } from '../ports/runtime.ts';
+import { toBase64 } from '../fleet/desired.ts';
 import type { FleetControl } from '../ports/fleet.ts';
 import { shownSetAside, shownValue } from './pipelines/showing.ts';
 
@@ -68,6 +70,13 @@ export function agentControl(controls: Controls): AgentControl {
       for (const owner of ownersOf(name)) await owner[verb](name);
     });
 
+  const terminals = new Map<string, ExecSession>();
+
+  function application(name: string): string {
+    if (applications.has(name)) return name;
+    throw new NotFound(`no application is named "${name}"; "troupe status" lists them`);
+  }
+
   async function gone({ kind, name }: Declared, signal: AbortSignal): Promise<void> {
     if (kind === 'Application') await applications.gone(name, signal);
     if (kind === 'Pipeline') await pipelines.gone(name, signal);
@@ -86,8 +95,15 @@ export function agentControl(controls: Controls): AgentControl {
           return [];
         }
       };
+      const withSharing = (): ApplicationStatus[] => {
+        const shared = desired.sharedVolumes();
+        return applications.status().map((each) => ({
+          ...each,
+          reason: [each.reason, ...(shared.get(each.name) ?? [])].filter(Boolean).join('; '),
+        }));
+      };
       return {
-        applications: await attempt(() => applications.status()),
+        applications: await attempt(withSharing),
         pipelines: await attempt(() => pipelines.status()),
         errors: [...(await attempt(() => desired.errors())), ...errors],
       };
@@ -108,15 +124,28 @@ export function agentControl(controls: Controls): AgentControl {
     logs: stream(async function* ({ name, ...request }, signal) {
       if (request.previous && request.follow)
         throw new Refused('--previous shows runs that are over, so there is nothing for --follow to follow');
+      if ((request.since ?? request.timestamps) && (request.previous || pipelines.has(name)))
+        throw new Refused('--since and --timestamps are for the present containers of an application');
       for (const owner of ownersOf(name)) yield* owner.logs(name, request, signal);
     }),
 
-    apply: call(({ files, ...options }) => desired.apply(files, options)),
+    apply: call(async ({ files, build, takeOver, ...options }) => {
+      const namesIn = ({ changes }: Applied): string[] =>
+        options.dryRun ? [] : changes.flatMap(({ kind, name }) => (kind === 'Application' ? name : []));
+      // Beforehand, so that no first container is refused.
+      if (takeOver)
+        for (const name of namesIn(await desired.apply(files, { ...options, dryRun: true })))
+          applications.allowTakeOver(name);
+      const applied = await desired.apply(files, options);
+      if (build) for (const name of namesIn(applied)) applications.refresh(name, 'built');
+      return applied;
+    }),
     settled: call(async ({ kind, name }, signal) => {
       if (kind === 'Application') await applications.settled(name, signal);
       if (kind === 'Pipeline') await pipelines.settled(name, signal);
     }),
-    delete: call(async ({ name, purge }, signal) => {
+    delete: call(async ({ name, purge, handBack }, signal) => {
+      if (handBack) await applications.handBack(application(name), signal);
       let unknown: NotFound | undefined;
       const deleted = await desired.delete(name).catch((error: unknown) => {
         if (!(purge && error instanceof NotFound)) throw error;
@@ -148,9 +177,29 @@ export function agentControl(controls: Controls): AgentControl {
     stop: operate('stop'),
     start: operate('start'),
     restart: operate('restart'),
+    history: call(async ({ name }, signal) => applications.history(application(name), signal)),
+    rollback: call(async ({ name, to }, signal) => applications.rollback(application(name), to, signal)),
+    update: call(async ({ name }, signal) => {
+      await applications.history(application(name), signal);
+      applications.refresh(name, 'pulled');
+    }),
+    exec: stream(async function* ({ name, command, bytes = [], terminal }, signal) {
+      const session = await applications.exec(name, { command, input: bytes, terminal }, signal);
+      if (terminal) terminals.set(terminal.id, session);
+      try {
+        for await (const part of session.output)
+          yield 'bytes' in part ? { stream: part.stream, base64: toBase64(part.bytes) } : part;
+      } finally {
+        if (terminal) terminals.delete(terminal.id);
+      }
+    }),
+    resize: call(async ({ id, ...size }) => terminals.get(id)?.resize(size)),
+    stats: call(async ({ name, sampleMs }, signal) =>
+      applications.stats(name && application(name), sampleMs, signal),
+    ),
 
     setSecret: call(({ name, ...secret }) => desired.setSecret(name, secret)),
-    removeSecret: call(({ name }) => desired.removeSecret(name)),
+    removeSecret: call(({ name, force }) => desired.removeSecret(name, force)),
     secrets: call(() => desired.secrets()),
 
     push: call(({ to, ...upload }, signal) => pipelines.push(to, upload, signal)),

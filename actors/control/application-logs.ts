@@ -10,6 +10,11 @@ export interface LogSources {
   lines(workload: Observation, request: LogRequest, signal: AbortSignal): AsyncIterable<string>;
 }
 
+function entryOf({ member: source }: Observation, text: string, { timestamps }: LogRequest): LogLine {
+  const [, time, line = text] = (timestamps && /^(\d{4}-\d\d-\d\dT\S+)(?: |$)(.*)$/s.exec(text)) || [];
+  return { source, line, ...(time && { time }) };
+}
+
 /** The lines of all an application's workloads. Followed, they go on through restarts and updates. */
 export async function* applicationLogs(
   sources: LogSources,
@@ -21,8 +26,7 @@ export async function* applicationLogs(
     return;
   }
   for (const workload of sources.workloads() ?? []) {
-    for await (const line of sources.lines(workload, request, signal))
-      yield { source: workload.member, line };
+    for await (const line of sources.lines(workload, request, signal)) yield entryOf(workload, line, request);
   }
 }
 
@@ -38,10 +42,10 @@ async function* follow(sources: LogSources, request: LogRequest, outer: AbortSig
   async function read(workload: Observation, tail: number | undefined): Promise<void> {
     readers += 1;
     try {
-      for await (const line of sources.lines(workload, { follow: true, tail }, done.signal)) {
+      for await (const line of sources.lines(workload, { ...request, tail }, done.signal)) {
         if (done.signal.aborted) break;
         await new Promise<void>((taken) => {
-          offered.push({ line: { source: workload.member, line }, taken });
+          offered.push({ line: entryOf(workload, line, request), taken });
           wake();
         });
       }

@@ -1,5 +1,6 @@
 import type { ActorRefFrom, AnyActorRef, Observer, Subscription } from 'xstate';
 import type { applicationMachine } from '../../machines/applications/application/application.machine.ts';
+import type { ApplicationEvent } from '../../machines/applications/application/context.ts';
 import {
   type ApplicationSnapshot,
   doingOf,
@@ -29,16 +30,24 @@ import type { PreviousLogs } from '../applications/previous-logs.ts';
 import { type Vault, WITHHELD } from '../applications/vault.ts';
 import type { ApplicationControl, ApplicationStatus } from '../ports/control.ts';
 import type { LogRequest, Runtime } from '../ports/runtime.ts';
+import { containerCommands } from './application-containers.ts';
 import { applicationLogs } from './application-logs.ts';
+import { type ApplicationView, chosenMember, partsOfName } from './application-view.ts';
+import { versionCommands } from './application-versions.ts';
 
 type Supervisor = ActorRefFrom<typeof supervisorMachine>;
 type Application = ActorRefFrom<typeof applicationMachine>;
 
+interface Kept {
+  readonly deps: ApplicationsDeps;
+  readonly vault: Vault;
+  readonly previous: PreviousLogs;
+  readonly takeOvers: Set<string>;
+}
+
 /** Reads the charts' snapshots and sends them the user's requests. It decides nothing. */
 export function applicationControl(
-  deps: ApplicationsDeps,
-  vault: Vault,
-  previous: PreviousLogs,
+  { deps, vault, previous, takeOvers }: Kept,
   current: () => AnyActorRef | undefined,
 ): ApplicationControl {
   const supervisor = (): Supervisor | undefined => current() as Supervisor | undefined;
@@ -116,13 +125,15 @@ export function applicationControl(
     );
   }
 
-  async function operate(name: string, type: 'stop' | 'start' | 'restart'): Promise<void> {
+  async function operate(name: string, event: ApplicationEvent): Promise<void> {
+    const type = event.type === 'choose' ? 'rollback' : event.type === 'renew' ? 'restart' : event.type;
+    if (name.includes('/')) throw new Refused(`only a whole application can ${type}`);
     mustExist(name);
     await untilApplication(name, ({ context }) => {
       if (!context.loaded && context.storeOutage) throw new Unavailable(context.storeOutage.reason);
       return context.loaded;
     });
-    child<Application>(applicationId(name))?.send({ type });
+    child<Application>(applicationId(name))?.send(event);
     await untilApplication(name, (snapshot) => {
       const { spec, storeOutage } = snapshot.context;
       if (!spec) throw new Refused(`${name} is being deleted`);
@@ -170,52 +181,89 @@ export function applicationControl(
     return keepers;
   }
 
-  return {
-    has: (name) => supervisedOf(name) !== undefined,
-
-    status() {
+  const view: ApplicationView = {
+    deps,
+    names() {
       const context = supervisor()?.getSnapshot().context;
-      const names = context ? applicationsOf(context).map(({ name }) => name) : [];
-      return names.sort().map((name) => describe(name).status);
+      return context
+        ? applicationsOf(context)
+            .map(({ name }) => name)
+            .sort()
+        : [];
+    },
+    actorOf: (name) => child<Application>(applicationId(name)),
+    async when(name, reached, signal) {
+      await untilApplication(
+        name,
+        (snapshot) => {
+          const { loaded, listingOutage, storeOutage } = snapshot.context;
+          if (reached(snapshot)) return true;
+          const trouble = listingOutage ?? (loaded ? undefined : storeOutage);
+          if (trouble) throw new Unavailable(trouble.reason);
+          return false;
+        },
+        signal,
+      );
+      return certain(snapshotOf(name)).context;
+    },
+    operate,
+  };
+
+  return {
+    ...versionCommands(view, vault, takeOvers),
+    ...containerCommands(view),
+
+    has(whole) {
+      const { name, member } = partsOfName(whole);
+      const members = snapshotOf(name)?.context.members ?? [];
+      return (
+        supervisedOf(name) !== undefined &&
+        (member === undefined || members.some((each) => each.name === member))
+      );
     },
 
-    async why(name) {
+    status: () => view.names().map((name) => describe(name).status),
+
+    async why(whole) {
+      const { name } = partsOfName(whole);
       mustExist(name);
       const { status, remarks } = describe(name);
       const { state, version } = status;
       if (remarks.length > 0) return remarks.map((remark) => ({ name, state, ...remark }));
       const snapshot = certain(snapshotOf(name));
       if (state !== 'running') return [{ name, state, reason: doingOf(snapshot) }];
-      const earlier = snapshot.context.members.flatMap(({ last }) =>
-        last
+      const earlier = snapshot.context.members.flatMap(({ last, role }) =>
+        last && !role
           ? [{ name, state, reason: `before its last restart, ${last.reason}`, logTail: last.logTail }]
           : [],
       );
       return [{ name, state, reason: `version ${version} runs as declared` }, ...earlier];
     },
 
-    async *logs(name, request, signal) {
+    async *logs(whole, request, signal) {
+      const { name, member } = partsOfName(whole);
+      const isMeant = (source: string): boolean => member === undefined || source === member;
       mustExist(name);
-      await untilApplication(
+      // What is kept can be read while the runtime is away.
+      const { seen } = await view.when(
         name,
-        ({ context }) => {
-          // What is kept can be read while the runtime is away.
-          if (request.previous && context.listingOutage) return true;
-          const trouble = context.listingOutage ?? (context.loaded ? undefined : context.storeOutage);
-          if (trouble) throw new Unavailable(trouble.reason);
-          return context.seenAt !== undefined;
-        },
+        ({ context }) => (context.listingOutage ? request.previous === true : context.seenAt !== undefined),
         signal,
       );
+      const untimed = seen.find((each) => isMeant(each.member) && !deps[each.place].stampsLogs);
+      if (untimed && (request.since ?? request.timestamps))
+        throw new Refused(
+          `the log of ${untimed.member} has no times; for --since and --timestamps, name a container as ${name}/CONTAINER`,
+        );
       if (request.previous) {
         const actor = child<Application>(applicationId(name));
         for (const workload of actor?.getSnapshot().context.seen ?? [])
           if (actor && workload.state === 'exited') await previous.keep(name, workload, clockOf(actor));
-        yield* previous.read(name, request.tail);
+        for await (const line of previous.read(name, request.tail)) if (isMeant(line.source)) yield line;
         return;
       }
       const sources = {
-        workloads: () => snapshotOf(name)?.context.seen,
+        workloads: () => snapshotOf(name)?.context.seen.filter((each) => isMeant(each.member)),
         onChange: (listener: () => void) => onChange(applicationId(name), listener),
         async *lines(
           { place, id, secrets }: Observation,
@@ -240,9 +288,15 @@ export function applicationControl(
       return keepers.length > 0;
     },
 
-    stop: (name) => operate(name, 'stop'),
-    start: (name) => operate(name, 'start'),
-    restart: (name) => operate(name, 'restart'),
+    stop: (name) => operate(name, { type: 'stop' }),
+    start: (name) => operate(name, { type: 'start' }),
+    async restart(whole) {
+      const { name, member } = partsOfName(whole);
+      if (member === undefined) return operate(name, { type: 'restart' });
+      const context = await view.when(name, (now) => now.context.loaded);
+      if (context.record.stopped) throw new Refused(`${name} is stopped; "troupe start ${name}" starts it`);
+      return operate(name, { type: 'renew', member: chosenMember(context, member) });
+    },
 
     async settled(name, signal) {
       mustExist(name);

@@ -1,5 +1,8 @@
 import { type ActorRefFrom, type AnyActorRef, waitFor } from 'xstate';
 import { deleted, type Entry } from '../../machines/desired/catalog.ts';
+import { titleOf } from '../../machines/desired/identity.ts';
+import { namesSecret } from '../../machines/desired/passwords.ts';
+import { sharedVolumes } from '../../machines/desired/sharing.ts';
 import type { sourcesMachine } from '../../machines/desired/sources.machine.ts';
 import { NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import { apply } from '../desired/apply.ts';
@@ -111,9 +114,27 @@ export function desiredControl(
         )
         .map((problem) => explanationOf(name, problem));
     },
+    sharedVolumes() {
+      const remarks = new Map<string, string[]>();
+      for (const { entry, remark } of sharedVolumes(store.plan.catalog.entries)) {
+        const { name } = entry.document.spec;
+        remarks.set(name, [...(remarks.get(name) ?? []), remark]);
+      }
+      return remarks;
+    },
 
     setSecret: (name, secret) => inTurn(() => store.vault.set(name, secret)),
-    removeSecret: (name) => inTurn(() => store.vault.remove(name)),
+    removeSecret: (name, force) =>
+      inTurn(async () => {
+        const users = store.plan.catalog.entries.flatMap(({ declared }) =>
+          declared && namesSecret(declared, name) ? titleOf(declared) : [],
+        );
+        if (users.length > 0 && !force && (await deps.secrets.get(name).catch(() => undefined)))
+          throw new Refused(
+            `secret "${name}" is in use by ${users.join(', ')}; to remove it anyway, add --force`,
+          );
+        await store.vault.remove(name);
+      }),
     async secrets() {
       const stored = [...(await deps.secrets.all())].sort(([a], [b]) => (a < b ? -1 : 1));
       return stored.map(([name, { type }]) => (type ? { name, type } : { name }));

@@ -1,7 +1,15 @@
-import { applied, type Offer, objectionTo, offerOf } from '../../machines/desired/catalog.ts';
+import {
+  type AppliedFile,
+  applied,
+  type Offer,
+  objectionTo,
+  offerOf,
+} from '../../machines/desired/catalog.ts';
+import { compare } from '../../machines/desired/differences.ts';
 import { titleOf } from '../../machines/desired/identity.ts';
 import type { Applied, ApplyOptions } from '../ports/desired.ts';
-import type { ManifestFile, Problem } from '../ports/manifests.ts';
+import { type ManifestFile, type Problem, strictly } from '../ports/manifests.ts';
+import { storable } from './applied-files.ts';
 import type { SourcesDeps } from './deps.ts';
 import { type Intake, readFile } from './intake.ts';
 import { approve, lossProblem, type Plan, plan, type ReadFile, sameJson } from './plan.ts';
@@ -10,6 +18,7 @@ import type { DesiredStore } from './store.ts';
 interface Given {
   readonly file: string;
   readonly read: ReadFile;
+  readonly stored: AppliedFile;
   /** The source that watches this very file, if one does. */
   readonly intake: Intake | undefined;
 }
@@ -28,15 +37,21 @@ export async function apply(
   store: DesiredStore,
   intakes: readonly Intake[],
   files: readonly ManifestFile[],
-  { dryRun = false, dropData = false }: ApplyOptions,
+  options: ApplyOptions,
 ): Promise<Applied> {
+  const { dryRun, dropData } = options;
   const given: Given[] = [];
   const first = await store.inTurn(async () => {
     for (const file of new Map(files.map((each) => [each.file, each])).values()) {
       const intake = intakes.find(({ source }) => source.covers(file.file));
-      given.push({ file: file.file, read: await readFile(deps, store, file), intake });
+      given.push({
+        file: file.file,
+        read: await readFile(deps, store, file),
+        stored: storable(deps, store, file),
+        intake,
+      });
     }
-    return draft(deps, store.plan, given, dropData);
+    return draft(deps, store.plan, given, options);
   });
 
   // Asking the pipelines may take long, so it is done out of turn, and the draft is then made again.
@@ -44,7 +59,7 @@ export async function apply(
   if (dryRun || hasError([...first.problems, ...losses])) return outcome(first, losses);
 
   return store.inTurn(async () => {
-    const final = await draft(deps, store.plan, given, dropData);
+    const final = await draft(deps, store.plan, given, options);
     if (hasError(final.problems)) return outcome(final);
     await store.commit(final.next, new Set(dropData ? pipelineKeys(final.changes) : []));
     for (const { file, read, intake } of given) intake?.saw(file, read.digest);
@@ -65,7 +80,7 @@ async function draft(
   deps: SourcesDeps,
   now: Plan,
   given: readonly Given[],
-  dropData: boolean,
+  { dropData = false, strict, diff }: ApplyOptions,
 ): Promise<Draft> {
   const problems = given.flatMap(({ read }) => read.problems);
   const survey = new Map(now.survey);
@@ -94,7 +109,11 @@ async function draft(
     problems.push(...given.map(({ file }): Problem => ({ severity: 'error', file, message })));
   }
 
-  const planned = await plan(deps, applied(now.catalog, [...offers.values()], survey), survey);
+  const files = {
+    ...now.catalog.files,
+    ...Object.fromEntries(given.map(({ read, stored }) => [read.digest, stored])),
+  };
+  const planned = await plan(deps, applied({ ...now.catalog, files }, [...offers.values()], survey), survey);
   const keys = pipelineKeys(
     [...offers.values()].map(({ key, document }) => ({ key, kind: document.spec.kind })),
   );
@@ -116,9 +135,15 @@ async function draft(
   const changes = [...offers.values()].map(({ key, document: { spec } }): Draft['changes'][number] => {
     const was = before.get(key)?.declared;
     const change = !was ? 'created' : sameJson(was, after.get(key)) ? 'unchanged' : 'changed';
-    return { key, kind: spec.kind, name: spec.name, change };
+    return {
+      key,
+      kind: spec.kind,
+      name: spec.name,
+      change,
+      ...(diff && was && compare(was, after.get(key) ?? spec)),
+    };
   });
-  return { next, problems, changes };
+  return { next, problems: strict ? strictly(problems) : problems, changes };
 }
 
 /** A new pipeline is asked about too: one of its name may have been deleted and have left its data. */

@@ -5,6 +5,7 @@ import { sourcesMachine } from '../../machines/desired/sources.machine.ts';
 import type { Branch } from '../ports/branch.ts';
 import { desiredControl } from '../control/desired.ts';
 import type { DesiredControl } from '../ports/desired.ts';
+import { readAgain } from './applied-files.ts';
 import type { SourcesDeps } from './deps.ts';
 import { Intake } from './intake.ts';
 import { plan } from './plan.ts';
@@ -37,7 +38,7 @@ export function createSources(deps: SourcesDeps): Branch<DesiredControl> {
 
   async function load(): Promise<void> {
     await store.load();
-    const planned = await plan(deps, store.plan.catalog, store.plan.survey);
+    const planned = await plan(deps, await readAgain(deps, store), store.plan.survey);
     // A full disk must not keep what is stored from being declared.
     await store.commit(planned).catch(() => {});
   }

@@ -29,7 +29,9 @@ export async function readFile(
 
 function digestOf({ environment }: SourcesDeps, file: SourceFile): string {
   if (!('bytes' in file)) return 'error' in file ? `error: ${file.error}` : ABSENT;
-  const companions = file.companions ? JSON.stringify(file.companions) : '';
+  const companions = file.companions
+    ? JSON.stringify(file.companions) + (JSON.stringify(file.project) ?? '')
+    : '';
   return environment.sha256(binaryText(file.bytes) + (file.part?.fleet.revision ?? '') + companions);
 }
 

@@ -7,6 +7,7 @@ import {
 } from '../../machines/desired/catalog.ts';
 import { type Manifest, titleOf } from '../../machines/desired/identity.ts';
 import { passwordsOf } from '../../machines/desired/passwords.ts';
+import { sharedVolumes } from '../../machines/desired/sharing.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type { Problem } from '../ports/manifests.ts';
 import type { SourcesDeps } from './deps.ts';
@@ -73,6 +74,7 @@ export async function plan(
       entries.push({ ...entry, declared: spec, passwords: { ...entry.passwords, ...passwordsOf(spec) } });
     }
   }
+  for (const { entry, remark } of sharedVolumes(entries)) tell(entry, 'warning', remark);
   return { catalog: { ...catalog, entries }, survey, proposals, problems };
 }
 

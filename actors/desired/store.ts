@@ -11,6 +11,16 @@ import { createVault, type SecretStores } from './secrets.ts';
 
 const NO_KEYS: ReadonlySet<string> = new Set();
 
+function filesInUse({ entries, files = {} }: Catalog): Catalog['files'] {
+  const used = new Set(
+    entries.flatMap(({ source, digest, document }) =>
+      source === undefined && document.spec.kind === 'Application' ? digest : [],
+    ),
+  );
+  const kept = Object.entries(files).filter(([digest]) => used.has(digest));
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+}
+
 /** The desired state in memory and on disk. A change is stored before anyone hears of it. */
 export class DesiredStore {
   readonly vault: SecretStores;
@@ -78,7 +88,13 @@ export class DesiredStore {
 
   /** Call it in turn. The keys in `again` are declared even if they have not changed. */
   async commit(next: Plan, again = NO_KEYS): Promise<void> {
-    const catalog = { ...next.catalog, address: this.variables[DEVICE_ADDRESS] };
+    const catalog = {
+      ...next.catalog,
+      address: this.variables[DEVICE_ADDRESS],
+      files: filesInUse(next.catalog),
+    };
+    for (const digest of Object.keys(this.#plan.catalog.files ?? {}))
+      if (!catalog.files?.[digest]) this.#remarks.delete(digest);
     if (!sameJson(catalog, this.#plan.catalog)) await this.#deps.catalog.put(CATALOG_KEY, catalog);
     const before = this.#plan.proposals;
     this.#plan = { ...next, catalog };

@@ -13,13 +13,14 @@ import { holdingsOf } from '../pipelines/pipeline.effects.ts';
 import type { Applied, ApplyOptions, Declared } from '../ports/desired.ts';
 import type { Environment } from '../ports/environment.ts';
 import type { Links } from '../ports/links.ts';
-import type {
-  Beside,
-  Manifest,
-  ManifestDocument,
-  ManifestFile,
-  ManifestReader,
-  Problem,
+import {
+  type Beside,
+  type Manifest,
+  type ManifestDocument,
+  type ManifestFile,
+  type ManifestReader,
+  type Problem,
+  strictly,
 } from '../ports/manifests.ts';
 import { type Desired, fromBase64, toBase64 } from './desired.ts';
 
@@ -68,6 +69,24 @@ function errorAt({ file, line, spec }: ManifestDocument, message: string): Probl
 function mountsSomething(spec: Manifest): boolean {
   const owners = spec.kind === 'Pipeline' ? spec.tasks : spec.kind === 'TaskExecutor' ? [spec] : [];
   return owners.some(({ executor }) => executor?.files ?? executor?.options.volumes);
+}
+
+/** What an application would need of the machine on which it was applied. */
+function homebound(document: ManifestDocument, folder: string | undefined): Problem[] {
+  const { spec } = document;
+  return (spec.kind === 'Application' ? spec.containers : []).flatMap(({ name, build, options }) => {
+    const sources = [
+      ...(options.volumes ?? []).map((each) => each.split(':')[0]),
+      ...(options.mounts ?? []).map(({ source }) => source),
+    ];
+    const local = sources.find((source) => folder !== undefined && `${source}/`.startsWith(`${folder}/`));
+    return [
+      build &&
+        `${name} has "build", and a fleet builds nothing. Build the image, push it to a registry, and name it under "image" alone`,
+      local &&
+        `${name} mounts ${local}, which only this machine has. Files of up to 512 KiB travel under "files" or "configs"; put more into the image or a volume`,
+    ].flatMap((message) => (message ? errorAt(document, message) : []));
+  });
 }
 
 async function change<Answer>(
@@ -156,7 +175,8 @@ async function revise(
     if (before && before.name !== spec.name)
       problems.push(errorAt(document, `${titleOf(before)} exists, and names must differ in more than case`));
     // What a variable stands for is known only on a device, so any change to such a file may matter.
-    const varies = spec.kind === 'Application' && atob(state.files[file] ?? '').includes('${');
+    const varies =
+      spec.kind === 'Application' && (spec.compose ?? atob(state.files[file] ?? '').includes('${'));
     const digest = environment.sha256(JSON.stringify([spec, varies && file]));
     if (digest === before?.digest) continue;
     changed.push({ ...before, key, kind: spec.kind, name: spec.name, digest, file });
@@ -189,7 +209,7 @@ async function revise(
 export async function applyToFleet(
   editor: Editor,
   files: readonly ManifestFile[],
-  { dryRun = false, dropData }: ApplyOptions,
+  { dryRun = false, dropData, strict }: ApplyOptions,
   signal?: AbortSignal,
 ): Promise<Applied & { revision: number }> {
   const given = new Map<string, Candidate>();
@@ -199,13 +219,19 @@ export async function applyToFleet(
   for (const each of new Map(files.map((file) => [file.file, file])).values()) {
     const text = toBase64(each.bytes);
     // With `companions` given, no agent looks for a file on its own disk.
-    const place = { folder: each.folder, companions: each.companions ?? {} };
+    const place = { folder: each.folder, companions: each.companions ?? {}, project: each.project };
     const { documents, problems } = await editor.reader.read({ ...each, ...place }, ANY_DEVICE);
-    const needsPlace = documents.some(({ spec }) => mountsSomething(spec));
+    const needsPlace =
+      each.project !== undefined ||
+      Object.keys(place.companions).length > 0 ||
+      documents.some(({ spec }) => mountsSomething(spec));
     const file = editor.environment.sha256(needsPlace ? text + JSON.stringify(place) : text);
     texts[file] = text;
     if (needsPlace) beside[file] = place;
-    found.push(...problems);
+    found.push(
+      ...(strict ? strictly(problems) : problems),
+      ...documents.flatMap((one) => homebound(one, each.folder)),
+    );
     for (const document of documents) {
       const twin = given.get(keyOf(document.spec))?.document;
       if (twin)

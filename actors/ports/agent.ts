@@ -1,8 +1,10 @@
+import type { HistoryEntry } from '../../machines/applications/version/history.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
 import type { Keys, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import type {
   ApplicationStatus,
+  ContainerStats,
   Explanation,
   LogLine,
   LogQuery,
@@ -17,10 +19,11 @@ import type {
   Upload,
 } from './control.ts';
 import type { Applied, ApplyOptions, Declared, SourceError } from './desired.ts';
+import type { Bytes } from './files.ts';
 import type { FleetControl } from './fleet.ts';
-import type { ManifestFile } from './manifests.ts';
+import type { ComposeChoice, ManifestFile } from './manifests.ts';
 import type { TaskType } from './task-types.ts';
-import type { Address, Runtime } from './runtime.ts';
+import type { Address, Runtime, TerminalSize } from './runtime.ts';
 import type { Secret, SecretType } from './state.ts';
 
 export interface AgentStatus {
@@ -47,6 +50,20 @@ export interface ValueFilter {
   readonly where?: Keys;
 }
 
+export interface ComposeWishes {
+  /** Builds each image that has a `build`, even if the device has it. */
+  readonly build?: boolean;
+  /** Removes the containers that Compose made for a project, and takes their unnamed volumes. */
+  readonly takeOver?: boolean;
+}
+
+/** The caller chooses the id, and resizes by it. */
+export type NamedTerminal = TerminalSize & { readonly id: string };
+
+/** The exit code comes last. */
+export type ExecOutput =
+  { readonly stream: 'stdout' | 'stderr'; readonly base64: string } | { readonly exitCode: number };
+
 type Call<Request, Result> = (request: Request, signal?: AbortSignal) => Promise<Result>;
 type Stream<Request, Item> = (request: Request, signal?: AbortSignal) => AsyncIterable<Item>;
 type Nothing = Readonly<Record<string, never>>;
@@ -62,22 +79,42 @@ export interface AgentControl extends FleetControl {
   readonly logs: Stream<Named & LogQuery, LogLine>;
 
   /** Resolves once the change is stored. */
-  readonly apply: Call<ApplyOptions & { readonly files: readonly ManifestFile[] }, Applied>;
+  readonly apply: Call<ApplyOptions & ComposeWishes & { readonly files: readonly ManifestFile[] }, Applied>;
   /** Resolves when an application runs or a pipeline is open for values; rejects with the reason if it fails. */
   readonly settled: Call<Declared, void>;
   /** Resolves when it is gone. */
   readonly delete: Call<
-    Named & { readonly purge?: boolean },
+    Named & { readonly purge?: boolean; readonly handBack?: boolean },
     { deleted: Declared[]; purged: boolean; volumes?: 'kept' | 'purged' }
   >;
   /** Resolves when everything is gone. After a `final` one, the next agent declares watched files afresh. */
   readonly down: Call<{ readonly purge?: boolean; readonly final?: boolean }, Declared[]>;
   readonly stop: Call<Named, void>;
   readonly start: Call<Named, void>;
+  /** Also takes `application/container`. */
   readonly restart: Call<Named, void>;
+  /** Oldest first. */
+  readonly history: Call<Named, HistoryEntry[]>;
+  /** Resolves with the version that is to run, once that is stored. */
+  readonly rollback: Call<Named & { readonly to?: string }, string>;
+  /** Has an application take the images that its tags name now. `settled` waits for the outcome. */
+  readonly update: Call<Named, void>;
+  /** Runs a command in `application` or `application/container`. `bytes` is its input. */
+  readonly exec: Stream<
+    Named & {
+      readonly command: readonly string[];
+      readonly bytes?: Bytes;
+      readonly terminal?: NamedTerminal;
+    },
+    ExecOutput
+  >;
+  readonly resize: Call<NamedTerminal, void>;
+  /** With `sampleMs` it takes that long, and gives `cpuPercent`. */
+  readonly stats: Call<Partial<Named> & { readonly sampleMs?: number }, ContainerStats[]>;
 
   readonly setSecret: Call<Named & Secret, void>;
-  readonly removeSecret: Call<Named, void>;
+  /** Refuses one that a manifest names, unless it is forced. */
+  readonly removeSecret: Call<Named & { readonly force?: boolean }, void>;
   readonly secrets: Call<Nothing, (Named & { readonly type?: SecretType })[]>;
 
   /** Resolves with the value's id once it is stored. `size`, if known, lets too large an upload fail at once. */
@@ -151,7 +188,7 @@ export interface OnlyTask extends TaskAddress {
 }
 
 /** How to run an agent: the flags of `troupe run`. */
-export interface RunOptions extends NatsOptions {
+export interface RunOptions extends NatsOptions, ComposeChoice, ComposeWishes {
   /** Default: `TROUPE_STATE_DIR`, else `troupe` under `XDG_STATE_HOME`. */
   readonly stateDir?: string;
   /** Manifest files and folders to watch. */
@@ -196,6 +233,10 @@ export interface RunOptions extends NatsOptions {
   readonly stately?: boolean;
   /** A WebSocket server that gets that stream. */
   readonly statelyUrl?: string;
+  /** A URL to which events are posted. */
+  readonly notify?: string;
+  /** The levels and types of those events; `application.*` stands for several. Default: `warn` and `error`. */
+  readonly notifyOn?: readonly string[];
   /** Hears every event, `debug` included. */
   readonly log?: (event: AgentEvent) => void;
 }

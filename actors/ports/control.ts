@@ -1,3 +1,4 @@
+import type { HistoryEntry } from '../../machines/applications/version/history.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
 import type {
   Keys,
@@ -10,7 +11,7 @@ import type {
 } from '../../machines/pipelines/values/value.ts';
 import type { Bytes } from './files.ts';
 import type { Parcel, ParcelAnswer } from './forward.ts';
-import type { Address, LogRequest } from './runtime.ts';
+import type { Address, ExecRequest, ExecSession, LogRequest, ResourceUse } from './runtime.ts';
 
 /** What the commands and routes may ask of a running agent. Bad requests reject with `Refused`. */
 
@@ -43,6 +44,8 @@ export interface LogLine {
   /** The container, or the task and run, that wrote it. */
   readonly source: string;
   readonly line: string;
+  /** Under `timestamps`. */
+  readonly time?: string;
   /** Under `previous`, for an application. */
   readonly run?: EndedRun;
 }
@@ -76,7 +79,31 @@ export interface ApplicationStatus {
   readonly reason: string;
 }
 
+export interface ContainerStats extends ResourceUse {
+  readonly application: string;
+  readonly container: string;
+  /** Of one core, over the sample. */
+  readonly cpuPercent?: number;
+}
+
+/** For `has`, `logs`, `restart` and `exec`, `name` may also be `application/container`. */
 export interface ApplicationControl extends Operable {
+  history(name: string, signal: AbortSignal): Promise<HistoryEntry[]>;
+  /** Resolves with the version once the choice is stored. */
+  rollback(name: string, to: string | undefined, signal: AbortSignal): Promise<string>;
+  /** Has it pull its images again, or build those that it builds. */
+  refresh(name: string, which: 'pulled' | 'built'): void;
+  /** Lets it remove the containers that Compose made for its project, and take their unnamed volumes. */
+  allowTakeOver(name: string): void;
+  /** Stops it, and leaves its unnamed volumes where Compose finds them. */
+  handBack(name: string, signal: AbortSignal): Promise<void>;
+  exec(name: string, request: ExecRequest, signal: AbortSignal): Promise<ExecSession>;
+  /** Of the running containers of one application, or of all. With `sampleMs` it takes that long. */
+  stats(
+    name: string | undefined,
+    sampleMs: number | undefined,
+    signal: AbortSignal,
+  ): Promise<ContainerStats[]>;
   status(): ApplicationStatus[];
   /** Whether it has unnamed volumes or working folders, which outlast its deletion. */
   keepsData(name: string): Promise<boolean>;

@@ -1,3 +1,4 @@
+import type { Comparison } from '../../machines/desired/differences.ts';
 import type { Explanation } from './control.ts';
 import type { Manifest, ManifestFile, Problem } from './manifests.ts';
 import type { Secret, SecretType } from './state.ts';
@@ -12,12 +13,17 @@ export interface ApplyOptions {
   readonly dryRun?: boolean;
   /** Allows a change to a pipeline that drops values. */
   readonly dropData?: boolean;
+  /** Makes each warning an error. */
+  readonly strict?: boolean;
+  /** Says for each change what differs. */
+  readonly diff?: boolean;
 }
 
 export interface Applied {
   /** False if any problem is an error. Nothing was changed then, and `changes` is empty. */
   readonly ok: boolean;
-  readonly changes: readonly (Declared & { readonly change: 'created' | 'changed' | 'unchanged' })[];
+  readonly changes: readonly (Declared &
+    Partial<Comparison> & { readonly change: 'created' | 'changed' | 'unchanged' })[];
   readonly problems: readonly Problem[];
 }
 
@@ -47,8 +53,10 @@ export interface DesiredControl {
   errors(): SourceError[];
   /** What is wrong in the file that declares this name. */
   why(name: string): Explanation[];
+  /** By application, a sentence for each named volume that another writes to as well. */
+  sharedVolumes(): ReadonlyMap<string, readonly string[]>;
 
   setSecret(name: string, secret: Secret): Promise<void>;
-  removeSecret(name: string): Promise<void>;
+  removeSecret(name: string, force?: boolean): Promise<void>;
   secrets(): Promise<{ readonly name: string; readonly type?: SecretType }[]>;
 }

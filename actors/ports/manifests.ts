@@ -1,9 +1,9 @@
-import type { Beside, Companion } from '../../machines/desired/beside.ts';
+import type { Beside, Companion, ComposeChoice } from '../../machines/desired/beside.ts';
 import type { Manifest } from '../../machines/desired/identity.ts';
 import type { TaskExecutorSpec } from '../../machines/pipelines/spec.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 
-export type { Beside, Companion, Manifest };
+export type { Beside, Companion, ComposeChoice, Manifest };
 
 /** The largest manifest file. Whoever reads one needs no more than this and one byte. */
 export const MANIFEST_LIMIT_BYTES = 4 * 1024 * 1024;
@@ -19,6 +19,18 @@ export interface ManifestFile extends Beside {
   /** How messages name it: a path or a URL. */
   readonly file: string;
   readonly bytes: Uint8Array;
+}
+
+/** How the files that manifests use are looked for. */
+export interface Gathering extends ComposeChoice {
+  /** The files are all that one folder holds, in no order of the user's. */
+  readonly isFolder?: boolean;
+  /** They go to other machines. */
+  readonly travels?: boolean;
+  /** Compose files that were named after the first, by their paths. */
+  readonly overrides?: readonly string[];
+  /** The device's, if they are known here. */
+  readonly variables?: Readonly<Record<string, string>>;
 }
 
 export interface SourcePosition {
@@ -68,6 +80,10 @@ export interface ManifestReader {
     executors: readonly TaskExecutorSpec[],
     ownTypes?: readonly string[],
   ): Promise<Reading>;
+}
+
+export function strictly(problems: readonly Problem[]): Problem[] {
+  return problems.map((each) => (each.severity === 'warning' ? { ...each, severity: 'error' } : each));
 }
 
 /** `file:line:column: field: message` */

@@ -1,3 +1,4 @@
+import type { ImageBuild } from '../../machines/applications/spec.ts';
 import type { Notice } from '../../machines/kit/events.ts';
 import type {
   HealthCheck,
@@ -6,6 +7,7 @@ import type {
   Workload,
   WorkloadSpec,
 } from '../../machines/workloads/workload.ts';
+import type { Bytes } from './files.ts';
 
 export interface ImageRequest {
   readonly image: string;
@@ -20,7 +22,14 @@ export interface ImageRequest {
     readonly serverAddress?: string;
     readonly email?: string;
   };
-  readonly onProgress?: (progress: { readonly doneBytes: number; readonly totalBytes: number }) => void;
+  /** It is made in this way where it would be pulled. A runtime that cannot build refuses. */
+  readonly build?: ImageBuild;
+  readonly platform?: string;
+  readonly onProgress?: (progress: {
+    readonly doneBytes: number;
+    readonly totalBytes: number;
+    readonly step?: string;
+  }) => void;
 }
 
 export interface Image {
@@ -73,6 +82,41 @@ export interface Terminal {
 export interface LogRequest {
   readonly tail?: number;
   readonly follow?: boolean;
+  /** ISO 8601. Like `timestamps`, it is only for a runtime that `stampsLogs`. */
+  readonly since?: string;
+  /** Each line begins with its time and a space. */
+  readonly timestamps?: boolean;
+}
+
+export interface TerminalSize {
+  readonly rows: number;
+  readonly columns: number;
+}
+
+export interface ExecRequest {
+  readonly command: readonly string[];
+  readonly input: Bytes;
+  /** The command gets a terminal of this size, and has one output stream. */
+  readonly terminal?: TerminalSize;
+}
+
+export interface ExecSession {
+  /** Ends with the exit code. */
+  readonly output: AsyncIterable<
+    { readonly stream: 'stdout' | 'stderr'; readonly bytes: Uint8Array } | { readonly exitCode: number }
+  >;
+  resize(size: TerminalSize): Promise<void>;
+}
+
+/** The counters are of the present run. */
+export interface ResourceUse {
+  readonly cpuSeconds: number;
+  /** Without the file cache that the kernel can take back. */
+  readonly memoryBytes: number;
+  readonly memoryLimitBytes: number;
+  readonly processes: number;
+  readonly receivedBytes: number;
+  readonly sentBytes: number;
 }
 
 /**
@@ -86,6 +130,8 @@ export interface Runtime {
   readonly isolated: boolean;
   /** It runs what is on the machine, so a run need not wait for an image. */
   readonly ignoresImages?: true;
+  /** It knows when each line of a log was written. */
+  readonly stampsLogs?: true;
 
   ensureImage(request: ImageRequest, signal?: AbortSignal): Promise<Image>;
   /** Leaves an image that a workload still uses, and answers whether it is gone. */
@@ -112,6 +158,8 @@ export interface Runtime {
   hasVolumes?(labels: Labels): Promise<boolean>;
   /** Removes those, once its workloads are gone. */
   removeVolumes?(labels: Labels, signal?: AbortSignal): Promise<void>;
+  /** Leaves a container that is Compose's and not ours, from which its `up` takes this workload's unnamed volumes. */
+  handBack?(spec: WorkloadSpec, signal?: AbortSignal): Promise<void>;
 
   inspect(id: string, signal?: AbortSignal): Promise<Workload | undefined>;
   /** Workloads in any state that carry all these labels. */
@@ -124,6 +172,10 @@ export interface Runtime {
   logs(id: string, request: LogRequest, signal?: AbortSignal): AsyncIterable<string>;
   /** Connects to a running `interactive` workload until `signal` aborts. Without it, warm tasks run cold. */
   attach?(id: string, signal: AbortSignal): Promise<Terminal>;
+  /** Runs a command in a running workload. The connection ends when `signal` aborts. */
+  exec?(id: string, request: ExecRequest, signal: AbortSignal): Promise<ExecSession>;
+  /** Nothing if it does not run. */
+  usage?(id: string, signal?: AbortSignal): Promise<ResourceUse | undefined>;
   /** When the engine last started with no workload left running, in ISO 8601, if it can tell. */
   upSince?(signal?: AbortSignal): Promise<string | undefined>;
   /** Whether the runtime was asked to send it a signal, where `exitCode` and `reason` do not show that. By its id. */

@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { messageOf } from '../../machines/kit/errors.ts';
 import { nonEmpty } from './arguments/parse.ts';
 import { addBackupCommands } from './commands/backup.ts';
+import { addContainerCommands } from './commands/containers.ts';
 import { addDesiredCommands } from './commands/desired.ts';
 import { addDoctorCommands } from './commands/doctor.ts';
 import { addFailureCommands } from './commands/failures.ts';
@@ -16,6 +17,7 @@ import { addSetUpCommands } from './commands/set-up.ts';
 import { addStatusCommands } from './commands/status.ts';
 import { addTaskCommand } from './commands/task.ts';
 import { addValueCommands } from './commands/values.ts';
+import { addVersionCommands } from './commands/versions.ts';
 import type { Cli } from './context.ts';
 import { note, outputTaken, readerGone, watchOutput } from './terminal/output.ts';
 import type { Toolbox } from './toolbox.ts';
@@ -27,8 +29,8 @@ const LINGER_MS = 1000;
 const GROUPS: Readonly<Record<string, readonly ((cli: Cli) => void)[]>> = {
   'Run an agent:': [addRunCommands, addTaskCommand, addKubernetesCommands],
   'Set up and keep safe:': [addSetUpCommands, addBackupCommands],
-  'Say what should run:': [addDesiredCommands, addSecretCommands],
-  'Look and operate:': [addStatusCommands, addOperateCommands, addInspectCommands],
+  'Say what should run:': [addDesiredCommands, addVersionCommands, addSecretCommands],
+  'Look and operate:': [addStatusCommands, addOperateCommands, addContainerCommands, addInspectCommands],
   'Move data:': [addValueCommands, addLineageCommand, addFailureCommands, addForwardTokenCommand],
   'This machine:': [addDoctorCommands],
 };

@@ -8,7 +8,7 @@ import type {
 } from '../../actors/ports/agent.ts';
 import type { Declared } from '../../actors/ports/desired.ts';
 import type { FleetControl } from '../../actors/ports/fleet.ts';
-import type { ManifestFile, Reading, SchemaKind } from '../../actors/ports/manifests.ts';
+import type { Gathering, ManifestFile, Reading, SchemaKind } from '../../actors/ports/manifests.ts';
 import type { Address, Runtime } from '../../actors/ports/runtime.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
@@ -58,9 +58,9 @@ export interface Toolbox {
   manifestsAt(paths: readonly string[]): Promise<ManifestFile[]>;
   folderWatching(): Promise<FolderWatching>;
   createLog(level: AgentEvent['level']): Promise<(event: AgentEvent) => void>;
-  /** Reads manifests that belong together, as an agent with these variables would. */
   /** With the files that they use, read by this command and not by the agent. */
-  withCompanions(files: readonly ManifestFile[]): Promise<ManifestFile[]>;
+  withCompanions(files: readonly ManifestFile[], how?: Gathering): Promise<ManifestFile[]>;
+  /** Reads manifests that belong together, as an agent with these variables would. */
   validate(files: readonly ManifestFile[], variables?: Labels): Promise<Reading>;
   manifestSchema(kind: SchemaKind): Promise<object>;
   /** Refuses while anything writes to the folder. Ends `to`. */

@@ -30,6 +30,9 @@ export function controlServer(control: AgentControl, maxUploadBytes: number): Se
     if (name === 'push') {
       const stated: { size?: number } = decodeRequest(url.searchParams.get('request') ?? '');
       request = { ...stated, bytes: bodyOf(exchange, uploadLimit(maxUploadBytes), stated.size) };
+    } else if (name === 'exec' && url.searchParams.has('request')) {
+      const bytes = bodyOf(exchange, uploadLimit(Infinity));
+      request = { ...decodeRequest(url.searchParams.get('request') ?? ''), bytes };
     } else request = decodeRequest(await text(bodyOf(exchange, REQUEST_LIMIT)));
 
     const result = (control[name] as Method)(request, exchange.signal);

@@ -2,8 +2,8 @@ import type { AgentControl } from '../../actors/ports/agent.ts';
 import { Corrupt, messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 
 /**
- * The control socket speaks HTTP. A request is `POST /v1/METHOD` with a JSON body; `push` has its JSON in the
- * query and the payload as its body. The answer is JSON lines, or bytes for `read`. Its outcome comes last, in a
+ * The control socket speaks HTTP. A request is `POST /v1/METHOD` with a JSON body; one with bytes has its JSON in the
+ * query and those as its body. The answer is JSON lines, or bytes for `read`. Its outcome comes last, in a
  * trailer, so that an answer which breaks off can never pass for a whole one.
  */
 export const PREFIX = '/v1/';
@@ -23,6 +23,12 @@ export const METHODS: { readonly [Name in keyof AgentControl]: Shape<AgentContro
   stop: 'call',
   start: 'call',
   restart: 'call',
+  history: 'call',
+  rollback: 'call',
+  update: 'call',
+  exec: 'stream',
+  resize: 'call',
+  stats: 'call',
   setSecret: 'call',
   removeSecret: 'call',
   secrets: 'call',

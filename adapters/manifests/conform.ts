@@ -12,6 +12,22 @@ const BOOLEANS = new Map([
   ...['false', 'no', 'off'].map((word) => [word, false] as const),
 ]);
 
+/** Compose's keys whose spelling is far from ours. */
+const COMPOSE_WORDS = new Map(
+  Object.entries({
+    container_name: 'name',
+    environment: 'env',
+    restart: 'restartPolicy',
+    working_dir: 'workDir',
+    mem_limit: 'memoryHardLimit',
+    pull_policy: 'forcePull',
+    configs: 'files',
+    tmpfs: 'mount',
+    test: 'command',
+    services: 'containers',
+  }),
+);
+
 /**
  * Reads a tree as its schema expects: a value is text, a number or a boolean because its field is, whether
  * or not it was quoted. The schema then checks ranges and forms. Only the value of an enum is ever quoted.
@@ -87,7 +103,8 @@ export function conform<Schema extends z.ZodType>(
       } else if (type.def.catchall instanceof z.ZodUnknown) {
         fields.push([key, plain(value)]);
       } else if (!key.startsWith('x-')) {
-        const meant = nearest(key, absent);
+        const ours = COMPOSE_WORDS.get(key);
+        const meant = ours !== undefined && shape.has(ours) ? ours : nearest(key, absent);
         const isStrict = type.def.catchall !== undefined;
         const otherwise = isStrict ? `; there are ${[...shape.keys()].join(', ')}` : ', ignored';
         const message = `unknown field${meant === undefined ? otherwise : `; did you mean "${meant}"?`}`;

@@ -1,7 +1,7 @@
 import type { ManifestReader } from '../../actors/ports/manifests.ts';
 import type { TaskTypeDefinitions } from '../../actors/ports/task-types.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
-import { completed, withCompanions } from './executor/companions.ts';
+import { withCompanions } from './companions.ts';
 import { withLateChecks } from './late-checks.ts';
 
 export { withCompanions };
@@ -13,11 +13,11 @@ const load = (): Promise<typeof import('./reader.ts')> => import('./reader.ts');
 export function manifestReaderFor(types: TaskTypeDefinitions): ManifestReader {
   return {
     async read(file, variables) {
-      const whole = await completed(file);
+      const [whole = file] = await withCompanions([file]);
       return withLateChecks(types, async (all) => (await load()).read(all, whole, variables));
     },
     async readTogether(files, variables) {
-      const whole = await withCompanions(files);
+      const whole = await withCompanions(files, { variables });
       return withLateChecks(types, async (all) => (await load()).readTogether(all, whole, variables));
     },
     resolve: (...request) => withLateChecks(types, async (all) => (await load()).resolve(all, ...request)),

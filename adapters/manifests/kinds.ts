@@ -28,7 +28,7 @@ export function kindOf(tree: Tree, report: Report): Manifest['kind'] | undefined
     if (tree.fields.has('services') && !tree.fields.has('spec')) {
       return report.error(
         [],
-        'this is a Compose file; an application lists its containers in "spec.containers"',
+        'a Compose file must be a file of its own on a disk, since its name and paths come from its folder',
       );
     }
     return 'Application';

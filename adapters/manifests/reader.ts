@@ -3,6 +3,7 @@ import type { TaskTypeDefinitions } from '../../actors/ports/task-types.ts';
 import { keyOf, type Manifest, titleOf } from '../../machines/desired/identity.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import { readApplication } from './application/index.ts';
+import { readProject } from './compose/index.ts';
 import { decode } from './decode.ts';
 import { canonical } from './fields.ts';
 import { kindOf } from './kinds.ts';
@@ -22,6 +23,7 @@ export function read(
   { file, bytes, ...beside }: ManifestFile,
   variables: Labels,
 ): Reading {
+  if (beside.project) return readProject(file, bytes, beside, variables);
   const decoded = decode(bytes);
   if ('message' in decoded) return { documents: [], problems: [{ severity: 'error', file, ...decoded }] };
   const lineOf = lineFinder(decoded.text);

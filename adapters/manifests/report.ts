@@ -62,6 +62,12 @@ export class Report {
     });
   }
 
+  /** Takes the problems of a part that was read by itself. */
+  adopt({ problems }: Report): void {
+    for (const problem of problems)
+      if (this.#counts[problem.severity]++ < MOST_OF_A_SEVERITY) this.problems.push(problem);
+  }
+
   add(severity: Problem['severity'], path: Path, message: string): void {
     if (this.#counts[severity]++ >= MOST_OF_A_SEVERITY) return;
     this.problems.push({ severity, ...this.#about, ...this.place(path), message });

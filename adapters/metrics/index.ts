@@ -1,4 +1,5 @@
 import type { AgentStatus } from '../../actors/ports/agent.ts';
+import type { ContainerStats } from '../../actors/ports/control.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
 import type { Collected } from './registry.ts';
 
@@ -17,7 +18,7 @@ export interface Metrics {
   /** Which of `nats` and `runtime` did not answer when last needed. */
   unreachable(): string[];
   /** In Prometheus' text format. */
-  scrape(status: AgentStatus): Promise<string>;
+  scrape(status: AgentStatus, usage?: readonly ContainerStats[]): Promise<string>;
 }
 
 /** Gauges are read from the status at each scrape, so only counting events costs anything between scrapes. */
@@ -43,6 +44,6 @@ export function createMetrics(): Metrics {
       else if (waiting.push(event) > MOST_WAITING) load().catch(() => (waiting.length = 0));
     },
     unreachable: () => [...out].sort(),
-    scrape: async (status) => (await load()).text(status, out),
+    scrape: async (status, usage = []) => (await load()).text(status, usage, out),
   };
 }

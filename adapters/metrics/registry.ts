@@ -1,6 +1,6 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { AgentStatus } from '../../actors/ports/agent.ts';
-import type { ApplicationStatus } from '../../actors/ports/control.ts';
+import type { ApplicationStatus, ContainerStats } from '../../actors/ports/control.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
 
 const STATES: readonly ApplicationStatus['state'][] = [
@@ -16,12 +16,17 @@ const STATES: readonly ApplicationStatus['state'][] = [
 const FAILURES = new Set(['snapshot.retrying', 'snapshot.failed', 'executor.failed']);
 const RUN_SECONDS = [0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 1800, 7200];
 
+const CONTAINER = ['application', 'container'] as const;
 const TASK = ['pipeline', 'task'] as const;
 type TaskLabels = Record<(typeof TASK)[number], string>;
 
 export interface Collected {
   count(event: AgentEvent): void;
-  text(status: AgentStatus, unreachable: ReadonlySet<string>): Promise<string>;
+  text(
+    status: AgentStatus,
+    usage: readonly ContainerStats[],
+    unreachable: ReadonlySet<string>,
+  ): Promise<string>;
 }
 
 /** Labels hold only the names of what is declared now, and words from fixed lists. */
@@ -52,6 +57,16 @@ export function collect(): Collected {
     setAside: new Gauge(of('task_set_aside', 'Snapshots that used up their retries, and wait', TASK)),
     errors: new Gauge(of('errors', 'Errors that "troupe status" shows', [])),
     unreachable: new Gauge(of('unreachable', '1 while it does not answer', ['dependency'])),
+  };
+  const used = {
+    cpuSeconds: new Counter(of('container_cpu_seconds_total', 'CPU time of its present run', CONTAINER)),
+    memoryBytes: new Gauge(of('container_memory_bytes', 'Memory, without idle file cache', CONTAINER)),
+    memoryLimitBytes: new Gauge(
+      of('container_memory_limit_bytes', "Its limit, or the machine's memory", CONTAINER),
+    ),
+    processes: new Gauge(of('container_processes', 'Processes and threads', CONTAINER)),
+    receivedBytes: new Counter(of('container_received_bytes_total', 'From its networks', CONTAINER)),
+    sentBytes: new Counter(of('container_sent_bytes_total', 'To its networks', CONTAINER)),
   };
   const failures = new Counter(of('task_failures_total', 'Failed attempts', TASK));
   const runs = new Histogram({
@@ -84,11 +99,16 @@ export function collect(): Collected {
         runs.observe(labels, Math.max(0, Number(durationMs)) / 1000);
     },
 
-    text({ applications, pipelines, errors }, unreachable) {
+    text({ applications, pipelines, errors }, usage, unreachable) {
       for (const metric of Object.values(now)) metric.reset();
       for (const { name: application, state: current, restarts } of applications) {
         for (const state of STATES) now.state.set({ application, state }, Number(state === current));
         now.restarts.inc({ application }, restarts);
+      }
+      for (const [field, metric] of Object.entries(used)) {
+        metric.reset();
+        for (const { application, container, ...use } of usage)
+          metric.inc({ application, container }, use[field as keyof typeof used]);
       }
       const gone = new Map(counted);
       for (const { name: pipeline, tasks } of pipelines) {

@@ -4,8 +4,10 @@ import { buffer } from 'node:stream/consumers';
 import { MANIFEST_LIMIT_BYTES, type ManifestFile } from '../../actors/ports/manifests.ts';
 import { messageOf, Refused } from '../../machines/kit/errors.ts';
 
+export const NO_FILE = 'there is no such file or folder';
+
 const CAUSES: Readonly<Record<string, string>> = {
-  ENOENT: 'there is no such file or folder',
+  ENOENT: NO_FILE,
   EACCES: 'permission denied',
   EISDIR: 'it is a folder',
   ELOOP: 'its symbolic links form a loop',

@@ -18,7 +18,10 @@ const isVolumeSwap: Interest = (name) => name === '..data';
 
 const isMissing = (error: unknown): boolean => (error as NodeJS.ErrnoException).code === 'ENOENT';
 
-type Completer = <File extends ManifestFile>(files: readonly File[]) => Promise<File[]>;
+type Completer = <File extends ManifestFile>(
+  files: readonly File[],
+  how: { isFolder: boolean },
+) => Promise<File[]>;
 
 function usedBy({ folder = '', companions = {} }: ManifestFile): string[] {
   return Object.keys(companions).map((from) => resolve(folder, from));
@@ -73,7 +76,11 @@ export function pathSource(
     watcher?.aim(interests);
   }
 
-  async function readAll(paths: readonly string[], signal: AbortSignal): Promise<SourceFile[]> {
+  async function readAll(
+    paths: readonly string[],
+    isFolder: boolean,
+    signal: AbortSignal,
+  ): Promise<SourceFile[]> {
     const unfinished = await unfinishedManifests(paths);
     const files: SourceFile[] = [];
     for (const file of paths) {
@@ -82,12 +89,19 @@ export function pathSource(
         : await readOne(file, signal);
       if (read) files.push(read);
     }
-    return withCompanions ? completed(files, withCompanions) : files;
+    return withCompanions ? completed(files, withCompanions, isFolder) : files;
   }
 
   /** A manifest is only as settled as the files that it uses. */
-  async function completed(files: readonly SourceFile[], complete: Completer): Promise<SourceFile[]> {
-    const manifests = await complete(files.filter((file) => 'bytes' in file));
+  async function completed(
+    files: readonly SourceFile[],
+    complete: Completer,
+    isFolder: boolean,
+  ): Promise<SourceFile[]> {
+    const manifests = await complete(
+      files.filter((file) => 'bytes' in file),
+      { isFolder },
+    );
     const named = manifests.flatMap(usedBy);
     used = [...named, ...(await Promise.all(named.map((file) => realpath(file).catch(() => file))))];
     const unfinished = await unfinishedCompanions(named);
@@ -101,7 +115,9 @@ export function pathSource(
       const settled = { ...manifest, unchangedForMs: Math.min(manifest.unchangedForMs ?? 0, ...ages) };
       result.set(file, open ? { file, error: `a program still has ${open} open for writing` } : settled);
     }
-    return files.flatMap((each) => result.get(each.file) ?? (named.includes(each.file) ? [] : each));
+    return files.flatMap(
+      (each) => result.get(each.file) ?? ('bytes' in each || named.includes(each.file) ? [] : each),
+    );
   }
 
   async function contents(signal: AbortSignal): Promise<SourceContents> {
@@ -112,11 +128,12 @@ export function pathSource(
       const names = (await readdir(path)).filter(isManifestName).sort();
       const files = await readAll(
         names.map((name) => join(path, name)),
+        true,
         signal,
       );
       return { files, exhaustive: true, folder: identityOf(stats) };
     }
-    const [file] = await readAll([path], signal);
+    const [file] = await readAll([path], false, signal);
     // A file is removed only if its folder is still there; a folder that is missing may just be unmounted.
     const folder = identityOf(await stat(dirname(path)));
     if (file) return { files: [file], exhaustive: true, folder };

@@ -3,7 +3,7 @@ import { activity, effect } from '../kit/effect.ts';
 import { Refused } from '../kit/errors.ts';
 import type { Probe } from '../workloads/workload.ts';
 import type { Observation, Place } from './placement.ts';
-import type { ApplicationSpec, ContainerSpec } from './spec.ts';
+import type { ApplicationSpec, ContainerSpec, CronSchedule } from './spec.ts';
 import type { ApplicationRecord, PinnedImage, Release } from './version/record.ts';
 import type { Identity } from './version/version.ts';
 
@@ -33,6 +33,22 @@ export interface Draft {
   readonly promotes?: Release;
 }
 
+export interface MemberOrder {
+  readonly release: Release;
+  readonly member: string;
+  /** The id of the workload whose network it is to use. */
+  readonly joins?: string;
+}
+
+export interface Made {
+  readonly member: string;
+  readonly id: string;
+  readonly place: Place;
+}
+
+/** The call fails if the first does, and answers with all that succeeded. One that did not gets a turn as the first. */
+export type WithOthers<Order> = Order & { readonly others: readonly Order[] };
+
 export interface ImageSearch {
   readonly application: string;
   readonly container: string;
@@ -47,7 +63,13 @@ export interface ImageOrder {
 }
 
 export type PullEvent =
-  | { readonly type: 'pull.progress'; readonly doneBytes: number; readonly totalBytes: number }
+  /** A build gives the `step` that it is at. */
+  | {
+      readonly type: 'pull.progress';
+      readonly doneBytes: number;
+      readonly totalBytes: number;
+      readonly step?: string;
+    }
   /** With a `failure`, the registry was out of reach and this is the device's copy. */
   | { readonly type: 'pull.done'; readonly image: PinnedImage; readonly failure?: string }
   | { readonly type: 'pull.failed'; readonly reason: string };
@@ -81,14 +103,16 @@ export const applicationEffects = {
   forget: effect<ApplicationName>(),
   identify: effect<{ readonly spec: ApplicationSpec }, Identity>(),
   survey: effect<ApplicationName & { readonly engine: boolean }, Survey>(),
-  create: effect<{ readonly release: Release; readonly member: string }, { id: string; place: Place }>(),
-  start: effect<ApplicationName & { readonly id: string; readonly place: Place }>(),
+  create: effect<WithOthers<MemberOrder>, Made[]>(),
+  start: effect<ApplicationName & WithOthers<Made>, Made[]>(),
   remove: effect<ApplicationName & { readonly workloads: readonly Observation[] }>(),
   tidy: effect<ApplicationName & { readonly engine: boolean }>(),
 };
 
 export const containerEffects = {
   examine: effect<ApplicationName & { readonly workload?: Observation }, Findings>(),
+  /** Sends `revive` at the schedule's next time. */
+  tick: activity<CronSchedule>(),
 };
 
 export const fetchEffects = {

@@ -23,6 +23,7 @@ export const OWN_LABEL = {
   secrets: 'troupe.secrets',
   graceMs: 'troupe.stop-grace-ms',
   boot: 'troupe.boot',
+  joins: 'troupe.joins',
 } as const;
 
 const DEFAULT_GRACE_MS = 10_000;
@@ -40,6 +41,8 @@ export interface Observation {
   readonly state: WorkloadState;
   readonly exitCode?: number;
   readonly imageId?: string;
+  /** The id of the workload whose network it uses. */
+  readonly joins?: string;
   readonly stoppedFromOutside?: boolean;
   /**
    * What has restarted since this exited workload ran: its machine or engine, as the runtime says, or by `boot`
@@ -87,6 +90,7 @@ export function sightingOf(workload: Workload): Observation {
     state,
     exitCode,
     imageId,
+    ...(OWN_LABEL.joins in labels && { joins: labels[OWN_LABEL.joins] }),
     ...(state === 'exited' &&
       (stoppedFromOutside || exitCode === TERMINATED) && { stoppedFromOutside: true }),
   };
@@ -111,16 +115,20 @@ export function runtimeName(parts: readonly string[], salt: string, sha256: Sha2
 }
 
 /** Engines have room for few networks, so a container with no sibling to find gets none. */
+export function hasOwnNetwork({ containers }: ApplicationSpec): boolean {
+  return containers.filter(({ networkMode }) => networkMode === 'bridge').length > 1;
+}
+
 export function networkOf(
   agent: string,
   spec: ApplicationSpec,
   container: ContainerSpec,
   sha256: Sha256,
 ): Network {
-  if (container.networkMode === 'host') return { kind: 'host' };
-  const isolated = container.networkMode === 'isolated';
-  const bridged = spec.containers.filter(({ networkMode }) => networkMode === 'bridge');
-  if (!isolated && bridged.length < 2) return { kind: 'default' };
+  const { networkMode: kind } = container;
+  if (kind !== 'bridge' && kind !== 'isolated') return { kind };
+  const isolated = kind === 'isolated';
+  if (!isolated && !hasOwnNetwork(spec)) return { kind: 'default' };
   return {
     kind: 'named',
     name: runtimeName([agent, spec.name, ...(isolated ? [container.name] : [])], 'network', sha256),

@@ -26,6 +26,10 @@ export interface ApplicationSettings {
   /** Between full listings of a runtime, which bounds how long a lost event hides a crash. */
   readonly listEveryMs: number;
   readonly logTailLines: number;
+  /** At the agent's start, every image that has a `build` is built again. */
+  readonly build: boolean;
+  /** Every Compose project may take over the containers that Compose made for it. */
+  readonly takeOver: boolean;
   /** How much is kept of the logs of runs that are over. */
   readonly previousLogs: {
     /** Of each container, and of the whole application. */
@@ -54,5 +58,7 @@ export const defaultApplicationSettings: ApplicationSettings = {
   probeMs: 5000,
   listEveryMs: 15_000,
   logTailLines: 20,
+  build: false,
+  takeOver: false,
   previousLogs: { runs: 5, runsInAll: 100, lines: 2000, bytes: 256 * 1024, deadlineMs: 10_000 },
 };

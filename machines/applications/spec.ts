@@ -1,4 +1,4 @@
-import type { ContainerOptions, HealthCheck, Labels } from '../workloads/workload.ts';
+import type { ContainerOptions, HealthCheck, Labels, Ownership } from '../workloads/workload.ts';
 
 /** A manifest after normalising: two that mean the same are deeply equal, and it survives JSON. */
 export interface ApplicationSpec {
@@ -12,6 +12,8 @@ export interface ApplicationSpec {
   readonly rollback: boolean;
   /** From an HTTP source: a new one redeploys an unchanged spec. */
   readonly configVersion?: string;
+  /** It was read from a Compose file. */
+  readonly compose?: true;
 }
 
 export interface Scheduling {
@@ -28,6 +30,33 @@ export interface RestartPolicy {
   readonly maximumRetryCount?: number;
 }
 
+export interface Dependency {
+  readonly name: string;
+  readonly condition: 'started' | 'healthy' | 'completed';
+  /** An update that replaces the one also replaces the other. */
+  readonly restart?: true;
+  /** If it fails, the start goes ahead. */
+  readonly optional?: true;
+}
+
+export interface CronSchedule {
+  readonly cron: string;
+  readonly timezone?: string;
+}
+
+export interface ImageBuild {
+  /** An absolute path. */
+  readonly context: string;
+  readonly dockerfile?: string;
+  readonly target?: string;
+  /** The build's arguments. */
+  readonly variables?: Labels;
+  readonly labels?: Labels;
+  readonly network?: string;
+  readonly noCache?: boolean;
+  readonly pull?: boolean;
+}
+
 export interface ExecSpec {
   readonly name: string;
   /** `command` followed by `args`, one word each. */
@@ -37,18 +66,44 @@ export interface ExecSpec {
   readonly restartPolicy: RestartPolicy;
   readonly healthCheck?: HealthCheck;
   readonly stopGraceMs: number;
+  /** By name. They form no cycle. */
+  readonly dependsOn?: readonly Dependency[];
+  /** It runs once for a version, and must succeed. */
+  readonly job?: true;
+  readonly schedule?: CronSchedule;
 }
+
+export type ContainerFile = Ownership & { readonly path: string; readonly executable?: true } & (
+    | { readonly contents: string }
+    | { readonly base64: string }
+  );
 
 export interface ContainerSpec extends ExecSpec {
   /** Always with a tag or a digest. */
   readonly image: string;
   readonly entrypoint?: readonly string[];
-  readonly secrets: readonly { readonly name: string; readonly path: string }[];
-  readonly files: readonly { readonly path: string; readonly contents: string }[];
-  readonly networkMode: 'bridge' | 'host' | 'isolated';
+  /** One with a `password` is a secret although the manifest holds it. */
+  readonly secrets: readonly (Ownership & {
+    readonly name: string;
+    readonly path: string;
+    readonly password?: string;
+  })[];
+  readonly files: readonly ContainerFile[];
+  readonly labels?: Labels;
+  /** `default` is the engine's own bridge. Under `none` it has only its `options.networks`. */
+  readonly networkMode: 'bridge' | 'host' | 'isolated' | 'none' | 'default';
+  /** The sibling whose network it uses in place of its own. */
+  readonly joins?: string;
   /** Without a `healthCheck` of its own, it has its image's unless this is set. */
   readonly ignoresImageCheck?: true;
+  /** What differs from its image's check. */
+  readonly imageCheck?: Partial<HealthCheck>;
   readonly forcePull: boolean;
+  /** Without this, `latest` is pulled for each change. */
+  readonly pull?: 'ifAbsent' | 'never';
+  /** How the image is made, where another would be pulled. */
+  readonly build?: ImageBuild;
+  readonly platform?: string;
   readonly pullTimeoutMs?: number;
   readonly auth?: RegistryAuth;
   readonly options: ContainerOptions;

@@ -1,3 +1,4 @@
+import type { Beside } from './beside.ts';
 import { keyOf, type Manifest, titleOf } from './identity.ts';
 
 export const CATALOG_VERSION = 1;
@@ -33,6 +34,13 @@ export interface Hold {
   readonly digest: string;
 }
 
+/** It is read again when the device's variables are no longer those of this digest. */
+export interface AppliedFile {
+  readonly base64: string;
+  readonly beside: Beside;
+  readonly variables: string;
+}
+
 /** The desired state. It is stored as one record, so that a change to many names is whole or absent. */
 export interface Catalog {
   readonly version: number;
@@ -44,6 +52,8 @@ export interface Catalog {
   readonly folders?: Readonly<Record<string, string>>;
   readonly entries: readonly Entry[];
   readonly holds: readonly Hold[];
+  /** By digest, the files from which applications were applied. */
+  readonly files?: Readonly<Record<string, AppliedFile>>;
 }
 
 export interface FileView {

@@ -1,4 +1,7 @@
+import type { ContainerSpec } from '../applications/spec.ts';
+import { secretUses } from '../applications/version/version.ts';
 import type { ExecutorSpec } from '../pipelines/spec.ts';
+import { secretsNamedIn } from '../template/secrets.ts';
 import type { Manifest } from './identity.ts';
 
 /** No user's secret can have such a name, since theirs hold no colon. */
@@ -15,9 +18,21 @@ function takePasswords(spec: Manifest, take: (name: string, password: string) =>
     take(fromSecret, password);
     return { ...owner, auth: { ...auth, fromSecret } };
   }
+  function withoutWritten(container: ContainerSpec): ContainerSpec {
+    const secrets = container.secrets.map(({ password, ...secret }) => {
+      if (password === undefined) return secret;
+      const name = `${PREFIX}${spec.name}//${secret.name}`;
+      take(name, password);
+      return { ...secret, name };
+    });
+    return { ...container, secrets };
+  }
   switch (spec.kind) {
     case 'Application':
-      return { ...spec, containers: spec.containers.map((each) => without(each, spec.name, each.name)) };
+      return {
+        ...spec,
+        containers: spec.containers.map((each) => without(withoutWritten(each), spec.name, each.name)),
+      };
     case 'TaskExecutor':
       return { ...spec, executor: without(spec.executor, spec.kind, spec.namespace, spec.name) };
     case 'Pipeline': {
@@ -30,7 +45,7 @@ function takePasswords(spec: Manifest, take: (name: string, password: string) =>
   }
 }
 
-/** The registry passwords written in a manifest, by the names under which they serve as secrets. */
+/** The passwords written in a manifest, by the names under which they serve as secrets. */
 export function passwordsOf(spec: Manifest): Record<string, string> {
   const passwords: Record<string, string> = {};
   takePasswords(spec, (name, password) => (passwords[name] = password));
@@ -40,4 +55,16 @@ export function passwordsOf(spec: Manifest): Record<string, string> {
 /** The spec as it may be shown or sent in an event. */
 export function withoutPasswords<Spec extends Manifest>(spec: Spec): Spec {
   return takePasswords(spec, () => {}) as Spec;
+}
+
+function textsIn(value: unknown): string[] {
+  if (typeof value === 'string') return [value];
+  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(textsIn) : [];
+}
+
+export function namesSecret(spec: Manifest, name: string): boolean {
+  if (spec.kind === 'Application') return secretUses(spec).some((use) => use.name === name);
+  const executors = spec.kind === 'Pipeline' ? spec.tasks.map(({ executor }) => executor) : [spec.executor];
+  const given = executors.flatMap((each) => [each?.auth?.fromSecret, ...Object.values(each?.secrets ?? {})]);
+  return given.includes(name) || textsIn(spec).flatMap(secretsNamedIn).includes(name);
 }

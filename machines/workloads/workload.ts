@@ -12,11 +12,28 @@ export const LABEL = {
   task: 'troupe.task',
 } as const;
 
+/** The labels by which Compose, and the tools around it, know a project's containers. */
+export const COMPOSE_LABEL = {
+  project: 'com.docker.compose.project',
+  service: 'com.docker.compose.service',
+  number: 'com.docker.compose.container-number',
+  oneOff: 'com.docker.compose.oneoff',
+  hash: 'com.docker.compose.config-hash',
+} as const;
+
+/** The first replica of a Compose service is called as the service is. */
+export function replicaName(service: string, number: number): string {
+  return number === 1 ? service : `${service}-${number}`;
+}
+
 export interface PublishedPort {
   readonly hostIp?: string;
+  /** 0 lets the engine choose. */
   readonly hostPort: number;
+  /** The engine chooses one from `hostPort` to this. */
+  readonly lastHostPort?: number;
   readonly containerPort: number;
-  readonly protocol: 'tcp' | 'udp';
+  readonly protocol: 'tcp' | 'udp' | 'sctp';
 }
 
 export interface Mount {
@@ -28,14 +45,42 @@ export interface Mount {
   readonly tmpfsOptions?: { readonly sizeBytes?: number; readonly mode?: number };
   readonly volumeOptions?: {
     readonly noCopy?: boolean;
+    /** It must exist, and is never made. */
+    readonly external?: boolean;
     readonly labels?: Labels;
     readonly driverConfig?: { readonly name: string; readonly options?: Labels };
   };
 }
 
+/** A container's place on a network that has a name of the user's. One that exists is joined, whoever made it. */
+export interface Attachment {
+  readonly name: string;
+  readonly aliases: readonly string[];
+  readonly ipv4?: string;
+  readonly ipv6?: string;
+  /** It must exist, and is never made. */
+  readonly external?: boolean;
+  /** Other applications may name it too. */
+  readonly shared?: boolean;
+  readonly labels?: Labels;
+  /** For making it, in the words of Docker's API. */
+  readonly docker?: Readonly<Record<string, unknown>>;
+}
+
 /** Settings that go from a manifest to the runtime as they are. */
 export interface ContainerOptions {
+  /** What Docker calls it, in place of a name of ours. */
+  readonly containerName?: string;
   readonly ports?: readonly PublishedPort[];
+  /** Such as `80/tcp`. They are announced, and not published. */
+  readonly exposed?: readonly string[];
+  readonly networks?: readonly Attachment[];
+  /** Each as `host:address`. */
+  readonly extraHosts?: readonly string[];
+  /** Variables of the image that it is not to have. */
+  readonly unset?: readonly string[];
+  readonly stopSignal?: string;
+  readonly init?: boolean;
   /** `source:target` or `source:target:mode`. A missing host folder is made. */
   readonly volumes?: readonly string[];
   readonly volumeDriver?: string;
@@ -48,7 +93,11 @@ export interface ContainerOptions {
   readonly securityOpt?: readonly string[];
   readonly sysctls?: Labels;
   readonly ulimits?: readonly { readonly name: string; readonly soft: number; readonly hard: number }[];
-  readonly devices?: readonly { readonly hostPath: string; readonly containerPath: string }[];
+  readonly devices?: readonly {
+    readonly hostPath: string;
+    readonly containerPath: string;
+    readonly permissions?: string;
+  }[];
   readonly gpus?: 'all' | number;
   readonly user?: string;
   readonly workDir?: string;
@@ -56,11 +105,27 @@ export interface ContainerOptions {
   readonly cpus?: number;
   readonly shmBytes?: number;
   readonly logging?: { readonly driver?: string; readonly config?: Labels };
+  /** What only Docker has, in the words of its API. */
+  readonly docker?: {
+    readonly config?: Readonly<Record<string, unknown>>;
+    readonly hostConfig?: Readonly<Record<string, unknown>>;
+  };
+}
+
+/** Who owns a file in a container, and who may read it. */
+export interface Ownership {
+  readonly mode?: number;
+  readonly uid?: number;
+  readonly gid?: number;
 }
 
 export type Network =
   | { readonly kind: 'default' }
   | { readonly kind: 'host' }
+  /** None but those under `networks`. */
+  | { readonly kind: 'none' }
+  /** That of the running workload with this id. */
+  | { readonly kind: 'container'; readonly id: string }
   /** Made when first needed, under these labels. Its members find each other by their aliases. */
   | {
       readonly kind: 'named';
@@ -96,12 +161,14 @@ export interface WorkloadSpec extends ContainerOptions {
   /** May hold secrets. */
   readonly env: Labels;
   /** Read-only files that the runtime writes, and removes with the workload. May hold secrets. */
-  readonly files?: readonly {
+  readonly files?: readonly (Ownership & {
     readonly path: string;
     readonly contents: Uint8Array;
     readonly executable?: boolean;
-  }[];
+  })[];
   readonly network?: Network;
+  /** Containers that Compose made for its project may be removed, and their unnamed volumes taken. */
+  readonly takesOver?: boolean;
   /** Its input stays open for one `attach`, and closes when that ends. */
   readonly interactive?: boolean;
   /** Names of the services that this workload must be able to dial by their host names. */
@@ -147,6 +214,8 @@ export interface HealthCheck {
   readonly startPeriodMs: number;
   /** For one probe, in place of the agent's setting. */
   readonly timeoutMs?: number;
+  /** Between probes until the first pass, in place of half a second. */
+  readonly startIntervalMs?: number;
 }
 
 /** The runtime answers, and cannot start the workload yet. The message says what it waits for. */

@@ -92,4 +92,38 @@ thirty('start-networks start-bridge', async (context) => {
   record({ row: 'start-bridge', troupe: ours, peer: bridge });
 });
 
+thirty('start-project', async (context) => {
+  const count = 30;
+  const agent = await startTestAgent(context);
+  const side =
+    (up: (file: string) => Promise<unknown>, down: (file: string) => Promise<unknown>) => async () => {
+      const { names, script, volume, started } = sleepers(context, count);
+      const service = (name: string) => ({
+        image: 'busybox',
+        command: ['sh', '-c', script(name)],
+        volumes: [volume],
+        stop_grace_period: '0s',
+      });
+      const project = {
+        name: 'thirty',
+        services: Object.fromEntries(names.map((name) => [name, service(name)])),
+      };
+      const file = `${tempDir(context, { 'compose.yaml': JSON.stringify(project) })}/compose.yaml`;
+      const [ms] = await Promise.all([elapsedMs(() => started(count)), up(file)]);
+      assert.is((await running('com.docker.compose.project=thirty')).length, count);
+      await down(file);
+      return ms;
+    };
+  await compare('start-project', {
+    troupe: side(
+      (file) => agent.run(['apply', '--wait', file]),
+      () => agent.control.down({}),
+    ),
+    peer: side(
+      (file) => runProgram(COMPOSE, [`--file=${file}`, 'up', '--detach']),
+      (file) => runProgram(COMPOSE, [`--file=${file}`, 'down']),
+    ),
+  });
+});
+
 thirty.run();

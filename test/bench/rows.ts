@@ -96,6 +96,12 @@ export const ROWS = {
     aim: 0.8,
   },
   'start-bridge': { ...ms, work: 'The same', peer: '`docker compose up`, the default bridge' },
+  'start-project': {
+    ...ms,
+    work: 'Time to start one Compose project of 30 services',
+    peer: '`docker compose up`',
+    must: 1,
+  },
   'idle-memory': {
     unit: 'MB',
     more: false,

@@ -34,6 +34,7 @@ export type Budget = Partial<
     | 'command'
     | 'withdrawal'
     | 'secret'
+    | 'wish'
     | 'rumour',
     number
   >
@@ -64,12 +65,17 @@ export interface World {
   readonly latest?: string;
   /** The versions in the order in which they first ran. */
   readonly ran: readonly string[];
+  /** The versions whose job has succeeded. */
+  readonly migrated: readonly string[];
   /** Something has happened for which a running container may be replaced. */
   readonly excused: boolean;
 }
 
 export const settings = { ...defaultApplicationSettings, trialFailures: 2 };
 const device = { name: 'edge', labels: {} };
+
+/** Its `db` is the same in each version. In any other application, every container changes. */
+const isStack = ({ containers }: ApplicationSpec) => containers.some(({ job }) => job);
 
 export function startOf(name: string, specs: readonly ApplicationSpec[], budget: Budget): Start<World> {
   const world = {
@@ -83,9 +89,14 @@ export function startOf(name: string, specs: readonly ApplicationSpec[], budget:
     late: [],
     hint: false,
     ran: [],
+    migrated: [],
     excused: false,
   };
-  const numbered = specs.map((spec, index) => ({ ...spec, configVersion: `v${index + 1}` }));
+  const numbered = specs.map((spec, index) => ({
+    ...spec,
+    description: `v${index + 1}`,
+    configVersion: isStack(spec) ? undefined : `v${index + 1}`,
+  }));
   const start = { name, input: { name: 'web', spec: numbered[0], device, settings }, world };
   return Object.assign(start, { specs: numbered });
 }
@@ -93,7 +104,7 @@ export function startOf(name: string, specs: readonly ApplicationSpec[], budget:
 const specsOf = ({ start }: Scene<World>): ApplicationSpec[] => (start as any).specs;
 const secretsOf = (spec: ApplicationSpec, { secret }: World) =>
   workloadSecrets(spec).length > 0 ? secret : '';
-const versionOf = (spec: ApplicationSpec, world: World) => `${spec.configVersion}${secretsOf(spec, world)}`;
+const versionOf = (spec: ApplicationSpec, world: World) => `${spec.description}${secretsOf(spec, world)}`;
 const idOf = ({ member, version }: Pick<Observation, 'member' | 'version'>) => `${member}-${version}`;
 const isAlive = ({ state }: Observation) => state === 'running' || state === 'unknown';
 
@@ -178,12 +189,14 @@ const effects: Model<World>['effects'] = {
     ];
   },
   create: (input, world) => [
-    ...ordered('create', input, world, { id: idOf({ ...input.release, ...input }), place: 'containers' }),
+    ...ordered('create', input, world, [
+      { member: input.member, id: idOf({ ...input.release, ...input }), place: 'containers' },
+    ]),
     throws('is refused for a lost image', new ImageLost('its image was removed'), { excused: true }),
   ],
   start: (input, world) =>
     world.containers.some(({ id }) => id === input.id)
-      ? ordered('start', input, world)
+      ? ordered('start', input, world, [input])
       : [throws('finds no container', REFUSAL)],
   remove: (input, world) => ordered('remove', input, world),
   examine: ({ workload }) => [answers('succeeds', { exitCode: workload?.exitCode, logTail: [], luck: 0 })],
@@ -208,6 +221,7 @@ function events(world: World, scene: Scene<World>) {
     const after = { disk, loaded: false, stopped: false, earlier: undefined, late: [...late, ...unanswered] };
     return paid('reboot', { name, reboot: { input: { name: 'web', spec, device, settings } }, world: after });
   };
+  const { current } = scene.snapshot.context.record;
   const write = scene.calls.find(({ src }) => src === 'save')?.input;
 
   return [
@@ -225,6 +239,16 @@ function events(world: World, scene: Scene<World>) {
         struck('mishap', `${id} is paused`, changed(world, id, { state: 'unknown' })),
         struck('mishap', `${id} is removed`, carryOut({ remove: [id] }, world).containers ?? []),
       ]),
+    ...containers
+      .filter(({ member, state }) => member === 'migrate' && state === 'running')
+      .map(({ id, version }) => ({
+        name: `${id} succeeds`,
+        world: {
+          containers: changed(world, id, { state: 'exited', exitCode: 0 }),
+          migrated: [...new Set([...world.migrated, version])],
+          hint: true,
+        },
+      })),
     declared + 1 < specs.length &&
       paid(
         'update',
@@ -242,6 +266,9 @@ function events(world: World, scene: Scene<World>) {
           paid('command', sends('stop', { stopped: true, excused: true })),
           paid('command', sends('start', { stopped: false })),
           paid('command', sends('restart', { stopped: false, excused: true })),
+          paid('wish', sends({ type: 'renew', member: 'main' }, { excused: true })),
+          paid('wish', sends({ type: 'refresh', which: 'pulled' })),
+          current && paid('wish', sends({ type: 'choose', release: current })),
         ]
       : []),
     listed('with nothing', ''),
@@ -326,13 +353,27 @@ export const applicationModel: Omit<Model<World>, 'starts'> = {
       notice?.type === 'application.rolled-back' && { latest: ran.findLast((version) => version !== latest) },
   },
   rules: {
-    'two versions never run at once': {
-      rest: (_, { containers }) =>
-        new Set(containers.filter(isAlive).map(({ version }) => version)).size <= 1,
+    'two versions of a container never run at once': {
+      rest: (_, { containers }) => {
+        const alive = containers.filter(isAlive);
+        const changing = alive.filter(({ member }) => member !== 'db');
+        return (
+          alive.length - changing.length <= 1 && new Set(changing.map(({ version }) => version)).size <= 1
+        );
+      },
     },
-    'nothing is created while another version runs': {
+    'nothing is created while a container that changed runs': {
       'call create': ({ release }, { containers }) =>
-        containers.filter(isAlive).every(({ version }) => version === release.version),
+        containers
+          .filter(isAlive)
+          .every(({ member, version }) => version === release.version || member === 'db'),
+    },
+    "nothing that needs a version's job is created before that has succeeded, and the job not after": {
+      // A start that arrives late can run a job that is already being replaced.
+      'call create': ({ release, member }, { migrated, excused }) => {
+        const isDone = migrated.includes(release.version);
+        return !isStack(release.spec) || member === 'db' || (member === 'main' ? isDone : !isDone || excused);
+      },
     },
     'only the latest version is started, once the disk has it': {
       'call start': ({ id }, { latest }) => id.endsWith(`-${latest}`),

@@ -1,5 +1,5 @@
 /** Every order in which an application's model can move, with no abstraction: equal scenes alone are merged. */
-import { web } from '../support/applications/world.ts';
+import type { ApplicationSpec } from '../../machines/applications/spec.ts';
 import { applicationModel, type Budget, startOf, type World } from './application-model.ts';
 import { type Model, type Scene, storyOf } from './harness/model.ts';
 import { search } from './harness/search.ts';
@@ -9,7 +9,6 @@ import { Stage } from './harness/stage.ts';
 const LEFT_OUT = new Set([
   'restarts',
   'retries',
-  'tallies',
   'reason',
   'outage',
   'storeOutage',
@@ -18,6 +17,7 @@ const LEFT_OUT = new Set([
   'secretOutage',
   'batch',
   'ran',
+  'at',
   'budget',
 ]);
 
@@ -81,7 +81,7 @@ function searchModel(): Model<World> {
     rules: {
       ...applicationModel.rules,
       'no version runs after a newer one has': {
-        'call start': ({ id }, { ran }) => ran.every((version) => `main-${version}` <= id),
+        'call start': ({ id }, { ran }) => ran.every((version) => version <= id.split('-')[1]),
       },
     },
   };
@@ -89,19 +89,23 @@ function searchModel(): Model<World> {
 
 function hasConverged({ snapshot, world, calls, timers }: Scene<World>): boolean {
   const wanted = `v${world.declared + 1}`;
-  const [only, ...others] = world.containers;
+  const isRight = ({ member, state, version }) =>
+    state === (member === 'migrate' ? 'exited' : 'running') && (version === wanted || member === 'db');
   return (
     snapshot.matches({ life: 'running' }) &&
-    calls.length + timers.length + others.length === 0 &&
-    only?.state === 'running' &&
-    only.version === wanted &&
+    calls.length + timers.length === 0 &&
+    world.containers.length === snapshot.context.spec.containers.length &&
+    world.containers.every(isRight) &&
     world.disk?.current?.version === wanted
   );
 }
 
 /** Throws at a broken rule, and at a state from which the declared version cannot come to run unaided. */
-export function searchApplication(budget: Budget): { states: number; steps: number } {
-  const start = startOf('exhaustive', [web(), web(), web()], budget);
+export function searchApplication(
+  specs: ApplicationSpec[],
+  budget: Budget,
+): { states: number; steps: number } {
+  const start = startOf('exhaustive', specs, budget);
   const { scenes, edges } = search(new Stage(searchModel()), start, 5_000_000);
 
   // A move that costs nothing is an answer, a timer or an event of the engine. A late call may never arrive.

@@ -1,4 +1,4 @@
-import { check, container, web } from '../support/applications/world.ts';
+import { check, container, stack, web } from '../support/applications/world.ts';
 import { suite } from '../support/suite.ts';
 import { applicationModel, startOf } from './application-model.ts';
 import { cover } from './harness/cover.ts';
@@ -23,6 +23,8 @@ test('every transition of the application chart keeps the rules', () =>
       startOf('a trial', [risky, risky], { update: 1, crash: 2 }),
       startOf('secrets', [secretive], { secret: 2, crash: 1, refusal: 1 }),
       startOf('two containers', [pair], { crash: 1, mishap: 1, command: 1 }),
+      startOf('wishes', [web()], { wish: 1, fault: 1 }),
+      startOf('a stack', [stack(1), stack(2)], { update: 1 }),
       startOf('scheduled elsewhere', [elsewhere], { rumour: 1 }),
     ],
   }));

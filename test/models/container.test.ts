@@ -50,8 +50,10 @@ test('every transition of the container chart keeps the rules', () =>
       start('checked', 'always', { check: check() }),
       start('left down after an exit', 'no', {}, left('exited')),
       start('left down after a crash', 'no', {}, left('crashed')),
+      start('scheduled', 'no', { schedule: { cron: '* * * * *' } }, left('exited')),
     ],
     effects: {
+      tick: () => [sends('revive', { revived: true })],
       examine: () => [answers('succeeds', { logTail: [], luck: 0 })],
       health: ({ id }) => [
         sends({ type: 'health.passed', id }),
@@ -70,6 +72,7 @@ test('every transition of the container chart keeps the rules', () =>
       sends('started'),
       sends({ type: 'refused', reason: 'no such device' }),
       sends('revive', { revived: true }),
+      sends('renew', { revived: true }),
     ],
     facets: ({ snapshot: { value, context }, world }: Scene<World>) => {
       const { failures, hasRun, healthy, complaint, last, run } = context;

@@ -32,6 +32,18 @@ export const BUGS: readonly Bug[] = [
     'return [];',
   ),
   bug(
+    'start before the job has succeeded',
+    'machines/applications/application/order.ts',
+    "return phase === 'staying' && last?.kind === 'exited';",
+    "return phase !== 'pending';",
+  ),
+  bug(
+    'keep a container that has changed',
+    'machines/applications/version/carrying.ts',
+    'unchanged.has(name) && imageOf(before, name) === imageOf(after, name)',
+    'name',
+  ),
+  bug(
     'trust the engine to lose no event',
     'machines/applications/watcher.machine.ts',
     "after: { slowTimer: 'listing' },",

@@ -1,7 +1,11 @@
 import { PIPELINE, type PipelineShape, type TaskShape } from './scenario.ts';
 
+/** A database that is the same in each, a job that needs it, and a service that needs both. */
+export const isStack = (variant: number) => variant >= 12;
+
 /** The names of the containers and execs of one variant of an application. */
 export function membersOf(variant: number): { containers: string[]; execs: string[] } {
+  if (isStack(variant)) return { containers: ['main', 'migrate', 'store'], execs: [] };
   return {
     containers: [['main'], ['main', 'db'], [], ['main']][variant % 4] ?? [],
     execs: variant % 4 > 1 ? ['tool'] : [],
@@ -11,7 +15,8 @@ export function membersOf(variant: number): { containers: string[]; execs: strin
 export const rollsBack = (variant: number) => variant % 3 === 0;
 export const isChecked = (variant: number) => variant % 5 === 1;
 /** Its workloads crash soon after they start, until the faults end. */
-export const isFlaky = (variant: number) => variant >= 9;
+export const isFlaky = (variant: number) =>
+  variant >= 9 && variant !== 12 && variant !== 13 && variant !== 16;
 
 export function applicationManifest(name: string, variant: number): string {
   const { containers, execs } = membersOf(variant);
@@ -25,9 +30,23 @@ export function applicationManifest(name: string, variant: number): string {
     ],
     ...(isChecked(variant) && { healthCheck: { command: ['check'], interval: '10s', retries: 1 } }),
   });
+  const inStack = {
+    main: { dependsOn: { store: 'healthy', migrate: 'completed' } },
+    migrate: {
+      job: true,
+      restartPolicy: { name: 'on-failure' },
+      healthCheck: undefined,
+      dependsOn: ['store'],
+    },
+    store: { image: 'store:1', env: [], healthCheck: { command: ['check'], interval: '10s', retries: 1 } },
+  };
   const spec = {
     rollback: rollsBack(variant),
-    containers: containers.map((called) => ({ ...member(called), image: `app:${variant}` })),
+    containers: containers.map((called) => ({
+      ...member(called),
+      image: `app:${variant}`,
+      ...(isStack(variant) && inStack[called]),
+    })),
     execs: execs.map(member),
   };
   return JSON.stringify({ name, spec });

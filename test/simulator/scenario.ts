@@ -89,6 +89,7 @@ export interface Scenario {
 }
 
 export const FLEET = 'troop';
+export const VARIANTS = 18;
 export const PIPELINE = 'flow';
 /** Declared with `apply`. */
 export const APPLIED = 'web';
@@ -191,7 +192,7 @@ function worldMenu(random: Random, outages: Extract<Action, { do: 'outage' }>['o
 
 function applicationMenu(random: Random): Menu {
   const name = () => (random.chance(0.85) ? APPLIED : WATCHED);
-  const declare = (): Action => ({ do: 'declare', name: name(), variant: random.below(12) });
+  const declare = (): Action => ({ do: 'declare', name: name(), variant: random.below(VARIANTS) });
   return [
     declare,
     declare,
@@ -268,7 +269,7 @@ export function scenarioAround(grouping: TaskShape['kind'] | undefined, seed: nu
   );
   for (let left = pipeline ? (pipeline.grouping ? 4 : 2) + random.below(4) : 0; pipeline && left > 0; left--)
     actions.splice(random.below(actions.length), 0, arrival(random, pipeline));
-  if (hasApplications) actions.unshift({ do: 'declare', name: APPLIED, variant: random.below(12) });
+  if (hasApplications) actions.unshift({ do: 'declare', name: APPLIED, variant: random.below(VARIANTS) });
 
   const pause = () => random.below(random.pick([10, 60, 60, 400, 400, 5000]));
   return {

@@ -63,6 +63,8 @@ export class Workloads {
     workload.ignoresStop = random.chance(0.3);
     if (world.stormy && isFlaky(Number(workload.spec.env.VARIANT)))
       world.after(random.below(100), () => workload.exit(1));
+    if (workload.labels['troupe.container'] === 'migrate')
+      world.after(random.below(3000), () => workload.exit(0));
   }
 
   async #execute({ world, services, files }: Device, workload: FakeWorkload, env: Labels): Promise<number> {

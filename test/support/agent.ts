@@ -179,7 +179,8 @@ export class TestAgent {
 
   /** Starts a client command, such as one that follows. It is ended with the test. */
   spawn(args: readonly string[], options: CommandOptions = {}): Running {
-    const command = spawnTroupe([...args, '--state-dir', this.stateDir], {
+    const end = args.includes('--') ? args.indexOf('--') : args.length;
+    const command = spawnTroupe(args.toSpliced(end, 0, '--state-dir', this.stateDir), {
       main: this.#options.main,
       ...options,
       env: { ...this.#options.env, ...options.env },

@@ -5,6 +5,7 @@ import { messageOf } from '../../../machines/kit/errors.ts';
 import { traitsInFields } from '../../../machines/pipelines/values/labelling.ts';
 import type { Keys, OutputAddress, TaskAddress, Traits } from '../../../machines/pipelines/values/value.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
+import { parseDuration } from '../../shared/units.ts';
 
 function invalid(expected: string): never {
   throw new InvalidArgumentError(`Expected ${expected}.`);
@@ -55,6 +56,16 @@ export function duration(text: string): number {
   const [, amount, unit = 's'] = /^(\d+(?:\.\d+)?)(ms|s|m|h)?$/.exec(text) ?? [];
   const ms = Math.ceil(Number(amount) * ({ ms: 1, s: 1000, m: 60_000, h: 3_600_000 }[unit] ?? 0));
   return ms > 0 && ms < 2 ** 31 ? ms : invalid('a duration such as 90s or 5m, of at most 24 days');
+}
+
+/** A time, or how long ago it was. In ISO 8601. */
+export function pastTime(text: string): string {
+  const ms = /^\d{4}-\d\d-\d\d/.test(text)
+    ? Date.parse(text)
+    : Date.now() - (parseDuration(text) ?? Number.NaN);
+  return ms >= 0
+    ? new Date(ms).toISOString()
+    : invalid('a time such as 2030-01-31T08:00:00Z, or an age such as 10m');
 }
 
 export function label(text: string, earlier: Labels = {}): Labels {

@@ -1,12 +1,22 @@
-import type { AgentControl } from '../../../actors/ports/agent.ts';
+import { Option } from 'commander';
+import type { AgentControl, ComposeWishes } from '../../../actors/ports/agent.ts';
 import type { Applied } from '../../../actors/ports/desired.ts';
+import { strictly } from '../../../actors/ports/manifests.ts';
 import { withoutPasswords } from '../../../machines/desired/passwords.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
-import { readManifests, reportProblems } from '../arguments/input.ts';
+import {
+  type ComposeFlags,
+  choiceOf,
+  gatherManifests,
+  withComposeFlags,
+  withComposeWishes,
+} from '../arguments/compose.ts';
+import { reportProblems } from '../arguments/input.ts';
 import { duration, label } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { type FleetFlags, untilFleetFollows, usingFleet, withFleetFlags } from '../fleet.ts';
 import { describe, settle } from '../settle.ts';
+import { comparisonView } from '../terminal/difference-view.ts';
 import { note, print, printJson } from '../terminal/output.ts';
 
 /** How long `apply` waits for a pipeline to open when the user names no limit. */
@@ -24,7 +34,11 @@ function patiently<T>(work: Promise<T>): Promise<T> {
   return work.finally(() => clearTimeout(hint));
 }
 
-interface ApplyFlags extends JsonFlag, FleetFlags {
+const FILES = ['<file...>', "manifest files, or a Compose project's folder; - is stdin"] as const;
+const STRICT = ['--strict', 'take each warning for an error'] as const;
+
+interface ApplyFlags extends JsonFlag, FleetFlags, ComposeFlags, ComposeWishes {
+  readonly strict?: boolean;
   readonly dryRun?: boolean;
   readonly wait?: boolean;
   readonly dropData?: boolean;
@@ -45,16 +59,21 @@ async function show({ ok, changes, problems }: Applied, { json, dryRun }: ApplyF
 }
 
 export function addDesiredCommands({ command, agent, tools }: Cli): void {
-  command('validate', 'check manifests; needs no agent', [
+  const validate = command('validate', 'check manifests; needs no agent', [
     'troupe validate web.yaml pipeline.yaml',
     'troupe validate --json web.yaml',
   ])
-    .argument('<file...>', 'manifest files; - is stdin')
+    .argument(...FILES)
     .option('--json', 'print each normalised document')
     .option('--env <key=value>', 'a device variable, as given to "troupe run" (repeatable)', label)
-    .action(async (paths: string[], { json, env }: JsonFlag & { env?: Labels }) => {
-      const { documents, problems } = await tools.validate(await readManifests(paths, String), env);
-      for (const { file, spec } of documents)
+    .option(...STRICT)
+    .action(async (paths: string[], { json, env, strict, ...flags }: ApplyFlags & { env?: Labels }) => {
+      const files = await gatherManifests(tools, paths, { ...choiceOf(flags), variables: env }, String);
+      const { documents, problems: found } = await tools.validate(files, env);
+      const problems = strict ? strictly(found) : found;
+      const isSound = (file: string): boolean =>
+        !strict || !problems.some((each) => each.severity === 'error' && each.file === file);
+      for (const { file, spec } of documents.filter((each) => isSound(each.file)))
         await (json ? printJson(withoutPasswords(spec)) : print(`${file}: ${describe(spec)} is valid`));
       if (reportProblems(problems)) process.exitCode = 1;
     });
@@ -64,27 +83,52 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
     'troupe apply --dry-run pipeline.yaml',
     'troupe apply --fleet shops --nats nats.example.com web.yaml',
   ])
-    .argument('<file...>', 'manifest files; - is stdin')
+    .argument(...FILES)
     .option('--dry-run', 'say what would change, and change nothing')
     .option('--wait', 'wait until the applications run, and fail if one does not')
     .option('--timeout <duration>', 'stop waiting after this long; the change stays', duration)
     .option('--drop-data', 'allow a change to a pipeline that drops values')
+    .option(...STRICT)
     .option(...JSON_FLAG)
     .action(async (paths: string[], flags: ApplyFlags) => {
-      const { dryRun, dropData, wait, timeout, fleet } = flags;
-      const request = { files: await tools.withCompanions(await readManifests(paths)), dryRun, dropData };
+      const { dryRun, dropData, strict, wait, timeout, fleet, build, takeOver } = flags;
+      const files = await gatherManifests(tools, paths, { ...choiceOf(flags), travels: fleet !== undefined });
+      const request = { files, dryRun, dropData, strict };
       if (fleet !== undefined) {
+        if (build ?? takeOver)
+          apply.error('error: --build and --take-over are for one device; give them to its "troupe run"', {
+            exitCode: 2,
+          });
         return usingFleet({ tools, agent }, fleet, flags, async (control) => {
           const applied = await control.fleetApply({ fleet, ...request });
           if ((await show(applied, flags)) && wait)
             await patiently(untilFleetFollows(control, fleet, applied, timeout));
         });
       }
-      const applied = await agent().apply(request);
+      const applied = await agent().apply({ ...request, build, takeOver });
       if (!(await show(applied, flags))) return;
       const awaited = applied.changes.filter(({ kind }) => wait || kind === 'Pipeline');
       await patiently(settle(agent(), awaited, timeout ?? (wait ? undefined : OPENING_MS)));
     });
+
+  const diff = command('diff', 'show what an apply would change; exits with 1 if that is anything', [
+    'troupe diff web.yaml',
+    'troupe diff --json .',
+  ])
+    .argument(...FILES)
+    .option(...JSON_FLAG)
+    .action(async (paths: string[], flags: JsonFlag & ComposeFlags) => {
+      const files = await gatherManifests(tools, paths, choiceOf(flags));
+      const { ok, changes, problems } = await agent().apply({ files, dryRun: true, diff: true });
+      reportProblems(problems);
+      for (const each of changes)
+        await (flags.json
+          ? printJson(each)
+          : print([`${describe(each)} ${each.change}`, ...comparisonView(each)].join('\n')));
+      if (!ok || changes.some(({ change }) => change !== 'unchanged')) process.exitCode = 1;
+    });
+  for (const each of [validate, apply, diff]) withComposeFlags(each);
+  withComposeWishes(apply);
 
   const remove = command('delete', 'remove an application or pipeline, and wait until it is gone', [
     'troupe delete web',
@@ -95,20 +139,32 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
       '--purge',
       "also remove a pipeline's data or an application's unnamed volumes, even if it was deleted before",
     )
-    .action(async (name: string, { purge, fleet, ...flags }: FleetFlags & { purge?: boolean }) => {
-      const { deleted, purged, volumes } = await patiently<Awaited<ReturnType<AgentControl['delete']>>>(
-        fleet === undefined
-          ? agent().delete({ name, purge })
-          : usingFleet({ tools, agent }, fleet, flags, (control) =>
-              control.fleetDelete({ fleet, name, purge }),
-            ),
-      );
-      for (const each of deleted) await print(`${describe(each)} deleted`);
-      if (volumes === 'purged') await print(`application ${name} purged`);
-      if (purged) await print(`pipeline ${name} purged`);
-      else if (volumes === 'kept' || (deleted.some(({ kind }) => kind === 'Pipeline') && !purge))
-        note(`Its data stays, until "troupe delete --purge ${fleet ? `--fleet ${fleet} ` : ''}${name}".`);
-    });
+    .addOption(
+      new Option(
+        '--hand-back',
+        'leave a Compose project so that "docker compose up" finds all its volumes',
+      ).conflicts(['purge', 'fleet']),
+    )
+    .action(
+      async (
+        name: string,
+        { purge, handBack, fleet, ...flags }: FleetFlags & { purge?: boolean; handBack?: boolean },
+      ) => {
+        const { deleted, purged, volumes } = await patiently<Awaited<ReturnType<AgentControl['delete']>>>(
+          fleet === undefined
+            ? agent().delete({ name, purge, handBack })
+            : usingFleet({ tools, agent }, fleet, flags, (control) =>
+                control.fleetDelete({ fleet, name, purge }),
+              ),
+        );
+        for (const each of deleted) await print(`${describe(each)} deleted`);
+        if (volumes === 'purged') await print(`application ${name} purged`);
+        if (purged) await print(`pipeline ${name} purged`);
+        else if (handBack) note('Run "docker compose up -d" in its folder.');
+        else if (volumes === 'kept' || (deleted.some(({ kind }) => kind === 'Pipeline') && !purge))
+          note(`Its data stays, until "troupe delete --purge ${fleet ? `--fleet ${fleet} ` : ''}${name}".`);
+      },
+    );
   for (const each of [apply, remove]) withFleetFlags(each);
 
   command('down', 'remove every workload, and wait until all are gone', ['troupe down'])

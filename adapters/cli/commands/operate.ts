@@ -10,7 +10,10 @@ const OPERATIONS = [
 export function addOperateCommands({ command, agent }: Cli): void {
   for (const [verb, progress, description] of OPERATIONS)
     command(verb, description, [`troupe ${verb} web`])
-      .argument('<name>', 'an application or pipeline')
+      .argument(
+        '<name>',
+        `an application or pipeline${verb === 'restart' ? ', or APPLICATION/CONTAINER' : ''}`,
+      )
       .action(async (name: string) => {
         await agent()[verb]({ name });
         await print(`${progress} ${name}`);

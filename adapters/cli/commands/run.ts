@@ -3,6 +3,7 @@ import { type Command, Option } from 'commander';
 import type { RunOptions } from '../../../actors/ports/agent.ts';
 import type { AgentEvent } from '../../../machines/kit/events.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
+import { type ComposeFlags, choiceOf, withComposeFlags, withComposeWishes } from '../arguments/compose.ts';
 import { deviceVariablesWith } from '../arguments/device-variables.ts';
 import { withNatsFlags } from '../arguments/nats-flags.ts';
 import {
@@ -22,6 +23,7 @@ import type { TryFlags } from '../trial/try.ts';
 
 interface RunFlags
   extends OnceFlags,
+    ComposeFlags,
     Pick<
       RunOptions,
       | 'runtime'
@@ -37,6 +39,10 @@ interface RunFlags
       | 'backlogLimit'
       | 'heldLimit'
       | 'maxRuns'
+      | 'build'
+      | 'takeOver'
+      | 'notify'
+      | 'notifyOn'
     > {
   readonly allowHost?: string[];
   readonly label?: Labels;
@@ -67,7 +73,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     'troupe run --nats nats.example.com --fleet shops --label site=north',
     'troupe run --source https://fleet.example.com/api --label site=north',
   ])
-    .argument('[path...]', 'manifest files and folders to watch')
+    .argument('[path...]', 'manifests, Compose files and folders to watch')
     .addOption(runtimeOption(tools.runtimes).default('docker'))
     .option(
       '--namespace <name>',
@@ -116,6 +122,16 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
     .option('--retry', 'with --once: first retry what earlier runs have set aside')
     .option('--stale', 'with --once: first run again what an older version of each task made')
     .option('--drop-data', "with --once: allow a changed manifest to drop a pipeline's values")
+    .addOption(
+      new Option('--notify <url>', 'post events to this URL, as JSON')
+        .env('TROUPE_NOTIFY')
+        .argParser(nonEmpty),
+    )
+    .option(
+      '--notify-on <events>',
+      'the levels or types to post, such as application.* (repeatable; default: warn,error)',
+      several,
+    )
     .option('--rm', 'remove every workload on exit')
     .option(
       '--record <file>',
@@ -157,13 +173,14 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
         { once, timeout, secret, retry, stale, dropData, ...ofAgent }: RunFlags,
         self: Command,
       ) => {
-        const { rm, allowHost, label, env, maxUpload, logLevel, ...flags } = ofAgent;
+        const { rm, allowHost, label, env, maxUpload, logLevel, profile, envFile, ...flags } = ofAgent;
         if (once && paths.length === 0) self.error('error: --once needs a manifest file or folder');
         if (!once && (timeout ?? secret ?? retry ?? stale ?? dropData) !== undefined)
           self.error('error: --timeout, --secret, --retry, --stale and --drop-data need --once');
         const log = await tools.createLog(logLevel);
         const options: RunOptions = {
           ...flags,
+          ...choiceOf({ ...flags, profile, envFile }),
           paths,
           log,
           stateDir: stateFolder(),
@@ -190,6 +207,7 @@ export function addRunCommands({ command, tools, stateFolder }: Cli): void {
         await agent.stop();
       },
     );
+  withComposeWishes(withComposeFlags(run));
   withNatsFlags(run, 'use this NATS server in place of a private one');
 
   command('demo', 'take a short tour, which cleans up after itself', [

@@ -20,7 +20,7 @@ export function addSecretCommands({ command, agent }: Cli): void {
 
   command(
     'set',
-    'store a secret from stdin; applications that use it are replaced',
+    'store a secret from stdin; containers that use it are replaced',
     [example, 'troupe secret set --type File tls-key < key.pem'],
     secret,
   )
@@ -52,8 +52,9 @@ export function addSecretCommands({ command, agent }: Cli): void {
 
   command('remove', 'remove a secret', ['troupe secret remove db-password'], secret)
     .argument('<name>')
-    .action(async (name: string) => {
-      await agent().removeSecret({ name });
+    .option('--force', 'even if a manifest names it')
+    .action(async (name: string, { force }: { force?: boolean }) => {
+      await agent().removeSecret({ name, force });
       await print(`secret ${name} removed`);
     });
 }

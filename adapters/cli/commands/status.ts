@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { EndedRun, Explanation, LogQuery } from '../../../actors/ports/control.ts';
 import { describeEvent, printable } from '../../shared/terminal.ts';
-import { wholeNumber } from '../arguments/parse.ts';
+import { pastTime, wholeNumber } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { type FleetFlags, fleetView, usingFleet, withFleetFlags } from '../fleet.ts';
 import { print, printJson, readerGone, write } from '../terminal/output.ts';
@@ -96,18 +96,24 @@ export function addStatusCommands({ command, agent, tools }: Cli): void {
     'troupe logs --previous web',
     'troupe logs linecount/countLines',
   ])
-    .argument('<name>', 'an application, a pipeline or PIPELINE/TASK')
+    .argument('<name>', 'an application, APPLICATION/CONTAINER, a pipeline or PIPELINE/TASK')
     .option('-f, --follow', 'go on as lines are written')
     .option('-p, --previous', 'print the last runs that are over, oldest first')
     .option('-n, --tail <lines>', 'begin with only the last lines of each container', wholeNumber(0))
+    .option(
+      '--since <time>',
+      'only lines from this time on: 2030-01-31T08:00:00Z, or an age such as 10m',
+      pastTime,
+    )
+    .option('-t, --timestamps', 'show when each line was written')
     .option(...JSON_FLAG)
     .action(async (name: string, { json, ...request }: JsonFlag & LogQuery) => {
       let shown: string | undefined;
       for await (const entry of agent().logs({ name, ...request }, readerGone)) {
-        const { source, line, run } = entry;
+        const { source, line, time, run } = entry;
         if (run && run.id !== shown && !json) await print(printable(headingOf(source, run)));
         shown = run?.id;
-        await (json ? printJson(entry) : print(printable(`${source} | ${line}`)));
+        await (json ? printJson(entry) : print(printable(`${source} | ${time ? `${time} ` : ''}${line}`)));
       }
     });
 }

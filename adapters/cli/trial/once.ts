@@ -72,7 +72,7 @@ export async function runOnce(
     await print(statusView(await agent.status({})));
     reportShortfalls([...(await shortfalls(agent)), ...unavailable, gaveUp]);
   } finally {
-    await Promise.all(lent.map((name) => agent.removeSecret({ name }))).finally(() =>
+    await Promise.all(lent.map((name) => agent.removeSecret({ name, force: true }))).finally(() =>
       running.stop({ removeWorkloads: true }),
     );
   }

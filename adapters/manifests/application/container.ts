@@ -1,7 +1,8 @@
 import { posix } from 'node:path';
-import type { ContainerSpec } from '../../../machines/applications/spec.ts';
+import type { ContainerFile, ContainerSpec } from '../../../machines/applications/spec.ts';
 import type { ContainerOptions, Labels, Mount } from '../../../machines/workloads/workload.ts';
 import { quote } from '../../shared/suggest.ts';
+import { companionOf, sourceOf } from '../beside.ts';
 import { stated } from '../fields.ts';
 import { withTag } from '../image.ts';
 import type { Report } from '../report.ts';
@@ -20,21 +21,42 @@ export function readContainer(
   if (written.auth?.password && written.auth.fromSecret) {
     report.error([...path, 'auth'], 'has both "password" and "fromSecret"; keep one');
   }
+  checkLabels(written.labels, [...path, 'labels'], report);
+  if (written.networkMode === 'host' && written.networks.length > 0)
+    report.error([...path, 'networks'], 'cannot be joined under "networkMode: host"');
   return {
     ...readWorkload(written, path, inherited, report),
     image: withTag(written.image),
     secrets: written.secrets.map(({ name, filepath }) => ({ name, path: filepath })),
-    files: written.files.map(({ filepath, contents }) => ({ path: filepath, contents })),
+    files: written.files.flatMap((file, index) => readFile(file, [...path, 'files', index], report) ?? []),
     networkMode: written.networkMode,
     ...(written.healthCheck?.disable && { ignoresImageCheck: true }),
     forcePull: written.forcePull,
     options: readOptions(written, path, report),
     ...stated({
       entrypoint: wordsOf(written.entrypoint),
+      labels: written.labels,
       pullTimeoutMs: written.imagePullTimeout,
       auth: stated(written.auth ?? {}),
     }),
   };
+}
+
+export function checkLabels(labels: Labels = {}, path: Path, report: Report): void {
+  for (const key of Object.keys(labels))
+    if (/^(troupe\.|com\.docker\.compose\.)/.test(key))
+      report.error([...path, key], 'labels that start so are set by the agent');
+}
+
+function readFile(
+  { filepath, contents, from }: WrittenContainer['files'][number],
+  path: Path,
+  report: Report,
+): ContainerFile | undefined {
+  if (from === undefined) return { path: filepath, contents: contents ?? '' };
+  if (contents !== undefined) return report.error(path, 'has both "from" and "contents"; keep one');
+  const found = companionOf(from, 'contents', [...path, 'from'], report);
+  return found && { path: filepath, ...found };
 }
 
 function readOptions(written: WrittenContainer, path: Path, report: Report): ContainerOptions {
@@ -44,10 +66,17 @@ function readOptions(written: WrittenContainer, path: Path, report: Report): Con
   }
   return stated({
     ports: written.networkMode === 'host' ? [] : written.ports.flatMap(portsIn),
-    volumes: written.volumes,
+    volumes: written.volumes.map((volume, index) =>
+      volume.replace(/^[^:]*/, (source) => sourceOf(source, [...path, 'volumes', index], report) ?? ''),
+    ),
     volumeDriver: written.volumeDriver,
     mounts: written.mount.map((mount, index) => readMount(mount, [...path, 'mount', index], report)),
     hostname: written.hostname,
+    extraHosts: written.extraHosts,
+    cpus: written.cpus,
+    stopSignal: written.stopSignal,
+    readOnlyRoot: written.readOnly,
+    init: written.init,
     privileged: written.privileged,
     capAdd: written.capAdd,
     capDrop: written.capDrop,
@@ -68,9 +97,13 @@ function readOptions(written: WrittenContainer, path: Path, report: Report): Con
 
 /** Keeps only the block of options that fits the type, since Docker refuses the others. */
 function readMount(written: WrittenMount, path: Path, report: Report): Mount {
-  const { type, source, target, readOnly } = written;
+  const { type, target, readOnly } = written;
+  const source =
+    type === 'bind' && written.source
+      ? (sourceOf(written.source, [...path, 'source'], report) ?? '/')
+      : written.source;
   if (type === 'bind' && !source?.startsWith('/')) {
-    report.error([...path, 'source'], 'must be an absolute path for a bind mount');
+    report.error([...path, 'source'], 'must be an absolute path, or start with ./, for a bind mount');
   }
   if (type === 'volume' && source?.includes('/')) {
     report.error([...path, 'source'], 'must be a volume\'s name; for a path, write "type: bind"');

@@ -1,10 +1,12 @@
-import type { ApplicationSpec, Scheduling } from '../../../machines/applications/spec.ts';
+import { membersOf } from '../../../machines/applications/placement.ts';
+import type { ApplicationSpec, ContainerSpec, Scheduling } from '../../../machines/applications/spec.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
 import { hint, quote } from '../../shared/suggest.ts';
 import { conform, type Rewrite } from '../conform.ts';
 import type { Report } from '../report.ts';
-import { type Tree, textAt } from '../tree.ts';
+import { type Path, type Tree, textAt } from '../tree.ts';
 import { readContainer } from './container.ts';
+import { checkOrder, type FieldOf } from './order.ts';
 import { portsIn } from './ports.ts';
 import { applicationSchema, type WrittenApplication, type WrittenContainer } from './schema.ts';
 import { substitute } from './substitute.ts';
@@ -39,13 +41,17 @@ export function readApplication(tree: Tree, device: Labels, report: Report): App
     );
   }
   checkMembers(written.spec, report);
-  return {
+  const spec: ApplicationSpec = {
     kind: 'Application',
     name: written.name,
     description: written.description,
-    scheduling: written.scheduling && readScheduling(written.scheduling, report),
+    scheduling: written.scheduling && readScheduling(written.scheduling, ['scheduling'], report),
     containers: written.spec.containers.map((container, index) =>
-      readContainer(container, ['spec', 'containers', index], variables, report),
+      withNetworks(
+        readContainer(container, ['spec', 'containers', index], variables, report),
+        container,
+        written,
+      ),
     ),
     execs: written.spec.execs.map((exec, index) =>
       readWorkload(exec, ['spec', 'execs', index], variables, report),
@@ -53,6 +59,32 @@ export function readApplication(tree: Tree, device: Labels, report: Report): App
     rollback: written.spec.rollback,
     configVersion: written.configVersion,
   };
+  const fieldOf: FieldOf = (member, field) => {
+    const list = spec.execs.some(({ name }) => name === member) ? 'execs' : 'containers';
+    return ['spec', list, spec[list].findIndex(({ name }) => name === member), field];
+  };
+  checkOrder(membersOf(spec), fieldOf, report);
+  for (const { name, job, schedule, restartPolicy } of spec.rollback ? membersOf(spec) : [])
+    if (restartPolicy.name === 'no' && !job && !schedule)
+      report.warn(
+        fieldOf(name, 'restartPolicy'),
+        'the trial does not wait for this to end; if it must succeed, write "job: true"',
+      );
+  return spec;
+}
+
+/** An application's name stands for its container only where it has just one on the network. */
+function withNetworks(
+  container: ContainerSpec,
+  { networks: joined }: WrittenContainer,
+  { name: application, spec }: WrittenApplication,
+): ContainerSpec {
+  const networks = [...new Set(joined)].sort().map((name) => {
+    const isAlone = spec.containers.filter((each) => each.networks.includes(name)).length === 1;
+    const aliases = [container.name, `${container.name}.${application}`, ...(isAlone ? [application] : [])];
+    return { name, aliases: [...new Set(aliases)], shared: true };
+  });
+  return networks.length === 0 ? container : { ...container, options: { ...container.options, networks } };
 }
 
 function substituting(variables: Labels, report: Report): Rewrite {
@@ -101,18 +133,19 @@ function checkHostPorts(containers: readonly WrittenContainer[], report: Report)
   });
 }
 
-function readScheduling(
+export function readScheduling(
   { type: written, selectors, devices }: NonNullable<WrittenApplication['scheduling']>,
+  at: Path,
   report: Report,
 ): Scheduling | undefined {
-  const path = ['scheduling', 'type'];
+  const path = [...at, 'type'];
   const selects = Object.keys(selectors).length + devices.length > 0;
   if (written === 'NoDevice') report.warn(path, 'read as "NoDevices"');
   const named = written === 'NoDevice' ? 'NoDevices' : (written ?? (selects ? 'Conditional' : 'NoDevices'));
   const type = SCHEDULING_TYPES.find((known) => known === named);
   if (!type) return report.error(path, `${quote(named)} is not valid here${hint(named, SCHEDULING_TYPES)}`);
   if (!selects && (type === 'Conditional' || written === undefined)) {
-    report.warn(['scheduling'], 'has no selectors and no devices, so it matches no device');
+    report.warn(at, 'has no selectors and no devices, so it matches no device');
   }
   return { type, selectors, devices };
 }

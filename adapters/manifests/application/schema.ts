@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { flawOfCron, flawOfTimezone } from '../../shared/cron.ts';
 import * as field from '../fields.ts';
 import { absolutePath, parsed, text, textMap, texts, word, words } from '../fields.ts';
 import { BAD_IMAGE, isImageName } from '../image.ts';
@@ -10,6 +11,30 @@ const name = field.name(
 );
 const command = z.union([text, texts]);
 const count = z.int().min(0);
+
+const CONDITIONS = ['started', 'healthy', 'completed'] as const;
+
+const checked = (flawOf: (text: string) => string | undefined): z.ZodString =>
+  word.check(({ value, issues }) => {
+    const message = flawOf(value);
+    if (message) issues.push({ code: 'custom', message, input: value, continue: true });
+  });
+
+export const scheduleSchema = z.union([
+  checked(flawOfCron),
+  z.object({ cron: checked(flawOfCron), timezone: checked(flawOfTimezone).optional() }),
+]);
+
+export const schedulingSchema = z.object({
+  type: word.optional(),
+  selectors: textMap.default({}),
+  devices: words.default([]),
+});
+
+const cpus = parsed(
+  (amount) => (Number(amount) >= 0.01 && Number(amount) <= 1024 ? Number(amount) : undefined),
+  'must be a number of cores from 0.01, such as 0.5',
+);
 
 const ulimit = parsed((limits) => {
   const [, soft, hard = soft] = /^(-1|\d{1,15})(?::(-1|\d{1,15}))?$/.exec(limits.trim()) ?? [];
@@ -50,6 +75,7 @@ const healthCheck = z.object({
   interval: field.positiveWait.default(10_000),
   retries: z.int().min(1).default(3),
   startPeriod: field.wait.default(0),
+  timeout: field.positiveWait.optional(),
   disable: z.boolean().default(false),
 });
 
@@ -66,6 +92,10 @@ const workload = z.object({
       }),
     )
     .default([]),
+  envFile: z.union([word, words]).optional(),
+  dependsOn: z.union([z.record(z.string(), z.enum(CONDITIONS)), words]).optional(),
+  job: z.boolean().default(false),
+  schedule: scheduleSchema.optional(),
   restartPolicy: z
     .object({
       name: z.enum(['always', 'unless-stopped', 'on-failure', 'no']).optional(),
@@ -82,7 +112,9 @@ const container = z.object({
   ...workload.omit({ name: true }).shape,
   entrypoint: command.optional(),
   secrets: z.array(z.object({ name: field.secretName, filepath: absolutePath })).default([]),
-  files: z.array(z.object({ filepath: absolutePath, contents: z.string().default('') })).default([]),
+  files: z
+    .array(z.object({ filepath: absolutePath, contents: z.string().optional(), from: word.optional() }))
+    .default([]),
   ports: z.array(parsed(parsePorts, BAD_PORT)).default([]),
   volumes: z
     .array(
@@ -91,13 +123,25 @@ const container = z.object({
           error: 'must read source:/target or source:/target:ro',
           abort: true,
         })
-        .regex(/^(\/|[A-Za-z0-9][\w.-]*:)/, "its source must be an absolute path or a volume's name"),
+        .regex(
+          /^(\/|\.\.?[/:]|[A-Za-z0-9][\w.-]*:)/,
+          "its source must be an absolute path, a path that starts with ./, or a volume's name",
+        ),
     )
     .default([]),
   volumeDriver: word.optional(),
   mount: z.array(mount).default([]),
   networkMode: z.enum(['bridge', 'host', 'isolated']).default('bridge'),
+  networks: z.array(name).default([]),
+  extraHosts: z
+    .array(word.regex(/^[\w.-]+:([\d.]+|[\da-f:]+|host-gateway)$/i, 'must read host:address'))
+    .optional(),
   hostname: word.optional(),
+  labels: textMap.optional(),
+  cpus: cpus.optional(),
+  stopSignal: word.regex(/^(SIG)?[A-Z][A-Z\d+-]*$|^\d+$/, 'must be a signal such as SIGINT').optional(),
+  readOnly: z.boolean().optional(),
+  init: z.boolean().optional(),
   privileged: z.boolean().optional(),
   capAdd: words.optional(),
   capDrop: words.optional(),
@@ -127,13 +171,7 @@ export const applicationSchema = z.object({
   name,
   description: z.string().default(''),
   type: z.enum(['container', 'systemd']).default('container'),
-  scheduling: z
-    .object({
-      type: word.optional(),
-      selectors: textMap.default({}),
-      devices: words.default([]),
-    })
-    .optional(),
+  scheduling: schedulingSchema.optional(),
   spec: z.object({
     containers: z.array(container).default([]),
     execs: z.array(workload).default([]),

@@ -1,5 +1,16 @@
-import type { EnvVariable, ExecSpec, RestartPolicy } from '../../../machines/applications/spec.ts';
+import type {
+  CronSchedule,
+  Dependency,
+  EnvVariable,
+  ExecSpec,
+  RestartPolicy,
+} from '../../../machines/applications/spec.ts';
+import { own } from '../../../machines/kit/own.ts';
 import type { HealthCheck, Labels, Probe } from '../../../machines/workloads/workload.ts';
+import { companionOf } from '../beside.ts';
+import { parseEnvFile } from '../compose/load/env-file.ts';
+import { decode } from '../decode.ts';
+import { stated } from '../fields.ts';
 import type { Report } from '../report.ts';
 import type { Path } from '../tree.ts';
 import type { WrittenHealthCheck, WrittenWorkload } from './schema.ts';
@@ -22,12 +33,54 @@ export function readWorkload(
   return {
     name: written.name,
     args: [...wordsOf(written.command), ...written.args],
-    env: readEnv(written.env, [...path, 'env'], inherited, report),
-    restartPolicy: readRestartPolicy(written.restartPolicy ?? {}, [...path, 'restartPolicy'], report),
+    env: readEnv(
+      written.env,
+      [...path, 'env'],
+      { ...inherited, ...readEnvFiles(written, path, inherited, report) },
+      report,
+    ),
+    restartPolicy: readRestartPolicy(
+      { name: written.job || written.schedule ? 'no' : 'always', ...written.restartPolicy },
+      [...path, 'restartPolicy'],
+      report,
+    ),
     healthCheck:
       written.healthCheck && readHealthCheck(written.healthCheck, [...path, 'healthCheck'], report),
     stopGraceMs: written.stopGracePeriod,
+    ...stated({
+      dependsOn: readDependencies(written.dependsOn),
+      job: written.job || undefined,
+      schedule: scheduleOf(written.schedule),
+    }),
   };
+}
+
+export function scheduleOf(written: WrittenWorkload['schedule']): CronSchedule | undefined {
+  return typeof written === 'string' ? { cron: written } : written;
+}
+
+function readDependencies(written: WrittenWorkload['dependsOn'] = []): Dependency[] {
+  const pairs = Array.isArray(written)
+    ? [...new Set(written)].map((name) => [name, 'started'] as const)
+    : Object.entries(written);
+  return pairs.map(([name, condition]) => ({ name, condition })).sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+function readEnvFiles({ envFile }: WrittenWorkload, path: Path, device: Labels, report: Report): Labels {
+  const found = new Map<string, string>();
+  const at = [...path, 'envFile'];
+  for (const from of wordsOf(envFile)) {
+    const file = companionOf(from, 'env', at, report);
+    const decoded = file && decode(Buffer.from(file.base64, 'base64'));
+    if (!decoded) continue;
+    const read =
+      'text' in decoded
+        ? parseEnvFile(decoded.text, (name) => found.get(name) ?? own(device, name))
+        : decoded;
+    if ('message' in read) report.error(at, `${from}${read.line ? `:${read.line}` : ''}: ${read.message}`);
+    else for (const [name, value] of read) found.set(name, value);
+  }
+  return Object.fromEntries(found);
 }
 
 function readEnv(
@@ -36,21 +89,21 @@ function readEnv(
   inherited: Labels,
   report: Report,
 ): EnvVariable[] {
-  const own = new Map<string, EnvVariable>();
+  const given = new Map<string, EnvVariable>();
   written.forEach(({ name, value, fromSecret }, index) => {
     if (value && fromSecret) report.error([...path, index], 'has both "value" and "fromSecret"; keep one');
     if (value === undefined && !fromSecret) {
       report.warn([...path, index, 'value'], `has no value, so ${name} is empty`);
     }
-    if (own.has(name)) report.warn([...path, index, 'name'], `${name} is set twice; the last one holds`);
-    own.set(name, fromSecret ? { name, fromSecret } : { name, value: value ?? '' });
+    if (given.has(name)) report.warn([...path, index, 'name'], `${name} is set twice; the last one holds`);
+    given.set(name, fromSecret ? { name, fromSecret } : { name, value: value ?? '' });
   });
   const device = Object.entries(inherited)
-    .filter(([name]) => !own.has(name))
+    .filter(([name]) => !given.has(name))
     .map(([name, value]) => ({ name, value }));
   // Order means nothing to a process, so it must not make a new version.
   const byName = (a: EnvVariable, b: EnvVariable): number => (a.name < b.name ? -1 : 1);
-  return [...device.sort(byName), ...[...own.values()].sort(byName)];
+  return [...device.sort(byName), ...[...given.values()].sort(byName)];
 }
 
 function readRestartPolicy(
@@ -66,8 +119,8 @@ function readRestartPolicy(
 function readHealthCheck(written: WrittenHealthCheck, path: Path, report: Report): HealthCheck | undefined {
   if (written.disable) return undefined;
   const probe = readProbe(written, path, report);
-  const { interval: intervalMs, retries, startPeriod: startPeriodMs } = written;
-  return probe && { probe, intervalMs, retries, startPeriodMs };
+  const { interval: intervalMs, retries, startPeriod: startPeriodMs, timeout: timeoutMs } = written;
+  return probe && { probe, intervalMs, retries, startPeriodMs, timeoutMs };
 }
 
 function readProbe(

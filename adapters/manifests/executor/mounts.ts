@@ -1,24 +1,17 @@
 /** An executor's `volumes` and `files`. */
-import { posix, resolve } from 'node:path';
+import { posix } from 'node:path';
 import { FILES_LIMIT_BYTES } from '../../../actors/ports/manifests.ts';
-import { own } from '../../../machines/kit/own.ts';
 import type { ExecutorFile } from '../../../machines/pipelines/spec.ts';
 import { quote } from '../../shared/suggest.ts';
+import { companionOf, sourceOf } from '../beside.ts';
 import type { WrittenExecutor } from '../pipeline/executor-schema.ts';
 import type { Report } from '../report.ts';
 import type { Path } from '../tree.ts';
 
-const NO_FOLDER = 'this manifest does not come from a file, so it has no folder';
-
 function readVolume(written: string, path: Path, report: Report): string | undefined {
   const [source = '', target = '', ...mode] = written.split(':');
-  const { folder } = report.beside;
-  const isRelative = source.startsWith('.');
-  if (isRelative && folder === undefined)
-    return report.error(path, `${NO_FOLDER} for ${quote(source)} to start at; write an absolute path`);
-  const whole = isRelative ? resolve(folder ?? '', source) : source;
-  if (whole.includes(':')) return report.error(path, `${quote(whole)} cannot be mounted, as it holds ":"`);
-  return [whole, posix.resolve(target), ...mode].join(':');
+  const whole = sourceOf(source, path, report);
+  return whole && [whole, posix.resolve(target), ...mode].join(':');
 }
 
 function readFile(
@@ -32,10 +25,8 @@ function readFile(
   const found =
     from === undefined
       ? { base64: Buffer.from(contents ?? '').toString('base64') }
-      : (own(report.beside.companions ?? {}, from) ?? {
-          error: `${NO_FOLDER}; write the text under "contents"`,
-        });
-  if ('error' in found) return report.error(at, `cannot read ${quote(from ?? '')}: ${found.error}`);
+      : companionOf(from, 'contents', at, report);
+  if (!found) return undefined;
   const start = Buffer.from(found.base64.slice(0, 400), 'base64').toString();
   if (/^(?:\uFEFF#!|#![^\n]*\r)/.test(start))
     return report.error(

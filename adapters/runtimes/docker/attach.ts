@@ -1,34 +1,88 @@
-import type { Duplex } from 'node:stream';
-import type { Terminal } from '../../../actors/ports/runtime.ts';
-import { childController } from '../shared/signals.ts';
+/** Connections to a container's input and output. */
+import { type Duplex, Readable } from 'node:stream';
+import type { ExecRequest, ExecSession, Terminal, TerminalSize } from '../../../actors/ports/runtime.ts';
+import { onAbort } from '../../../machines/kit/waiting.ts';
+import { childController, pause } from '../shared/signals.ts';
 import type { Engine } from './engine/engine.ts';
-import { chunksOf, outputLinesOf } from './engine/streams.ts';
+import { chunksOf, outputLinesOf, outputOf } from './engine/streams.ts';
+import { POLL_MS } from './observing.ts';
 
 /** This dials by hand, because dockerode's own `attach` writes its options into the container's input. */
-export async function attach(engine: Engine, id: string, signal: AbortSignal): Promise<Terminal> {
-  const scope = childController(signal, engine.closed);
-  const options = { _query: { stream: true, stdin: true, stdout: true, stderr: true }, _body: {} };
-  const path = `/containers/${encodeURIComponent(id)}/attach?`;
-  const dial = {
-    method: 'POST',
-    path,
-    options,
-    isStream: true,
-    hijack: true,
-    statusCodes: { 200: true },
-  };
-  const socket = await engine.call(
-    { what: `attach to ${id}`, signal },
+function hijack(
+  engine: Engine,
+  what: string,
+  path: string,
+  options: object,
+  signal: AbortSignal,
+): Promise<Duplex> {
+  const dial = { method: 'POST', path, options, isStream: true, hijack: true, statusCodes: { 200: true } };
+  return engine.call(
+    { what, signal },
     (docker) =>
       new Promise<Duplex>((resolve, reject) => {
         docker.modem.dial(dial, (error, reply) => {
           if (error) return reject(error);
           const opened = (reply as Duplex).on('error', () => {});
-          if (scope.signal.aborted) opened.destroy();
-          else scope.signal.addEventListener('abort', () => opened.destroy(), { once: true });
+          onAbort(signal, () => opened.destroy());
           resolve(opened);
         });
       }),
   );
+}
+
+export async function attach(engine: Engine, id: string, signal: AbortSignal): Promise<Terminal> {
+  const scope = childController(signal, engine.closed);
+  const options = { _query: { stream: true, stdin: true, stdout: true, stderr: true }, _body: {} };
+  const path = `/containers/${encodeURIComponent(id)}/attach?`;
+  const socket = await hijack(engine, `attach to ${id}`, path, options, scope.signal);
   return { write: (text) => void socket.write(text), lines: outputLinesOf(chunksOf(socket, scope.signal)) };
+}
+
+export async function execIn(
+  engine: Engine,
+  id: string,
+  { command, input, terminal }: ExecRequest,
+  signal: AbortSignal,
+): Promise<ExecSession> {
+  const scope = childController(signal, engine.closed);
+  const call = { what: 'run the command', signal };
+  const Tty = terminal !== undefined;
+  const streams = { AttachStdin: true, AttachStdout: true, AttachStderr: true };
+  const exec = await engine.call(call, (docker, abortSignal) =>
+    docker
+      .getContainer(id)
+      .exec({ _query: {}, _body: { Cmd: command, Tty, ...streams }, abortSignal } as never),
+  );
+  const socket = await hijack(engine, call.what, `/exec/${exec.id}/start`, { _body: { Tty } }, scope.signal);
+  // The command may have ended already.
+  const resize = ({ rows: h, columns: w }: TerminalSize): Promise<void> =>
+    engine
+      .call(call, (_, abortSignal) => exec.resize({ h, w, abortSignal }))
+      .then(
+        () => {},
+        () => {},
+      );
+  if (terminal) await resize(terminal);
+  Readable.from(input)
+    .on('error', () => socket.end())
+    .pipe(socket);
+
+  async function* output(): ExecSession['output'] {
+    try {
+      yield* outputOf(chunksOf(socket, scope.signal), Tty);
+      for (;;) {
+        const { ExitCode: exitCode } = await engine.call(call, (_, abortSignal) =>
+          exec.inspect({ abortSignal }),
+        );
+        if (exitCode !== null) {
+          yield { exitCode };
+          return;
+        }
+        await pause(POLL_MS, signal);
+      }
+    } finally {
+      scope.abort();
+    }
+  }
+  return { output: output(), resize };
 }

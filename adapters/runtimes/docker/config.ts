@@ -1,6 +1,12 @@
-import type { ContainerCreateOptions, HostConfig, MountSettings, PortMap } from 'dockerode';
+import type { ContainerCreateOptions, EndpointSettings, HostConfig, MountSettings, PortMap } from 'dockerode';
 import { OWN_LABEL } from '../../../machines/applications/placement.ts';
-import type { Labels, Mount, PublishedPort, WorkloadSpec } from '../../../machines/workloads/workload.ts';
+import type {
+  Attachment,
+  Labels,
+  Mount,
+  PublishedPort,
+  WorkloadSpec,
+} from '../../../machines/workloads/workload.ts';
 
 /** What the adapter has made ready for a container. */
 export interface Prepared {
@@ -15,31 +21,35 @@ const LOG_CAP = { 'max-size': '10m', 'max-file': '3' };
 export function containerConfig(spec: WorkloadSpec, prepared: Prepared): ContainerCreateOptions {
   const { network } = spec;
   const ports = network?.kind === 'host' ? [] : (spec.ports ?? []);
+  const [first] =
+    network?.kind === 'named' ? [network] : network?.kind === 'none' ? (spec.networks ?? []) : [];
   const graceMs = spec.labels[OWN_LABEL.graceMs];
   return {
     Image: spec.image,
     Entrypoint: copy(spec.entrypoint),
     ...(spec.interactive && { OpenStdin: true, StdinOnce: true }),
     Cmd: spec.args?.length ? [...spec.args] : undefined,
-    Env: Object.entries(spec.env).map(([name, value]) => `${name}=${value}`),
+    Env: [...Object.entries(spec.env).map(([name, value]) => `${name}=${value}`), ...(spec.unset ?? [])],
     Labels: { ...spec.labels, ...prepared.labels },
     Hostname: spec.hostname,
     User: spec.user,
     WorkingDir: spec.workDir,
     // The engine stops containers by itself when the machine shuts down.
     StopTimeout: graceMs === undefined ? undefined : Math.ceil(Number(graceMs) / 1000),
-    ExposedPorts: Object.fromEntries(ports.map((port) => [portKey(port), {}])),
-    NetworkingConfig:
-      network?.kind === 'named'
-        ? { EndpointsConfig: { [network.name]: { Aliases: [...network.aliases] } } }
-        : undefined,
+    StopSignal: spec.stopSignal,
+    ExposedPorts: Object.fromEntries(
+      [...(spec.exposed ?? []), ...ports.map(portKey)].map((port) => [port, {}]),
+    ),
+    NetworkingConfig: first && { EndpointsConfig: { [first.name]: endpointOf(first) } },
+    ...spec.docker?.config,
     HostConfig: {
       // The agent alone restarts, and needs the exit code and logs of what has ended.
       RestartPolicy: { Name: 'no' },
       AutoRemove: false,
-      NetworkMode: network?.kind === 'named' ? network.name : network?.kind === 'host' ? 'host' : 'bridge',
+      NetworkMode: first?.name ?? modeOf(network),
       PortBindings: portBindings(ports),
-      ExtraHosts: [...prepared.extraHosts],
+      ExtraHosts: [...prepared.extraHosts, ...(spec.extraHosts ?? [])],
+      Init: spec.init,
       Binds: copy(spec.volumes),
       VolumeDriver: spec.volumeDriver,
       Mounts: [...(spec.mounts ?? []), ...prepared.fileMounts].map(mountConfig),
@@ -50,10 +60,10 @@ export function containerConfig(spec: WorkloadSpec, prepared: Prepared): Contain
       SecurityOpt: copy(spec.securityOpt),
       Sysctls: spec.sysctls,
       Ulimits: spec.ulimits?.map(({ name, soft, hard }) => ({ Name: name, Soft: soft, Hard: hard })),
-      Devices: spec.devices?.map(({ hostPath, containerPath }) => ({
+      Devices: spec.devices?.map(({ hostPath, containerPath, permissions = 'rwm' }) => ({
         PathOnHost: hostPath,
         PathInContainer: containerPath,
-        CgroupPermissions: 'rwm',
+        CgroupPermissions: permissions,
       })),
       DeviceRequests: spec.gpus
         ? [{ Count: spec.gpus === 'all' ? -1 : spec.gpus, Capabilities: [['gpu']] }]
@@ -62,7 +72,20 @@ export function containerConfig(spec: WorkloadSpec, prepared: Prepared): Contain
       NanoCpus: spec.cpus && Math.round(spec.cpus * 1e9),
       ShmSize: spec.shmBytes,
       LogConfig: logConfig(spec.logging),
+      ...spec.docker?.hostConfig,
     },
+  };
+}
+
+function modeOf(network: WorkloadSpec['network']): string {
+  if (network?.kind === 'container') return `container:${network.id}`;
+  return network?.kind === 'host' || network?.kind === 'none' ? network.kind : 'bridge';
+}
+
+export function endpointOf({ aliases, ipv4, ipv6 }: Attachment): EndpointSettings {
+  return {
+    Aliases: [...aliases],
+    ...((ipv4 ?? ipv6) && { IPAMConfig: { IPv4Address: ipv4, IPv6Address: ipv6 } }),
   };
 }
 
@@ -77,7 +100,8 @@ function portKey({ containerPort, protocol }: PublishedPort): string {
 function portBindings(ports: readonly PublishedPort[]): PortMap {
   const bindings: PortMap = {};
   for (const port of ports) {
-    (bindings[portKey(port)] ??= []).push({ HostIp: port.hostIp ?? '', HostPort: String(port.hostPort) });
+    const choice = [port.hostPort, port.lastHostPort].filter(Boolean).join('-');
+    (bindings[portKey(port)] ??= []).push({ HostIp: port.hostIp ?? '', HostPort: choice });
   }
   return bindings;
 }
@@ -96,7 +120,7 @@ function mountConfig(mount: Mount): MountSettings {
     Source: type === 'tmpfs' ? undefined : mount.source,
     Target: mount.target,
     ReadOnly: mount.readOnly,
-    ...(type === 'bind' && bind && { BindOptions: { Propagation: bind.propagation } }),
+    ...(type === 'bind' && bind?.propagation && { BindOptions: { Propagation: bind.propagation } }),
     ...(type === 'tmpfs' && tmpfs && { TmpfsOptions: { SizeBytes: tmpfs.sizeBytes, Mode: tmpfs.mode } }),
     ...(type === 'volume' &&
       volume && {

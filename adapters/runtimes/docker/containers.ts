@@ -5,6 +5,10 @@ import { type Engine, tolerate } from './engine/engine.ts';
 /** Labels under this prefix are the adapter's own notes, and are not shown to its callers. */
 export const OWN_LABEL_PREFIX = 'troupe.docker.';
 
+export function isContainerName(name: string): boolean {
+  return /^[a-zA-Z0-9][\w.-]*$/.test(name);
+}
+
 export function labelFilter(labels: Labels): string[] {
   return Object.entries(labels).map(([key, value]) => `${key}=${value}`);
 }
@@ -30,7 +34,7 @@ export async function findContainer(
   id: string,
   signal?: AbortSignal,
 ): Promise<ContainerInspectInfo | undefined> {
-  if (!/^[a-zA-Z0-9][\w.-]*$/.test(id)) return undefined;
+  if (!isContainerName(id)) return undefined;
   const found = await engine
     .call({ what: `inspect ${id}`, signal }, (docker, abortSignal) =>
       docker.getContainer(id).inspect({ abortSignal }),
@@ -42,7 +46,7 @@ export async function findContainer(
 
 /** Whether the engine can take this for nothing but a whole name. */
 export function isOnlyAName(id: string): boolean {
-  return /^[a-zA-Z0-9][\w.-]*$/.test(id) && /[^0-9a-f]/.test(id);
+  return isContainerName(id) && /[^0-9a-f]/.test(id);
 }
 
 export function nameOf({ Name }: ContainerInspectInfo): string {

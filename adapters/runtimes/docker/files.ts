@@ -1,11 +1,9 @@
+import { chownSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import {
-  isWorkloadName,
-  type Labels,
-  type Mount,
-  type WorkloadSpec,
-} from '../../../machines/workloads/workload.ts';
+import { Refused } from '../../../machines/kit/errors.ts';
+import { type Labels, type Mount, type WorkloadSpec } from '../../../machines/workloads/workload.ts';
+import { isContainerName } from './containers.ts';
 import {
   makePrivateFolder,
   readRecord,
@@ -37,9 +35,12 @@ export class WorkloadFiles {
     makePrivateFolder(this.#root);
     makePrivateFolder(join(this.#root, name));
     this.recordOwner({ name, labels });
-    return files.map(({ path, contents, executable }, index) => {
+    return files.map(({ path, contents, executable, mode, uid = -1, gid = -1 }, index) => {
       const source = join(this.#root, name, String(index));
-      replaceFile(source, contents, executable ? 0o555 : 0o444);
+      if ((mode !== undefined || uid + gid > -2) && process.getuid?.() !== 0)
+        throw new Refused(`only an agent that is root can give ${path} an owner or a mode`);
+      replaceFile(source, contents, mode ?? (executable ? 0o555 : 0o444));
+      if (uid + gid > -2) chownSync(source, uid, gid);
       return { type: 'bind', source, target: path, readOnly: true };
     });
   }
@@ -50,12 +51,12 @@ export class WorkloadFiles {
   }
 
   owners(): FileOwner[] {
-    return workloadNamesIn(this.#root).flatMap(
+    return workloadNamesIn(this.#root, isContainerName).flatMap(
       (name) => readRecord<FileOwner>(join(this.#root, name, 'owner.json')) ?? [],
     );
   }
 
   async remove(name: string): Promise<void> {
-    if (isWorkloadName(name)) await rm(join(this.#root, name), { recursive: true, force: true });
+    if (isContainerName(name)) await rm(join(this.#root, name), { recursive: true, force: true });
   }
 }

@@ -3,7 +3,7 @@ import type { Runtime, RuntimeDefinition } from '../../../actors/ports/runtime.t
 import { Refused } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 import { classified } from '../shared/failures.ts';
-import { attach } from './attach.ts';
+import { attach, execIn } from './attach.ts';
 import { findContainer, fromInspection, fromListing, labelFilter, listContainers } from './containers.ts';
 import { Engine } from './engine/engine.ts';
 import { watchEvents } from './events.ts';
@@ -16,6 +16,7 @@ import { gatewayOf, Networks } from './networks/networks.ts';
 import { DockerServices } from './networks/services.ts';
 import { addressOf, dialled, probeContainer, readLogs, scratchBytes, waitForExit } from './observing.ts';
 import { type DockerSettings, defaultDockerSettings } from './settings.ts';
+import { usageOf } from './usage.ts';
 import { UnnamedVolumes } from './volumes.ts';
 
 export { type DockerSettings, defaultDockerSettings };
@@ -42,6 +43,7 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
   return {
     kind: 'docker',
     isolated: true,
+    stampsLogs: true,
 
     ensureImage: (request, signal) => ensureImage(engine, request, signal),
     removeImage: (id, signal) => removeImage(engine, id, signal),
@@ -54,6 +56,7 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
     tidy: (labels, signal) => classified('tidy', () => lifecycle.tidy(labels, signal)),
     hasVolumes: async (labels) => volumes.has(labels),
     removeVolumes: (labels, signal) => classified('remove volumes', () => volumes.remove(labels, signal)),
+    handBack: (spec, signal) => lifecycle.projects.handBack(spec, signal),
 
     async inspect(id, signal) {
       const container = await findContainer(engine, id, signal);
@@ -72,6 +75,8 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
     watch: (labels, listener) => watchEvents(engine, labels, signalled, listener),
     logs: (id, request, signal) => readLogs(engine, id, request, signal),
     attach: (id, signal) => attach(engine, id, signal),
+    exec: (id, request, signal) => execIn(engine, id, request, signal),
+    usage: (id, signal) => usageOf(engine, id, signal),
     // Docker has no call for this, but makes its default bridge anew unless it took running containers over.
     upSince: async (signal) => (await networks.find('bridge', signal))?.Created,
     wasSignalled: (id, signal) => wasSignalled(engine, id, signal),

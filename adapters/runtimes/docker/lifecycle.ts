@@ -1,4 +1,5 @@
 import type { ContainerInspectInfo } from 'dockerode';
+import { ownerLabels } from '../../../machines/applications/placement.ts';
 import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import {
   carries,
@@ -10,7 +11,8 @@ import {
 } from '../../../machines/workloads/workload.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { pause } from '../shared/signals.ts';
-import { containerConfig } from './config.ts';
+import { ComposeProjects } from './compose.ts';
+import { containerConfig, endpointOf } from './config.ts';
 import { findContainer, fromInspection, nameOf } from './containers.ts';
 import { type Engine, tolerate } from './engine/engine.ts';
 import { explained } from './engine/refusals.ts';
@@ -29,8 +31,13 @@ function isBareRun({ labels, files = [], peers = [], reaches = [], network }: Wo
   return LABEL.task in labels && files.length + peers.length + reaches.length === 0 && network === undefined;
 }
 
+function ownerOf({ labels }: WorkloadSpec): Labels {
+  return ownerLabels(labels[LABEL.agent] ?? '', labels[LABEL.application] ?? '');
+}
+
 /** Creates, starts, stops and removes containers, together with what each needs beside it. */
 export class ContainerLifecycle {
+  readonly projects: ComposeProjects;
   readonly #engine: Engine;
   readonly #files: WorkloadFiles;
   readonly #networks: Networks;
@@ -51,12 +58,15 @@ export class ContainerLifecycle {
     this.#networks = networks;
     this.#services = services;
     this.#volumes = volumes;
+    this.projects = new ComposeProjects(engine, volumes, this);
   }
 
-  async create(spec: WorkloadSpec, signal?: AbortSignal): Promise<Workload> {
+  async create(given: WorkloadSpec, signal?: AbortSignal): Promise<Workload> {
+    const spec = { ...given, name: given.containerName ?? given.name };
     const what = `create ${spec.name}`;
-    const flaw = flawOf(spec) ?? (spec.image ? undefined : 'a container needs an image');
+    const flaw = flawOf(given) ?? (spec.image ? undefined : 'a container needs an image');
     if (flaw) throw new Refused(`cannot ${what}: ${flaw}`);
+    await this.projects.makeWayFor(spec, signal);
 
     return this.#names.take(spec.name, async () => {
       // Looking first keeps a repeated call from touching the files of a container that exists.
@@ -66,8 +76,14 @@ export class ContainerLifecycle {
       const container = found ?? (await this.#createNew(spec, peers.hosts, signal));
       const workload = fromInspection(container);
       if (!carries(workload.labels, spec.labels)) {
+        // A fixed name outlasts versions, so a late call for the last one can have taken it.
+        if (given.containerName && carries(workload.labels, ownerOf(spec)))
+          throw new Unavailable(`cannot ${what}: another version of it is still there`);
         throw new Refused(`cannot ${what}: the name is taken by a container with other labels`);
       }
+      for (const attachment of isNew ? (spec.networks ?? []) : [])
+        if (!Object.hasOwn(container.NetworkSettings.Networks, attachment.name))
+          await joinNetwork(this.#engine, container.Id, attachment.name, signal, endpointOf(attachment));
       for (const network of peers.networks)
         if (!Object.hasOwn(container.NetworkSettings.Networks, network))
           await joinNetwork(this.#engine, container.Id, network, signal);
@@ -85,11 +101,15 @@ export class ContainerLifecycle {
     const what = `create ${name}`;
     const networks = reaches.map((service) => serviceNetwork(service, spec.labels));
     if (network?.kind === 'named') networks.push(network.name);
+    networks.push(...(spec.networks ?? []).map((each) => each.name));
     try {
       await this.#networks.holding(networks, async () => {
         const routes = await this.#services.routesFor(spec, signal);
         if (network?.kind === 'named')
           await this.#networks.ensure({ ...network, prefix: NETWORK_PREFIX }, signal);
+        for (const attachment of spec.networks ?? [])
+          await this.#networks.provide(attachment, ownerOf(spec), signal);
+        await this.#volumes.checkExternal(spec, signal);
         const named = await this.#volumes.name(spec, signal);
         const body = containerConfig(named, {
           ...routes,

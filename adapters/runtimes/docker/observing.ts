@@ -2,6 +2,7 @@ import type { ContainerInspectOptions } from 'dockerode';
 import type { Address, Connection, LogRequest } from '../../../actors/ports/runtime.ts';
 import { NotFound, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Probe, Workload } from '../../../machines/workloads/workload.ts';
+import { linesOf } from '../shared/lines.ts';
 import { checkWithin, commandVerdict, dial, PROBE_OUTPUT_KEPT, type ProbeResult } from '../shared/probes.ts';
 import { cancelled, childController, duration, pause } from '../shared/signals.ts';
 import { findContainer, fromInspection, hostOf, isOnlyAName } from './containers.ts';
@@ -43,21 +44,23 @@ function whileRunning(engine: Engine, id: string, signal: AbortSignal): Promise<
 export async function* readLogs(
   engine: Engine,
   id: string,
-  { tail, follow = false }: LogRequest,
+  { tail, follow = false, since, timestamps = false }: LogRequest,
   signal?: AbortSignal,
 ): AsyncGenerator<string> {
   const { callTimeoutMs } = engine.settings;
   const scope = childController(signal, engine.closed);
   const what = `read the logs of ${id}`;
   try {
-    const exact = isOnlyAName(id) ? id : (await findContainer(engine, id, scope.signal))?.Id;
+    const container = isOnlyAName(id) ? undefined : await findContainer(engine, id, scope.signal);
+    const exact = isOnlyAName(id) ? id : container?.Id;
     if (!exact) return;
-    const query = { stdout: true, stderr: true, follow, tail: tail ?? 'all' };
+    const from = since && { since: (Date.parse(since) / 1000).toFixed(3) };
+    const query = { stdout: true, stderr: true, follow, timestamps, tail: tail ?? 'all', ...from };
     const request = { method: 'GET', path: `/containers/${exact}/logs`, query } as const;
     // 409: it is being removed.
     const reply = await engine.open({ what }, scope, request).catch(tolerate(404, 409));
     if (!reply) return;
-    const lines = outputLinesOf(chunksOf(reply, scope.signal));
+    const lines = (container?.Config.Tty ? linesOf : outputLinesOf)(chunksOf(reply, scope.signal));
     const silent = new Unavailable(`cannot ${what}: Docker sent nothing for ${duration(callTimeoutMs)}`);
     for (;;) {
       // The deadline runs while we wait for the engine, not while our reader takes its time.

@@ -123,6 +123,27 @@ export class UnnamedVolumes {
     this.#noted.delete(container.Id);
   }
 
+  /** Makes the volumes that the engine named for a stranger's container those of the workload with these labels. */
+  inherit(container: ContainerInspectInfo, labels: Labels): Promise<void> {
+    const unnamed = container.Mounts.flatMap(({ Name: volume = '', Destination }) =>
+      /^[0-9a-f]{64}$/.test(volume) ? { target: clean(Destination), driver: '', volume } : [],
+    );
+    return this.#write(labels, unnamed);
+  }
+
+  /** The engine would make an empty volume in place of one that is missing. */
+  async checkExternal({ mounts = [] }: WorkloadSpec, signal?: AbortSignal): Promise<void> {
+    for (const { source = '', volumeOptions } of mounts) {
+      if (!volumeOptions?.external) continue;
+      const found = await this.#engine
+        .call({ what: `look up the volume ${source}`, signal }, (docker, abortSignal) =>
+          getJson<object>(docker, `/volumes/${encodeURIComponent(source)}`, abortSignal),
+        )
+        .catch(tolerate(404));
+      if (!found) throw new Refused(`the external volume ${source} does not exist`);
+    }
+  }
+
   has(labels: Labels): boolean {
     return this.#folders.has(labels);
   }
@@ -157,18 +178,21 @@ export class UnnamedVolumes {
       .map((target) => ({ type: 'volume', target, readOnly: false, volumeOptions }));
   }
 
-  #note(container: ContainerInspectInfo): Promise<void> {
-    const labels = container.Config.Labels;
+  async #note(container: ContainerInspectInfo): Promise<void> {
+    await this.#write(container.Config.Labels, placementsOf(container));
+    this.#noted.add(container.Id);
+  }
+
+  #write(labels: Labels, placements: readonly Placement[]): Promise<void> {
     const group = this.#folders.groupOf(labels);
     return this.#turns.take(group, async () => {
-      for (const placement of placementsOf(container)) {
+      for (const placement of placements) {
         const path = this.#folders.pathOf(labels, placement.target, placement.driver) ?? '';
         if (readRecord<Note>(path)?.volume === placement.volume) continue;
         await makeLastingFolder(group, 0o700);
         writeRecord(path, { ...placement, member: volumeOwnerOf(labels)?.member });
         await flushAll([path, group]);
       }
-      this.#noted.add(container.Id);
     });
   }
 

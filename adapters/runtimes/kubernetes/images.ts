@@ -33,6 +33,10 @@ export class Images {
 
   async ensure(request: ImageRequest, signal?: AbortSignal): Promise<Image> {
     const { image, pull, inAdvance } = request;
+    if (request.build)
+      throw new Refused(
+        `cannot build ${image}: Kubernetes builds no images. Build it, push it to a registry, and name it under "image" alone`,
+      );
     await this.confirm(image, signal);
     if (!inAdvance || imageNamed(image) !== image) return { id: image, pulled: false };
 

@@ -14,14 +14,14 @@ type Eyes = Pick<Parts, 'api' | 'pods'>;
 export async function* readLogs(
   { api, pods }: Eyes,
   id: string,
-  { tail, follow }: LogRequest,
+  { tail, follow, since, timestamps }: LogRequest,
   signal?: AbortSignal,
 ): AsyncGenerator<string> {
   try {
     const pod = await pods.find(id, signal);
     if (!pod || !hasStarted(pod)) return;
     const name = nameOf(pod);
-    const query = { container: CONTAINER, tailLines: tail, follow };
+    const query = { container: CONTAINER, tailLines: tail, follow, sinceTime: since, timestamps };
     yield* api.lines({
       what: `read the log of ${name}`,
       kind: PODS,

@@ -4,13 +4,14 @@ import { LABEL } from '../../../machines/workloads/workload.ts';
 import { classified } from '../shared/failures.ts';
 import { AgentLocation } from './agent-location.ts';
 import { Api } from './api/api.ts';
-import { attach } from './api/sockets.ts';
+import { attach, execIn } from './api/sockets.ts';
 import { Images } from './images.ts';
 import { PodLifecycle } from './lifecycle.ts';
 import { PodMemoryKills } from './memory-kills.ts';
 import { ANNOTATION } from './names.ts';
 import { addressOf, probePod, readLogs } from './observing.ts';
 import { containerFor } from './pods/container.ts';
+import { onOneNetwork } from './pods/network.ts';
 import { hasEnded, nameOf, workloadOf } from './pods/pod-state.ts';
 import { Pods } from './pods/pods.ts';
 import { type Storage, unnamedVolumes, volumesOf } from './pods/volumes.ts';
@@ -40,6 +41,7 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
   return {
     kind: 'kubernetes',
     isolated: true,
+    stampsLogs: true,
 
     ensureImage: (request, signal) => images.ensure(request, signal),
     // The kubelet collects unused images.
@@ -57,7 +59,7 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
     create: (spec, signal) =>
       classified(`create ${spec.name}`, async () => {
         if (spec.image && LABEL.application in spec.labels) await images.confirm(spec.image, signal);
-        return lifecycle.create(spec, signal);
+        return lifecycle.create(onOneNetwork(spec), signal);
       }),
     start: (id, signal) => lifecycle.start(id, signal),
     stop: (id, _, signal) => lifecycle.stop(id, signal),
@@ -91,6 +93,11 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
       // Whoever sees the lines end will ask how the Pod ended, and the kubelet takes a moment to say.
       const settle = (): Promise<unknown> => pods.until(pod, hasEnded, signal, 2 * api.settings.pollMs);
       return attach(api, nameOf(pod), settle, signal);
+    },
+    async exec(id, request, signal) {
+      const pod = await pods.find(id, signal);
+      if (!pod) throw new NotFound(`cannot run a command in ${id}: there is no such Pod`);
+      return execIn(api, nameOf(pod), request, signal);
     },
     probe: (id, probe, timeoutMs, signal) => probePod(parts, id, probe, timeoutMs, signal),
 

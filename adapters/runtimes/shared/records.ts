@@ -23,9 +23,9 @@ export function makePrivateFolder(path: string): void {
   chmodSync(path, 0o700);
 }
 
-export function workloadNamesIn(folder: string): string[] {
+export function workloadNamesIn(folder: string, isName = isWorkloadName): string[] {
   try {
-    return readdirSync(folder).filter(isWorkloadName);
+    return readdirSync(folder).filter(isName);
   } catch (error) {
     if (isMissing(error)) return [];
     throw error;

@@ -1,6 +1,6 @@
-import { Cron } from 'croner';
 import type { BuiltInType } from '../../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
+import { ticker } from '../../shared/cron.ts';
 import { Alarm } from '../alarm.ts';
 import { requiredOption, stamped, unstamped, warn } from '../context.ts';
 import { afterLook, keyOf, type Progress, type Timekeeping } from './ticks.ts';
@@ -44,18 +44,15 @@ function ticksOf(pattern: string, timezone: string | undefined): (after: number)
   } catch {
     throw new Refused(`the option "timezone" must name a zone such as Europe/Oslo, not "${timezone}"`);
   }
-  let cron: Cron;
+  let next: ReturnType<typeof ticker>;
   try {
-    cron = new Cron(pattern, { timezone });
+    next = ticker({ cron: pattern, timezone });
   } catch (error) {
     throw new Refused(`the option "cron" is not a cron pattern: ${messageOf(error)}`);
   }
   return (after) => {
-    // In the hour that repeats when summer time ends, the next tick by the wall clock can lie in the past.
-    for (let from = after; ; from += 60_000) {
-      const tick = cron.nextRun(new Date(from))?.getTime();
-      if (tick === undefined) throw new Refused(`the option "cron" names no time in the future: ${pattern}`);
-      if (tick > after) return tick;
-    }
+    const tick = next(after);
+    if (tick === undefined) throw new Refused(`the option "cron" names no time in the future: ${pattern}`);
+    return tick;
   };
 }

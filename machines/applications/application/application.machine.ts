@@ -40,6 +40,17 @@ export const applicationMachine = application.createMachine({
             { type: 'report', params: ({ context }) => notices.operated(context, 'restarted') },
           ],
         },
+        renew: {
+          actions: [
+            { type: 'renewMember', params: ({ event }) => event.member },
+            {
+              type: 'report',
+              params: ({ context, event }) => notices.operated(context, 'restarted', event.member),
+            },
+          ],
+        },
+        refresh: { actions: { type: 'refresh', params: ({ event }) => event.which } },
+        choose: { actions: { type: 'choose', params: ({ event }) => event.release } },
         'container.changed': { actions: { type: 'noteContainer', params: ({ event }) => event.member } },
         'container.restarted': { actions: 'countRestart' },
       },

@@ -1,10 +1,14 @@
 /** Questions about an application's context, which its guards and its status ask. */
+import { certain } from '../../kit/invariant.ts';
+import { own } from '../../kit/own.ts';
 import type { Member } from '../container/context.ts';
 import type { Ending } from '../container/restart.ts';
 import { membersOf, type Observation, whyNotHere } from '../placement.ts';
-import type { Release } from '../version/record.ts';
+import { pinsKept } from '../version/carrying.ts';
+import type { Pin, Release } from '../version/record.ts';
 import { declaredAs, earlierRelease } from '../version/releases.ts';
 import type { ApplicationContext as Context } from './context.ts';
+import { deadlock } from './order.ts';
 
 export function belongsHere({ spec, device }: Context): boolean {
   return spec !== undefined && whyNotHere(spec, device) === undefined;
@@ -22,7 +26,10 @@ export function asksEngine(context: Context): boolean {
 }
 
 export function observationOf({ seen, record }: Context, { name }: Member): Observation | undefined {
-  return seen.find(({ member, version }) => member === name && version === record.current?.version);
+  return seen.find(
+    ({ id, member, version }) =>
+      member === name && (version === record.current?.version || record.carried?.includes(id)),
+  );
 }
 
 /** Workloads that must be gone before anything else is done. */
@@ -31,13 +38,20 @@ export function unwanted(context: Context): readonly Observation[] {
   if (!shouldRun(context) || record.clearing) return seen;
   // With no record, what runs is left in peace until there is a version to put in its place.
   if (!record.current) return [];
-  return seen.filter((observed) => !members.some((member) => observationOf(context, member) === observed));
+  const wanted = new Set(members.map((member) => observationOf(context, member)));
+  return seen.filter((observed) => !wanted.has(observed));
+}
+
+/** A workload's label may stand for its own secrets, or for all of its application's. */
+export function hasPresentSecrets({ wanted }: Context, { member, secrets }: Observation): boolean {
+  return secrets === wanted?.secrets || secrets === (own(wanted?.memberSecrets ?? {}, member) ?? '');
 }
 
 /** A member that healed while a secret had another value carries that value under this version's label. */
-export function holdsOtherSecrets({ identified, wanted, record, seen }: Context): boolean {
+export function holdsOtherSecrets(context: Context): boolean {
+  const { identified, wanted, record, seen } = context;
   if (!identified || !wanted || wanted.version !== declaredAs(record.current)) return false;
-  return seen.some(({ secrets }) => secrets !== wanted.secrets);
+  return seen.some((observed) => !hasPresentSecrets(context, observed));
 }
 
 export function inPhase({ members }: Context, ...phases: Member['phase'][]): Member[] {
@@ -54,8 +68,26 @@ export function toRemove(context: Context): readonly Observation[] {
   return others.length > 0 ? others : spent(context);
 }
 
+/** Those that have ended, and were not meant to or did so badly. */
 export function down(context: Context): Member[] {
-  return inPhase(context, 'examining', 'backingOff', 'staying');
+  return inPhase(context, 'examining', 'backingOff', 'staying').filter(
+    (each) => !(each.role && endedWell(each)),
+  );
+}
+
+export function isDoneJob(member: Member): boolean {
+  return member.role === 'job' && member.phase === 'staying' && endedWell(member);
+}
+
+export function jobsToCome({ members }: Context): Member[] {
+  return members.filter((member) => member.role === 'job' && !isDoneJob(member));
+}
+
+/** A first start is not over yet. */
+export function isComingUp(context: Context): boolean {
+  return [unchecked(context), inPhase(context, 'pending'), jobsToCome(context)].some(
+    ({ length }) => length > 0,
+  );
 }
 
 export function endedWell({ endedAs, last }: Member): boolean {
@@ -72,6 +104,7 @@ export function allWell(context: Context): boolean {
     member.phase === 'staying'
       ? endedWell(member)
       : member.phase === 'running' &&
+        member.role !== 'job' &&
         member.healthy !== false &&
         !member.complaint &&
         observationOf(context, member)?.state === 'running';
@@ -80,7 +113,10 @@ export function allWell(context: Context): boolean {
 
 /** An image's check may pass at once and say little, so only the manifest's spares a probation. */
 export function allDeclareChecks({ record: { current } }: Context): boolean {
-  return current !== undefined && membersOf(current.spec).every(({ healthCheck }) => healthCheck);
+  return (
+    current !== undefined &&
+    membersOf(current.spec).every(({ healthCheck, job, schedule }) => healthCheck ?? job ?? schedule)
+  );
 }
 
 export function onTrial({ record }: Context): boolean {
@@ -88,31 +124,62 @@ export function onTrial({ record }: Context): boolean {
 }
 
 /** How the current version is failing, if that is more than a passing crash. */
-export function hopeless({ members, settings }: Context): Ending | undefined {
-  return members.find(({ phase, last, failures }) =>
+export function hopeless(context: Context): Ending | undefined {
+  const { members, settings } = context;
+  const failing = members.find(({ phase, last, failures }) =>
     phase === 'staying'
       ? last?.kind !== 'exited'
       : (phase === 'backingOff' || phase === 'deleting') &&
         (failures >= settings.trialFailures || last?.kind === 'unhealthy'),
-  )?.last;
+  );
+  return failing?.last ?? deadlock(context);
 }
 
-/** The declared version, if it is neither the current one nor one that was rolled back. */
-export function successor({ wanted, record }: Context): string | undefined {
+/** The version that the user has gone back to, while that holds. */
+export function chosenRelease({ wanted, record: { chosen } }: Context): Release | undefined {
+  return chosen && chosen.instead === wanted?.version ? chosen.release : undefined;
+}
+
+/** The version that is to take the current one's place: the declared one, unless it was rolled back. */
+export function successor(context: Context): string | undefined {
+  const { wanted, record, refresh } = context;
+  const chosen = chosenRelease(context)?.version;
+  if (chosen !== undefined) return chosen === record.current?.version ? undefined : chosen;
   const known =
     wanted?.version === declaredAs(record.current) || wanted?.version === declaredAs(record.rejected);
-  return known ? undefined : wanted?.version;
+  return known && !refresh ? undefined : wanted?.version;
+}
+
+/** Tells one fetch from another. */
+export function fetchWanted(context: Context): string | undefined {
+  const { record, refresh, proposal, imageLost } = context;
+  if (!belongsHere(context) || proposal) return undefined;
+  const version = successor(context) ?? (imageLost ? record.current?.version : undefined);
+  return version && refresh ? `${version} ${refresh}` : version;
 }
 
 /** The version that lacks images, with the pins that it has already. */
-export function toFetch(context: Context): Release | undefined {
-  const { spec, record, seen, proposal } = context;
-  if (!spec || !belongsHere(context) || proposal) return undefined;
-  const version = successor(context);
-  if (version === undefined) return context.imageLost ? record.current : undefined;
+export function toFetch(context: Context): Release {
+  const { record, seen, refresh } = context;
+  const [spec, version] = [certain(context.spec), successor(context)];
+  if (version === undefined) return certain(record.current);
+  const chosen = chosenRelease(context);
+  if (chosen) return chosen;
+  const kept = pinsKept(record.current, spec);
+  if (refresh) {
+    const stays = ({ container }: Pin): boolean =>
+      refresh === 'built' && !spec.containers.some(({ name, build }) => name === container && build);
+    return { version, spec, pins: kept.filter(stays) };
+  }
   const adoptable = seen.filter((observed) => declaredAs(observed) === version);
   const pins = adoptable.flatMap(({ member, imageId }) => (imageId ? [{ container: member, imageId }] : []));
-  return earlierRelease(record, spec, version) ?? { version: adoptable[0]?.version ?? version, spec, pins };
+  return (
+    earlierRelease(record, spec, version) ?? {
+      version: adoptable[0]?.version ?? version,
+      spec,
+      pins: [...pins, ...kept],
+    }
+  );
 }
 
 export function stillLatest(context: Context): boolean {

@@ -1,8 +1,10 @@
 import type { Outage } from '../../kit/outage.ts';
 import type { ContainerNews, Member } from '../container/context.ts';
+import type { Made } from '../effects.ts';
 import type { Device, Observation, Place } from '../placement.ts';
 import type { ApplicationSettings } from '../settings.ts';
 import type { ApplicationSpec } from '../spec.ts';
+import type { Refresh } from '../version/fetch.machine.ts';
 import { type ApplicationRecord, blankRecord, type Release } from '../version/record.ts';
 import type { Identity } from '../version/version.ts';
 
@@ -10,7 +12,7 @@ import type { Identity } from '../version/version.ts';
 export interface StartBatch {
   readonly version: string;
   readonly toCreate: readonly string[];
-  readonly toStart: readonly { readonly member: string; readonly place: Place; readonly id: string }[];
+  readonly toStart: readonly Made[];
 }
 
 export interface ApplicationInput {
@@ -32,7 +34,9 @@ export interface ApplicationContext extends ApplicationInput {
   readonly identified: boolean;
   readonly secretOutage?: Outage;
 
-  /** The version whose images are being fetched. */
+  /** The user has asked for these images afresh. */
+  readonly refresh?: Refresh;
+  /** The version whose images are being fetched, and how. */
   readonly fetching?: string;
   readonly progress?: string;
   readonly fetchOutage?: Outage;
@@ -69,6 +73,9 @@ export type ApplicationEvent =
   | { readonly type: 'stop' }
   | { readonly type: 'start' }
   | { readonly type: 'restart' }
+  | { readonly type: 'renew'; readonly member: string }
+  | { readonly type: 'refresh'; readonly which: Refresh }
+  | { readonly type: 'choose'; readonly release: Release }
   | { readonly type: 'runtime.changed'; readonly place: Place }
   | { readonly type: 'runtime.listed'; readonly place: Place; readonly fingerprint: string }
   | ContainerNews
@@ -94,6 +101,7 @@ export function initialContext(input: ApplicationInput): ApplicationContext {
     loaded: false,
     unsaved: false,
     identified: false,
+    refresh: input.settings.build && input.spec?.containers.some(({ build }) => build) ? 'built' : undefined,
     imageLost: false,
     seen: [],
     stale: true,

@@ -3,6 +3,7 @@ import type { Table } from '../../kit/decide.ts';
 import type { Member } from '../container/context.ts';
 import * as is from './conditions.ts';
 import type { ApplicationContext } from './context.ts';
+import { deadlock, due } from './order.ts';
 
 type GateAction = 'remove' | 'tidy' | 'forget' | 'stay stopped' | 'await a version' | 'replace all' | 'open';
 
@@ -12,14 +13,14 @@ export const gate: Table<ApplicationContext, GateAction> = {
   question: 'May the current version run, by a listing that none of its own calls overlapped?',
   rows: [
     {
-      when: 'A workload is of another version than the current one, or the application is withdrawn, stopped or restarted',
+      when: 'A workload is no part of the current version, or the application is withdrawn, stopped or restarted',
       holds: (context) => is.unwanted(context).length > 0,
       action: 'remove',
       reason: 'removes the workloads that must be gone first',
     },
     {
-      when: 'All are gone, and may have left networks',
-      holds: ({ record, seen }) => record.untidy && seen.length === 0,
+      when: 'Those are gone, and may have left networks',
+      holds: ({ record }) => record.untidy,
       action: 'tidy',
       reason: 'removes what its workloads have left',
     },
@@ -51,7 +52,7 @@ export const gate: Table<ApplicationContext, GateAction> = {
   otherwise: { action: 'open', reason: 'each container judges its own workload, and then `advance` follows' },
 };
 
-type Step = 'roll back' | 'create' | 'restart' | 'stay failed' | 'stay exited' | 'await health' | 'run';
+type Step = 'roll back' | 'create' | 'restart' | 'stay failed' | 'stay exited' | 'wait' | 'run';
 
 const names = (members: readonly Member[]): string => members.map(({ name }) => name).join(', ');
 
@@ -63,11 +64,12 @@ export const advancing: Table<ApplicationContext, Step> = {
       when: 'An update is on trial (`rollback: true`), and a container has failed 3 times in a row, failed its check, or failed under a policy that forbids a restart',
       holds: (context) => is.onTrial(context) && is.hopeless(context) !== undefined,
       action: 'roll back',
-      reason: 'removes all its containers, and returns to the version before; this one is not tried again',
+      reason:
+        'removes the containers that it changed, and returns to the version before; this one is not tried again',
     },
     {
-      when: 'A container is `pending`',
-      holds: (context) => is.inPhase(context, 'pending').length > 0,
+      when: 'A container is `pending`, and what it depends on is ready',
+      holds: (context) => due(context).length > 0,
       action: 'create',
       reason: 'creates and starts {pending}',
     },
@@ -78,28 +80,29 @@ export const advancing: Table<ApplicationContext, Step> = {
       reason: 'removes {deleting}, to make it anew',
     },
     {
-      when: 'A container is `failed`. The others run on',
-      holds: (context) => is.down(context).some((member) => !is.endedWell(member)),
+      when: 'A container is `failed`, or waits for what will never be. The others run on',
+      holds: (context) =>
+        is.down(context).some((member) => !is.endedWell(member)) || deadlock(context) !== undefined,
       action: 'stay failed',
       reason: 'applies the restart policy of {down}',
     },
     {
-      when: 'A container is `exited`',
-      holds: (context) => is.down(context).length > 0,
+      when: 'A container that is meant to stay up is `exited`, or all are jobs that are done',
+      holds: (context) => is.down(context).length > 0 || context.members.every(is.isDoneJob),
       action: 'stay exited',
       reason: 'applies the restart policy of {down}',
     },
     {
-      when: 'A health check has not passed yet',
-      holds: (context) => is.unchecked(context).length > 0,
-      action: 'await health',
-      reason: 'waits for a health check',
+      when: 'A health check has not passed yet, a job is not done, or a container waits for another',
+      holds: is.isComingUp,
+      action: 'wait',
+      reason: 'waits for a health check or a job',
     },
   ],
   otherwise: { action: 'run', reason: 'runs' },
   blanks: {
-    pending: (context) => names(is.inPhase(context, 'pending')),
+    pending: (context) => names(due(context)),
     deleting: (context) => names(is.inPhase(context, 'deleting')),
-    down: (context) => names(is.down(context)),
+    down: (context) => names(is.down(context)) || 'its jobs',
   },
 };

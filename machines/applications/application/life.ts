@@ -1,9 +1,9 @@
 import { asOutage, call } from '../../kit/call.ts';
 import { decides } from '../../kit/decide.ts';
-import { certain } from '../../kit/invariant.ts';
 import { asksEngine, toRemove } from './conditions.ts';
 import type { ApplicationContext } from './context.ts';
 import { advancing, gate } from './decide.ts';
+import { nextToCreate, nextToStart } from './members.ts';
 import * as notices from './notices.ts';
 import { application } from './setup.ts';
 
@@ -54,10 +54,7 @@ const pending = application.createStateConfig({
     creating: call({
       ...actingIn('pending'),
       src: 'create',
-      input: ({ context }) => ({
-        release: certain(context.record.current),
-        member: certain(context.batch?.toCreate[0]),
-      }),
+      input: ({ context }) => nextToCreate(context),
       onDone: { target: 'choosing', actions: { type: 'noteCreated', params: ({ event }) => event.output } },
       onRefused: { target: 'choosing', actions: { type: 'noteCreateRefused', params: ({ event }) => event } },
     }),
@@ -71,7 +68,7 @@ const created = application.createStateConfig({
   initial: 'choosing',
   on: {
     advance: [
-      { guard: decides(advancing, 'await health'), target: '.waiting', actions: 'endOutage' },
+      { guard: decides(advancing, 'wait'), target: '.waiting', actions: 'endOutage' },
       { guard: decides(advancing, 'run'), ...onTo('running') },
       { guard: decides(advancing, 'stay exited'), ...onTo('exited') },
       onTo('failed'),
@@ -96,15 +93,9 @@ const created = application.createStateConfig({
     starting: call({
       ...actingIn('created'),
       src: 'start',
-      input: ({ context }) => ({ name: context.name, ...certain(context.batch?.toStart[0]) }),
-      onDone: {
-        target: 'choosing',
-        actions: [
-          { type: 'report', params: ({ context }) => notices.started(context) },
-          { type: 'noteStart', params: undefined },
-        ],
-      },
-      onRefused: { target: 'choosing', actions: { type: 'noteStart', params: ({ event }) => event } },
+      input: ({ context }) => ({ name: context.name, ...nextToStart(context) }),
+      onDone: { target: 'choosing', actions: { type: 'noteStarted', params: ({ event }) => event.output } },
+      onRefused: { target: 'choosing', actions: { type: 'noteStartRefused', params: ({ event }) => event } },
     }),
     confirming,
     waiting: {},

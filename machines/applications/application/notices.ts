@@ -2,15 +2,14 @@
 
 import type { Notice } from '../../kit/events.ts';
 import type { Outage } from '../../kit/outage.ts';
-import { hopeless } from './conditions.ts';
+import { chosenRelease, hopeless } from './conditions.ts';
 import type { ApplicationContext as Context } from './context.ts';
 
 function notice({ name }: Context, type: string, level: Notice['level'], message: string): Notice {
   return { type: `application.${type}`, level, message, application: name };
 }
 
-export function started(context: Context): Notice {
-  const container = context.batch?.toStart[0]?.member;
+export function started(context: Context, container: string): Notice {
   const message = `started ${container}, version ${context.batch?.version}`;
   return { ...notice(context, 'started', 'info', message), container };
 }
@@ -18,9 +17,10 @@ export function started(context: Context): Notice {
 export function updated(context: Context): Notice | undefined {
   const from = context.record.current?.version;
   const to = context.proposal?.version;
-  return from && from !== to
-    ? notice(context, 'updated', 'info', `updated from version ${from} to ${to}`)
-    : undefined;
+  if (!from || from === to) return undefined;
+  return chosenRelease(context)?.version === to
+    ? notice(context, 'rolled-back', 'info', `rolled back from version ${from} to ${to} by the user`)
+    : notice(context, 'updated', 'info', `updated from version ${from} to ${to}`);
 }
 
 export function rolledBack(context: Context): Notice {
@@ -34,8 +34,13 @@ export function deleted(context: Context): Notice {
   return notice(context, 'deleted', 'info', 'deleted');
 }
 
-export function operated(context: Context, verb: 'stopped' | 'resumed' | 'restarted'): Notice {
-  return notice(context, verb, 'info', `${verb} by the user`);
+export function operated(
+  context: Context,
+  verb: 'stopped' | 'resumed' | 'restarted',
+  container?: string,
+): Notice {
+  const message = `${container ? `${container} was ` : ''}${verb} by the user`;
+  return { ...notice(context, verb, 'info', message), container };
 }
 
 /** Said once, however often it is tried again. */

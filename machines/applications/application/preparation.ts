@@ -2,7 +2,7 @@
 import { call } from '../../kit/call.ts';
 import { certain } from '../../kit/invariant.ts';
 import { declaredAs } from '../version/releases.ts';
-import { toFetch } from './conditions.ts';
+import { chosenRelease, toFetch } from './conditions.ts';
 import * as notices from './notices.ts';
 import { application } from './setup.ts';
 
@@ -64,9 +64,9 @@ export const images = application.createStateConfig({
             id: 'fetch',
             src: 'fetch',
             input: ({ context }) => {
-              const release = certain(toFetch(context));
-              const declared = declaredAs(release) === context.wanted?.version;
-              return { release, declared, settings: context.settings };
+              const release = toFetch(context);
+              const declared = declaredAs(release) === context.wanted?.version && !chosenRelease(context);
+              return { release, declared, refresh: context.refresh, settings: context.settings };
             },
             onDone: [
               {
@@ -91,7 +91,7 @@ export const images = application.createStateConfig({
         },
         backingOff: {
           after: { fetchBackoff: 'due' },
-          on: { start: 'due', restart: 'due' },
+          on: { start: 'due', restart: 'due', refresh: 'due' },
         },
         // A retry takes the declared spec, which must be the one that was identified.
         due: { always: { guard: 'lacksImages', target: 'fetching' } },

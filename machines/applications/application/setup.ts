@@ -1,11 +1,11 @@
 /** The actions by which an application starts its containers' actors and talks to them. */
 import { assign, enqueueActions } from 'xstate';
 import { messageOf } from '../../kit/errors.ts';
+import { reporting } from '../../kit/events.ts';
 import { certain } from '../../kit/invariant.ts';
 import { parent } from '../../kit/tree.ts';
 import type { ContainerEvent, ContainerInput, Member } from '../container/context.ts';
-import { type Draft, ImageLost } from '../effects.ts';
-import type { Place } from '../placement.ts';
+import { type Draft, ImageLost, type Made } from '../effects.ts';
 import type { ApplicationRecord } from '../version/record.ts';
 import * as record from '../version/record-changes.ts';
 import { declaredAs } from '../version/releases.ts';
@@ -13,6 +13,7 @@ import type { Identity } from '../version/version.ts';
 import * as is from './conditions.ts';
 import type { ApplicationContext, Update } from './context.ts';
 import * as members from './members.ts';
+import * as notices from './notices.ts';
 import { type Rejection, vocabulary } from './vocabulary.ts';
 
 interface Acting {
@@ -61,6 +62,10 @@ export const application = vocabulary.extend({
     restart: enqueueActions(({ context, enqueue }) =>
       renew({ context, enqueue }, record.clear(context, false)),
     ),
+    renewMember: enqueueActions(({ context, enqueue }, name: string) => {
+      if (context.members.some((member) => member.name === name))
+        enqueue.sendTo(members.containerId(name), { type: 'renew' });
+    }),
     rollBack: enqueueActions(({ context, enqueue }) => renew({ context, enqueue }, record.rollBack(context))),
     resume: enqueueActions(({ context, enqueue }) => {
       enqueue.assign({ ...record.amend(context, { stopped: false }), stale: true });
@@ -88,6 +93,8 @@ export const application = vocabulary.extend({
       for (const member of context.members) {
         const listed = { type: 'listed', observed: is.observationOf(context, member), at: context.seenAt };
         enqueue.sendTo(members.containerId(member.name), listed);
+        if (members.isStranded(context, member))
+          enqueue.sendTo(members.containerId(member.name), { type: 'renew' });
       }
       // Each answers before this is sent, so it queues behind all the answers.
       enqueue.sendTo(self, { type: 'answered' });
@@ -105,11 +112,11 @@ export const application = vocabulary.extend({
       else enqueue.assign({ stale: true });
     }),
 
-    noteCreated: enqueueActions(({ context, enqueue }, made: { id: string; place: Place }) => {
+    noteCreated: enqueueActions(({ context, enqueue }, made: readonly Made[]) => {
       const batch = certain(context.batch);
-      const [member, toCreate] = [certain(batch.toCreate[0]), batch.toCreate.slice(1)];
-      answerForBatch({ context, enqueue }, member, { type: 'created' });
-      enqueue.assign({ batch: { ...batch, toCreate, toStart: [...batch.toStart, { member, ...made }] } });
+      for (const { member } of made) answerForBatch({ context, enqueue }, member, { type: 'created' });
+      const toCreate = batch.toCreate.filter((name) => !made.some(({ member }) => member === name));
+      enqueue.assign({ batch: { ...batch, toCreate, toStart: [...batch.toStart, ...made] } });
     }),
     noteCreateRefused: enqueueActions(({ context, enqueue }, { error }: Rejection) => {
       const batch = certain(context.batch);
@@ -120,16 +127,17 @@ export const application = vocabulary.extend({
         imageLost: context.imageLost || (error instanceof ImageLost && is.stillLatest(context)),
       });
     }),
-    noteStart: enqueueActions(({ context, enqueue }, refusal: Rejection | undefined) => {
-      const batch = certain(context.batch);
-      const event: ContainerEvent = refusal
-        ? { type: 'refused', reason: messageOf(refusal.error) }
-        : { type: 'started' };
-      answerForBatch({ context, enqueue }, certain(batch.toStart[0]).member, event);
-      enqueue.assign({
-        batch: { ...batch, toStart: batch.toStart.slice(1) },
-        launched: context.launched || batch.version === context.record.current?.version,
-      });
+    noteStarted: enqueueActions(({ context, enqueue }, started: readonly Made[]) => {
+      for (const { member } of started) {
+        enqueue(reporting(notices.started(context, member)));
+        answerForBatch({ context, enqueue }, member, { type: 'started' });
+      }
+      enqueue.assign(members.pastStart(context, started));
+    }),
+    noteStartRefused: enqueueActions(({ context, enqueue }, { error }: Rejection) => {
+      const first = certain(context.batch?.toStart[0]);
+      answerForBatch({ context, enqueue }, first.member, { type: 'refused', reason: messageOf(error) });
+      enqueue.assign(members.pastStart(context, [first]));
     }),
   },
 });

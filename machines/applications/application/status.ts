@@ -7,9 +7,21 @@ import { whyNotHere } from '../placement.ts';
 import type { Caveat } from '../version/record.ts';
 import { declaredAs } from '../version/releases.ts';
 import type { applicationMachine } from './application.machine.ts';
-import { belongsHere, down, inPhase, onTrial, shouldRun, successor, unchecked } from './conditions.ts';
+import {
+  belongsHere,
+  chosenRelease,
+  down,
+  inPhase,
+  isComingUp,
+  jobsToCome,
+  onTrial,
+  shouldRun,
+  successor,
+  unchecked,
+} from './conditions.ts';
 import type { ApplicationContext as Context } from './context.ts';
 import { advancing, gate } from './decide.ts';
+import { deadlock, describeHindrance, hindrances } from './order.ts';
 
 export type ApplicationSnapshot = SnapshotFrom<typeof applicationMachine>;
 
@@ -43,8 +55,8 @@ const START_ADVICE: readonly (readonly [RegExp, string])[] = [
 ];
 
 const CAVEAT_ADVICE: Record<Caveat['kind'], string> = {
-  standIn: 'To pull again once the registry answers, give the manifest a new `configVersion`.',
-  earlier: 'For what the tag names now, give the manifest a new `configVersion`.',
+  standIn: '`troupe update` pulls again, once the registry answers.',
+  earlier: '`troupe update` takes what the tag names now.',
   substitute: 'To stay on one image, name it by its digest.',
 };
 
@@ -53,21 +65,24 @@ function adviceFor(name: string, { kind, reason }: Ending): string {
   if (kind === 'unhealthy' && reason.includes("its image's health check"))
     return "A `healthCheck` in the manifest replaces the image's, and `{disable: true}` turns it off.";
   if (kind === 'unhealthy') return 'Check `healthCheck`. A slow starter needs a longer `startPeriod`.';
-  if (kind === 'exited') return 'For work that is meant to end, set `restartPolicy` to `on-failure` or `no`.';
+  if (kind === 'exited')
+    return 'For work that is meant to end, set `job: true`, or `restartPolicy` to `on-failure` or `no`.';
   if (kind !== 'refused') return `See \`troupe logs --previous ${name}\`.`;
+  if (reason.includes('--take-over'))
+    return `Or run \`docker compose down\`, and then \`troupe start ${name}\`.`;
   if (/no space/i.test(reason)) return 'Free some disk space.';
   const cause = reason.slice(reason.indexOf(':'));
   return START_ADVICE.find(([sign]) => sign.test(cause))?.[1] ?? 'Correct the manifest, or the device.';
 }
 
-function ofMember({ name }: Context, { phase, last, waitMs = 0 }: Member): Remark[] {
-  if (!last) return [];
+function ofMember({ name }: Context, { role, phase, last, waitMs = 0 }: Member): Remark[] {
+  if (!last || (role && last.kind === 'exited')) return [];
   const { reason, logTail } = last;
   if (phase === 'staying') {
     const advice = `\`troupe start ${name}\` runs it again.`;
     return [
       {
-        reason: `${reason}; its restart policy leaves it so`,
+        reason: `${reason}; ${role === 'scheduled' ? 'it runs again at its next time' : 'its restart policy leaves it so'}`,
         advice: last.kind === 'exited' ? advice : `${adviceFor(name, last)} ${advice}`,
         logTail,
       },
@@ -100,9 +115,14 @@ function obstacle(context: Context): Remark | undefined {
   if (fetchOutage) {
     const advice =
       "Check the image's name, `auth` and the link to the registry. The pull is tried again. An image built on this device needs a tag other than `latest`.";
-    return { reason: fetchOutage.reason, advice };
+    const isBuild = fetchOutage.reason.startsWith('cannot build');
+    return {
+      reason: fetchOutage.reason,
+      advice: isBuild ? 'Mend the Dockerfile or its folder. The build is tried again.' : advice,
+    };
   }
-  if (record.rejected && declaredAs(record.rejected) === wanted?.version) {
+  const isMovingOn = context.refresh ?? proposal ?? chosenRelease(context);
+  if (!isMovingOn && record.rejected && declaredAs(record.rejected) === wanted?.version) {
     const { version, ending } = record.rejected;
     const advice =
       'That version is not tried again. Change its containers or secrets, or set a new `configVersion`.';
@@ -113,6 +133,19 @@ function obstacle(context: Context): Remark | undefined {
     };
   }
   return undefined;
+}
+
+function comingUp(context: Context): Remark[] {
+  const jobs = jobsToCome(context).filter(({ phase }) => phase === 'running');
+  return [
+    ...jobs.map(({ name }) => ({ reason: `waiting for the job ${name}` })),
+    ...hindrances(context).map((each) => ({
+      reason: describeHindrance(each),
+      ...(each.never?.endsWith('check') && {
+        advice: `Give ${each.name} a health check, or wait only for its start.`,
+      }),
+    })),
+  ];
 }
 
 /** All that a user should know, the most pressing first. */
@@ -132,6 +165,12 @@ export function remarksOf({ context }: ApplicationSnapshot): Remark[] {
     progress && { reason: progress },
     belongsHere(context) && obstacle(context),
     ...unchecked(context).map((member) => ({ reason: `waiting for the health check of ${member.name}` })),
+    ...(shouldRun(context) ? comingUp(context) : []),
+    chosenRelease(context) &&
+      declaredAs(record.current) !== context.wanted?.version && {
+        reason: `rolled back by the user from version ${context.wanted?.version}`,
+        advice: `This holds until the manifest changes, or \`troupe update ${name}\`.`,
+      },
     shouldRun(context) &&
       onTrial(context) && { reason: `on trial; if it fails, version ${record.fallback?.version} returns` },
     ...(record.current?.pins ?? []).map(
@@ -162,10 +201,11 @@ export function outcomeOf(snapshot: ApplicationSnapshot): { readonly failure?: s
   if (context.loaded && !context.identified) return undefined;
   const blocked = context.progress ? undefined : obstacle(context);
   if (blocked) return { failure: blocked.reason };
-  if (!atRest || successor(context) !== undefined || onTrial(context)) return undefined;
+  if (!atRest || successor(context) !== undefined || context.proposal || onTrial(context)) return undefined;
   if (stateOf(snapshot) === 'running') return {};
   const isDown = snapshot.matches({ life: 'failed' }) || snapshot.matches({ life: 'exited' });
   if (!isDown || inPhase(context, 'examining', 'deleting').length > 0) return undefined;
   const failing = down(context).find(({ phase, last }) => phase === 'backingOff' || last?.kind !== 'exited');
-  return { failure: failing?.last?.reason };
+  const failure = (failing?.last ?? deadlock(context))?.reason;
+  return failure === undefined && isComingUp(context) ? undefined : { failure };
 }

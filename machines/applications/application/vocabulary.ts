@@ -7,7 +7,8 @@ import { containerMachine } from '../container/container.machine.ts';
 import { applicationEffects, type Draft, type Survey } from '../effects.ts';
 import { fingerprint, type Place } from '../placement.ts';
 import type { ApplicationSpec } from '../spec.ts';
-import { type FetchOutput, fetchMachine } from '../version/fetch.machine.ts';
+import { type FetchOutput, fetchMachine, type Refresh } from '../version/fetch.machine.ts';
+import type { Release } from '../version/record.ts';
 import * as record from '../version/record-changes.ts';
 import { named } from '../version/releases.ts';
 import * as is from './conditions.ts';
@@ -44,12 +45,10 @@ export const vocabulary = setup({
       listed.fingerprint !== fingerprint(context.seen.filter(({ place }) => place === listed.place)),
 
     needsIdentifying: ({ context }) => context.loaded && !context.identified && is.belongsHere(context),
-    // Workloads that are there to adopt have pinned their images, so the first listing comes first.
+    // Only a listing shows the workloads that a new version can adopt or keep, so the first one comes first.
     lacksImages: ({ context }) =>
-      context.identified &&
-      (context.seenAt !== undefined || context.record.current !== undefined) &&
-      is.toFetch(context) !== undefined,
-    fetchIsObsolete: ({ context }) => is.toFetch(context)?.version !== context.fetching,
+      context.identified && context.seenAt !== undefined && is.fetchWanted(context) !== undefined,
+    fetchIsObsolete: ({ context }) => is.fetchWanted(context) !== context.fetching,
     proposalSettled: ({ context }) => context.proposal === undefined,
     fetched: (_, output: FetchOutput) => 'release' in output,
 
@@ -94,15 +93,20 @@ export const vocabulary = setup({
     })),
     forgetVersion: assign({ identified: true, wanted: undefined, proposal: undefined }),
 
-    beginFetch: assign({ fetching: ({ context }) => is.toFetch(context)?.version }),
+    beginFetch: assign({ fetching: ({ context }) => is.fetchWanted(context) }),
     noteProgress: assign((_, progress: string | undefined) => ({ progress })),
     noteFetchFailure: assign(({ context }, reason: string) => ({
       fetchOutage: prolonged(context.fetchOutage, 'fetch', reason),
     })),
     endFetch: assign({ fetching: undefined, fetchOutage: undefined }),
     propose: assign(({ context }, output: FetchOutput) =>
-      'release' in output ? { proposal: named(context.record, output.release), unsaved: true } : {},
+      'release' in output
+        ? { proposal: named(context.record, output.release), refresh: undefined, unsaved: true }
+        : {},
     ),
+
+    choose: assign(({ context }, release: Release) => record.choose(context, release)),
+    refresh: assign(({ context }, which: Refresh) => record.refresh(context, which)),
 
     prove: assign(({ context }) => record.amend(context, { proven: true })),
 

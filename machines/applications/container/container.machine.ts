@@ -41,6 +41,8 @@ const container = setup({
     stayedAfterExit: ({ context }) => context.phase === 'staying' && context.last?.kind === 'exited',
     stayedAfterFailure: ({ context }) => context.phase === 'staying',
     hasCheck: ({ context }) => context.check !== undefined,
+    hasSchedule: ({ context }) => context.schedule !== undefined,
+    runsUnseen: ({ context: { observed, run } }) => observed?.state === 'running' && observed.id !== run?.id,
     policySaysStay: ({ context }) => context.waitMs === undefined,
     noWait: ({ context }) => context.waitMs === 0,
     wasInterrupted: ({ context }) => wasInterrupted(context),
@@ -54,7 +56,8 @@ const container = setup({
       enqueue.sendTo(parent, { type: 'container.changed', member: memberOf({ ...context, ...change }) });
     }),
     countRestart: enqueueActions(({ context, enqueue }) => {
-      if (context.hasRun || context.last) enqueue(sendTo(parent, { type: 'container.restarted' }));
+      if (!context.schedule && (context.hasRun || context.last))
+        enqueue(sendTo(parent, { type: 'container.restarted' }));
     }),
     observe: assign(({ event }) =>
       event.type === 'listed' ? { observed: event.observed, observedAt: event.at } : {},
@@ -132,6 +135,19 @@ const ended = container.createStateConfig({
     staying: {
       entry: telling('staying'),
       on: { revive, judge: { guard: 'wasInterrupted', ...resuming } },
+      initial: 'unscheduled',
+      states: {
+        unscheduled: { always: { guard: 'hasSchedule', target: 'scheduled' } },
+        scheduled: {
+          description: 'Waits for its next time. A run that an earlier version or agent began is followed.',
+          invoke: {
+            id: 'tick',
+            src: 'tick',
+            input: ({ context }) => certain(context.schedule),
+          },
+          on: { judge: { guard: 'runsUnseen', target: '#running' } },
+        },
+      },
     },
   },
 });
@@ -141,7 +157,10 @@ export const containerMachine = container.createMachine({
   description:
     'One container or exec of an application. Each has its own state, backoff and health check, so the others run on while one fails. The application creates and starts those that are `pending`, and removes those that are `deleting`.',
   context: ({ input: { member, ...given } }) => ({ ...given, ...member, hasRun: false }),
-  on: { listed: { actions: ['observe', 'judge'] } },
+  on: {
+    listed: { actions: ['observe', 'judge'] },
+    renew: { target: '.deleting', actions: ['resetBackoff', 'excuse'] },
+  },
   initial: 'restoring',
   states: {
     restoring: {
@@ -166,6 +185,7 @@ export const containerMachine = container.createMachine({
       },
     },
     running: {
+      id: 'running',
       entry: ['follow', telling('running')],
       on: { judge: verdicts },
       initial: 'unchecked',

@@ -1,12 +1,14 @@
 import type { HealthCheck } from '../../workloads/workload.ts';
 import type { Observation } from '../placement.ts';
 import type { ApplicationSettings } from '../settings.ts';
-import type { RestartPolicy } from '../spec.ts';
+import type { CronSchedule, RestartPolicy } from '../spec.ts';
 import type { Ending, RestartHistory } from './restart.ts';
 
 /** What an application knows of one of its containers or execs: the last that its actor told it. */
 export interface Member extends RestartHistory {
   readonly name: string;
+  /** It is meant to end. */
+  readonly role?: 'job' | 'scheduled';
   /** The actor's state. `examining`, `backingOff` and `staying` are within `failed` and `exited`. */
   readonly phase: 'pending' | 'created' | 'running' | 'examining' | 'backingOff' | 'staying' | 'deleting';
   /** Whether this run has passed its check. Nothing if there is none. */
@@ -25,6 +27,7 @@ export interface ContainerInput {
   readonly policy: RestartPolicy;
   readonly check?: HealthCheck;
   readonly isImageCheck: boolean;
+  readonly schedule?: CronSchedule;
   readonly settings: ApplicationSettings;
 }
 
@@ -40,7 +43,7 @@ export interface ContainerContext extends Omit<ContainerInput, 'member'>, Member
 
 export type ContainerEvent =
   | { readonly type: 'listed'; readonly observed?: Observation; readonly at?: number }
-  | { readonly type: 'created' | 'started' | 'revive' | 'judge' }
+  | { readonly type: 'created' | 'started' | 'revive' | 'renew' | 'judge' }
   | { readonly type: 'refused'; readonly reason: string }
   | { readonly type: 'health.passed'; readonly id: string }
   | { readonly type: 'health.failed'; readonly id: string; readonly reason: string };
@@ -50,6 +53,6 @@ export type ContainerNews =
   { readonly type: 'container.changed'; readonly member: Member } | { readonly type: 'container.restarted' };
 
 export function memberOf(context: ContainerContext): Member {
-  const { name, phase, failures, retries, healthy, complaint, endedAs, last, waitMs } = context;
-  return { name, phase, failures, retries, healthy, complaint, endedAs, last, waitMs };
+  const { name, role, phase, failures, retries, healthy, complaint, endedAs, last, waitMs } = context;
+  return { name, role, phase, failures, retries, healthy, complaint, endedAs, last, waitMs };
 }

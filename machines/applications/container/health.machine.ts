@@ -48,7 +48,8 @@ export const healthMachine = setup({
   },
   delays: {
     startPeriod: ({ context: { check } }) => Math.max(check.startPeriodMs, check.intervalMs),
-    warmUpInterval: ({ context }) => Math.min(context.check.intervalMs, WARM_UP_INTERVAL_MS),
+    warmUpInterval: ({ context: { check } }) =>
+      check.startIntervalMs ?? Math.min(check.intervalMs, WARM_UP_INTERVAL_MS),
     interval: ({ context }) => context.check.intervalMs,
     deadline: ({ context }) => context.deadlineMs + (context.check.timeoutMs ?? 0),
   },

@@ -14,11 +14,15 @@ import type { ContainerSpec } from '../spec.ts';
 import type { Caveat, Pin, PinnedImage, Release } from './record.ts';
 import { followsTag } from './releases.ts';
 
+export type Refresh = 'pulled' | 'built';
+
 export interface FetchInput {
   /** Its pins are kept as long as the device or the registry still has them. */
   readonly release: Release;
   /** Only the declared version may take what a tag names now in place of a lost pin. A rollback may not. */
   readonly declared: boolean;
+  /** The device's copy does not do for images of this kind. */
+  readonly refresh?: Refresh;
   readonly settings: ApplicationSettings;
 }
 
@@ -83,8 +87,21 @@ function search(context: FetchContext, image = atHand(context).image): ImageSear
 
 /** A runtime's own words may name the image already. */
 function complaint(context: FetchContext): string {
-  const { image } = atHand(context);
-  return context.failure?.includes(image) ? context.failure : `cannot pull ${image}: ${context.failure}`;
+  const { image, build } = atHand(context);
+  return context.failure?.includes(image)
+    ? context.failure
+    : `cannot ${build ? 'build' : 'pull'} ${image}: ${context.failure}`;
+}
+
+function wantsFresh(context: FetchContext): boolean {
+  const container = atHand(context);
+  const kind = container.build ? 'built' : 'pulled';
+  return container.pull !== 'never' && (context.refresh === kind || followsTag(container));
+}
+
+function doing(context: FetchContext): string {
+  const { image, build } = atHand(context);
+  return `${build ? 'building' : 'pulling'} ${image}`;
 }
 
 const pullMs = (context: FetchContext): number => atHand(context).pullTimeoutMs ?? context.settings.pullMs;
@@ -103,8 +120,7 @@ export const fetchMachine = setup({
     pinnedBefore: ({ context }) => earlierPin(context) !== undefined,
     found: (_, copy: PinnedImage | undefined) => copy !== undefined,
     knowsDigest: ({ context }) => earlierPin(context)?.digest !== undefined,
-    copySuffices: ({ context }, copy: PinnedImage | undefined) =>
-      copy !== undefined && !followsTag(atHand(context)),
+    copySuffices: ({ context }, copy: PinnedImage | undefined) => copy !== undefined && !wantsFresh(context),
     hasCopy: ({ context }) => context.copy !== undefined,
     runtimeUsedCopy: ({ event }) => event.type === 'pull.done' && event.failure !== undefined,
     pulledByDigest: ({ context }) => context.digest !== undefined,
@@ -124,17 +140,16 @@ export const fetchMachine = setup({
       failure: undefined,
     })),
     tellProgress: sendTo(parent, ({ context, event }) => {
-      const amount =
-        event.type === 'pull.progress' && event.totalBytes > 0
-          ? `: ${megabytes(event.doneBytes)} of ${megabytes(event.totalBytes)} MB`
-          : '';
-      return { type: 'fetch.progress', progress: `pulling ${atHand(context).image}${amount}` };
+      const { doneBytes = 0, totalBytes = 0, step } = event.type === 'pull.progress' ? event : {};
+      const amount = totalBytes > 0 && `${megabytes(doneBytes)} of ${megabytes(totalBytes)} MB`;
+      return { type: 'fetch.progress', progress: [doing(context), step, amount].filter(Boolean).join(': ') };
     }),
   },
   delays: {
     deadline: ({ context }) => context.settings.effectMs,
     pullDeadline: ({ context }) => pullMs(context),
-    stall: ({ context }) => context.settings.pullStallMs,
+    // A step of a build may be silent for long.
+    stall: ({ context }) => (atHand(context).build ? pullMs(context) : context.settings.pullStallMs),
   },
 }).createMachine({
   id: 'fetch',
@@ -195,7 +210,8 @@ export const fetchMachine = setup({
         'tellProgress',
         {
           type: 'report',
-          params: ({ context }) => notice(context, 'pulling', 'info', `pulling ${atHand(context).image}`),
+          params: ({ context }) =>
+            notice(context, atHand(context).build ? 'building' : 'pulling', 'info', doing(context)),
         },
       ],
       invoke: {

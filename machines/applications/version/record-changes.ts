@@ -1,10 +1,18 @@
 /** How an application's record changes with what is listed, declared, fetched, stored and rolled back. */
 
-import { belongsHere, hopeless, unwanted } from '../application/conditions.ts';
+import {
+  belongsHere,
+  hasPresentSecrets,
+  hopeless,
+  isDoneJob,
+  observationOf,
+  unwanted,
+} from '../application/conditions.ts';
 import type { ApplicationContext as Context, Update } from '../application/context.ts';
-import { freshMembers, talliesOf } from '../application/members.ts';
+import { freshMembers, jobsDone, talliesOf } from '../application/members.ts';
 import type { Survey } from '../effects.ts';
-import type { ApplicationRecord, Release } from './record.ts';
+import { survivors } from './carrying.ts';
+import type { ApplicationRecord, PastRelease, Release } from './record.ts';
 import { declaredAs, pastWithCurrent } from './releases.ts';
 import type { Identity } from './version.ts';
 
@@ -25,7 +33,7 @@ export function load(record: ApplicationRecord): Update {
 export function observe(before: Context, { seen, at, engine }: Survey): Update {
   const clearing = before.record.clearing && seen.length > 0;
   const doomed = unwanted({ ...before, seen, record: { ...before.record, clearing } });
-  const untidy = doomed.length > 0 || (before.record.untidy && seen.length === 0);
+  const untidy = doomed.length > 0 || before.record.untidy;
   const usesEngine =
     seen.some(({ place }) => place === 'containers') ||
     (before.record.usesEngine && (untidy || Boolean(before.record.current?.spec.containers.length)));
@@ -46,15 +54,42 @@ function ranWell(context: Context): boolean {
   return context.record.proven && !hopeless(context);
 }
 
+function fateOf(context: Context): PastRelease['outcome'] {
+  return ranWell(context) ? 'superseded' : 'failed';
+}
+
+/** The ids of the running workloads that `release` would make just as they are. */
+function carriedInto(context: Context, release: Release): string[] {
+  const { record, members } = context;
+  if (!record.current || record.clearing) return [];
+  const sound = members
+    .flatMap((member) => (member.complaint ? [] : (observationOf(context, member) ?? [])))
+    .filter((observed) => observed.state === 'running' && hasPresentSecrets(context, observed));
+  const kept = survivors(
+    record.current,
+    release,
+    sound.map(({ member }) => member),
+  );
+  return sound.flatMap(({ member, id }) => (kept.has(member) ? id : []));
+}
+
 /** Lets go of every version of an application that was withdrawn, or is scheduled elsewhere. */
 export function retireIfUnwanted(context: Context): Update {
   if (belongsHere(context)) return {};
   const { record, spec } = context;
   const forgotten = { wanted: undefined, proposal: undefined, secretOutage: undefined, imageLost: false };
   if (spec && !record.current) return forgotten;
-  const none = { current: undefined, fallback: undefined, rejected: undefined, proven: false, restarts: 0 };
+  const none = {
+    current: undefined,
+    fallback: undefined,
+    rejected: undefined,
+    chosen: undefined,
+    carried: undefined,
+    proven: false,
+    restarts: 0,
+  };
   const stopped = spec !== undefined && record.stopped;
-  const past = spec && pastWithCurrent(record, ranWell(context));
+  const past = spec && pastWithCurrent(record, fateOf(context));
   return {
     ...forgotten,
     ...amend(context, { ...none, past, stopped, clearing: true, untidy: true }),
@@ -62,13 +97,21 @@ export function retireIfUnwanted(context: Context): Update {
   };
 }
 
-/** Has every workload removed, so that the next run of each member is a first one. */
+/** Has every workload removed, so that the next run of each member is a first one. A job that is done stays so. */
 export function clear(context: Context, stopped: boolean): Update {
   return {
     ...amend(context, { stopped, clearing: true }),
-    members: freshMembers(context.record.current),
+    members: freshMembers(context.record.current, talliesOf(context.members.filter(isDoneJob))),
     stale: true,
   };
+}
+
+/** A login is no part of a version, so the current one takes the declared logins. */
+function withLogins({ record: { current }, spec }: Context, wanted: Identity): Release | undefined {
+  if (!current || !spec || declaredAs(current) !== wanted.version) return current;
+  const loginsOf = ({ containers }: Release['spec']): string =>
+    JSON.stringify(containers.map(({ auth }) => auth));
+  return loginsOf(spec) === loginsOf(current.spec) ? current : { ...current, spec };
 }
 
 export function noteIdentity(context: Context, wanted: Identity): Update {
@@ -84,29 +127,42 @@ export function noteIdentity(context: Context, wanted: Identity): Update {
   const rejected = declaredAs(record.rejected) === wanted.version ? record.rejected : undefined;
   const keepsFallback = spec?.rollback || declaredAs(record.current) !== wanted.version;
   const fallback = keepsFallback ? record.fallback : undefined;
-  const changed = rejected !== record.rejected || fallback !== record.fallback;
+  const chosen = record.chosen?.instead === wanted.version ? record.chosen : undefined;
+  const current = withLogins(context, wanted);
+  const changes = { rejected, fallback, chosen, current };
+  const changed = Object.entries(changes).some(
+    ([key, value]) => record[key as keyof typeof changes] !== value,
+  );
   const stale = context.stale || declaredAs(record.current) === wanted.version;
-  return { ...known, ...(changed && amend(context, { rejected, fallback })), stale };
+  return { ...known, ...(changed && amend(context, changes)), stale };
 }
 
 /** The record with `release` as its current version. */
 function succeeded(context: Context, release: Release): ApplicationRecord {
   const { record } = context;
-  if (release.version === record.current?.version) return { ...record, current: release };
-  // The same manifest gets another version only when its images are lost.
-  const lost = declaredAs(release) === declaredAs(record.current);
+  const rejected =
+    declaredAs(record.rejected) === declaredAs(release) && !context.imageLost ? undefined : record.rejected;
+  if (release.version === record.current?.version)
+    return { ...record, rejected, current: { ...release, at: record.current.at } };
+  const lost = context.imageLost && declaredAs(release) === declaredAs(record.current);
   const good = ranWell(context) && !lost ? record.current : record.fallback;
-  const returning = good?.version === release.version;
+  const isChosen = record.chosen?.release.version === release.version;
+  const returning = isChosen || good?.version === release.version;
+  const ranBefore = record.past?.some(
+    ({ version, outcome }) => version === release.version && outcome === 'superseded',
+  );
   return {
     ...record,
-    current: release,
+    rejected,
+    current: { ...release, at: context.seenAt },
+    carried: carriedInto(context, release),
     proven: returning,
     fallback: release.spec.rollback && !returning ? good : undefined,
-    past: pastWithCurrent(record, ranWell(context)),
+    past: pastWithCurrent(record, isChosen ? 'rolled-back' : fateOf(context)),
     untidy: record.untidy || record.current !== undefined,
     usesEngine: record.usesEngine || release.spec.containers.length > 0,
     restarts: 0,
-    tallies: [],
+    tallies: isChosen && ranBefore ? jobsDone(release) : [],
   };
 }
 
@@ -129,10 +185,11 @@ export function promote(context: Context, written: ApplicationRecord): Update {
     unsaved:
       context.unsaved ||
       record.fallback?.version !== written.fallback?.version ||
+      record.carried?.join() !== written.carried?.join() ||
       record.proven !== written.proven,
   };
   if (proposal.version === context.record.current?.version) return promoted;
-  return { ...promoted, members: freshMembers(proposal), launched: false };
+  return { ...promoted, members: freshMembers(proposal, record.tallies), launched: false };
 }
 
 export function rollBack(context: Context): Update {
@@ -141,18 +198,37 @@ export function rollBack(context: Context): Update {
   if (!current || !fallback || !ending) return {};
   return {
     ...amend(context, {
-      current: fallback,
+      current: { ...fallback, at: context.seenAt },
+      carried: carriedInto(context, fallback),
       proven: true,
       fallback: undefined,
       rejected: { version: current.version, ending },
-      past: pastWithCurrent(context.record, false),
+      past: pastWithCurrent(context.record, 'rolled-back'),
       untidy: true,
       usesEngine: context.record.usesEngine || fallback.spec.containers.length > 0,
       restarts: 0,
     }),
-    members: freshMembers(fallback),
+    members: freshMembers(fallback, jobsDone(fallback)),
     proposal: context.proposal?.version === current.version ? undefined : context.proposal,
     imageLost: false,
     launched: false,
   };
+}
+
+/** Goes back to `release` until the declared version changes. */
+export function choose(context: Context, release: Release): Update {
+  const { wanted } = context;
+  if (!wanted) return {};
+  return {
+    ...amend(context, { chosen: { release, instead: wanted.version } }),
+    proposal: undefined,
+    refresh: undefined,
+    stale: true,
+  };
+}
+
+/** Has the declared manifest get its images afresh, which ends a rollback. */
+export function refresh(context: Context, which: Context['refresh']): Update {
+  const ended = context.record.chosen && amend(context, { chosen: undefined });
+  return { ...ended, refresh: which, proposal: undefined, stale: true };
 }

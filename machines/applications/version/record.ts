@@ -28,12 +28,17 @@ export interface Release {
   readonly version: string;
   readonly spec: ApplicationSpec;
   readonly pins: readonly Pin[];
+  /** When it last became the current one, in milliseconds since 1970. */
+  readonly at?: number;
 }
 
 /** A version that is no longer current. Its images are not kept on the device. */
 export interface PastRelease extends Omit<Release, 'spec'> {
   /** It ran well, so it gets these images again when its manifest returns. */
   readonly good: boolean;
+  readonly outcome?: 'superseded' | 'failed' | 'rolled-back';
+  /** Only the newest few keep it. */
+  readonly spec?: ApplicationSpec;
 }
 
 /** What a restart policy must remember of one container or exec. */
@@ -48,6 +53,10 @@ export interface Tally {
 export interface ApplicationRecord {
   /** The only version that may run. It is stored before any workload is touched for it. */
   readonly current?: Release;
+  /** The ids of the workloads that earlier versions made, and that belong to this one too. */
+  readonly carried?: readonly string[];
+  /** The version that the user has gone back to, for as long as the declared one is `instead`. */
+  readonly chosen?: { readonly release: Release; readonly instead: string };
   /** Whether `current` has ever been healthy. */
   readonly proven: boolean;
   /** The last version before it that was, kept under `rollback: true`. */

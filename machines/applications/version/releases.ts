@@ -4,30 +4,35 @@ import type { ApplicationSpec, ContainerSpec } from '../spec.ts';
 import type { ApplicationRecord, PastRelease, Pin, Release } from './record.ts';
 
 const REMEMBERED = 32;
+/** A record is written whole at each change, so few versions keep their manifests. */
+const RETURNABLE = 10;
 
 /** The manifest's own version. With other images than it first had, it runs as `VERSION-2`, `VERSION-3`, … */
 export function declaredAs(release: { readonly version: string } | undefined): string | undefined {
   return release?.version.split('-')[0];
 }
 
-/** Whether each new version asks the registry what the tag names now. */
-export function followsTag({ image, forcePull }: ContainerSpec): boolean {
-  return forcePull || image.endsWith(':latest');
+/** Whether each change to the container asks the registry what the tag names now. */
+export function followsTag({ image, forcePull, pull }: ContainerSpec): boolean {
+  return forcePull || (pull === undefined && image.endsWith(':latest'));
 }
 
 /** The record's past, with its current version as the newest entry. */
 export function pastWithCurrent(
   { current, past = [] }: ApplicationRecord,
-  good: boolean,
+  outcome: PastRelease['outcome'],
 ): readonly PastRelease[] {
   if (!current) return past;
   const entry = {
-    version: current.version,
+    ...current,
+    outcome,
     pins: current.pins.map(({ container, imageId, digest }) => ({ container, imageId, digest })),
     // A stand-in is not what the manifest asked for, so it is nothing to return to.
-    good: good && current.pins.every(({ caveat }) => caveat?.kind !== 'standIn'),
+    good: outcome === 'superseded' && current.pins.every(({ caveat }) => caveat?.kind !== 'standIn'),
   };
-  return [entry, ...past.filter(({ version }) => version !== current.version)].slice(0, REMEMBERED);
+  return [entry, ...past.filter(({ version }) => version !== current.version)]
+    .slice(0, REMEMBERED)
+    .map((each, index) => (index < RETURNABLE ? each : { ...each, spec: undefined }));
 }
 
 /** The release that this manifest had when it last ran well, if it ever did. */

@@ -1,4 +1,4 @@
-import type { ApplicationSpec } from '../spec.ts';
+import type { ApplicationSpec, ContainerSpec, ExecSpec } from '../spec.ts';
 
 export type Sha256 = (text: string) => string;
 
@@ -6,6 +6,8 @@ export interface Identity {
   readonly version: string;
   /** A keyed digest of the values of the secrets that the workloads are given; empty if there are none. */
   readonly secrets: string;
+  /** The same for each container or exec that is given any. */
+  readonly memberSecrets?: Readonly<Record<string, string>>;
 }
 
 export interface SecretUse {
@@ -13,15 +15,18 @@ export interface SecretUse {
   readonly as: 'Environment' | 'File';
 }
 
+export function secretsOfMember({ env, secrets = [] }: ExecSpec & Partial<ContainerSpec>): SecretUse[] {
+  return [
+    ...env.flatMap((each) =>
+      'fromSecret' in each ? { name: each.fromSecret, as: 'Environment' as const } : [],
+    ),
+    ...secrets.map(({ name }) => ({ name, as: 'File' as const })),
+  ];
+}
+
 /** The secrets that the workloads are given. */
 export function workloadSecrets({ containers, execs }: ApplicationSpec): SecretUse[] {
-  const variables = [...containers, ...execs].flatMap(({ env }) =>
-    env.flatMap((variable) => ('fromSecret' in variable ? [variable.fromSecret] : [])),
-  );
-  return [
-    ...variables.map((name) => ({ name, as: 'Environment' as const })),
-    ...containers.flatMap(({ secrets }) => secrets.map(({ name }) => ({ name, as: 'File' as const }))),
-  ];
+  return [...containers, ...execs].flatMap(secretsOfMember);
 }
 
 /** Registry passwords. The sources turn one that stands in a manifest into a secret too. */
@@ -42,24 +47,30 @@ export function keyedDigest(values: ReadonlyMap<string, string>, key: string, sh
 }
 
 /**
- * Covers what shapes the workloads, and so not the description, the scheduling or `rollback`. With no
+ * Covers what shapes the workloads, and so not the description, the scheduling, `rollback` or a login. With no
  * secrets it needs no key, so an agent that lost its state folder still recognises the version.
  */
 export function versionOf(spec: ApplicationSpec, secretsDigest: string, sha256: Sha256): string {
-  const { containers, execs, configVersion } = spec;
+  return sha256(versionedText(spec, secretsDigest)).slice(0, 12);
+}
+
+export function versionedText(
+  { containers, execs, configVersion }: ApplicationSpec,
+  secretsDigest: string,
+): string {
   const byName = <T extends { name: string }>(items: readonly T[]): T[] =>
     items.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const settled = [containers, execs].map((members) =>
-    members.map((member) => ({ ...member, env: byName(member.env) })),
+    members.map((member) => ({ ...member, auth: undefined, env: byName(member.env) })),
   );
-  return sha256(canonical([settled, configVersion, secretsDigest])).slice(0, 12);
+  return canonical([settled, configVersion, secretsDigest]);
 }
 
 function byKey([a]: readonly [string, unknown], [b]: readonly [string, unknown]): number {
   return a < b ? -1 : 1;
 }
 
-function canonical(value: unknown): string {
+export function canonical(value: unknown): string {
   return JSON.stringify(value, (_, part: unknown) =>
     typeof part === 'object' && part !== null && !Array.isArray(part)
       ? Object.fromEntries(Object.entries(part).sort(byKey))

@@ -178,12 +178,12 @@ test('a secret that changed unannounced is noticed at the next restart', async (
   assert.equal([w.live().spec.env.TOKEN, w.told('updated').length, w.state()], ['two', 1, 'running']);
 });
 
-test('a changed registry password replaces the application, and healing needs none', async (context) => {
+test('a changed registry password replaces nothing, and healing needs none', async (context) => {
   const w = world(context);
   w.secrets.set('login', 'one');
   await w.boot([web({ auth: { fromSecret: 'login' } })]);
   await w.setSecret('login', 'two');
-  assert.is(w.told('updated').length, 1);
+  assert.equal([w.told('updated'), w.starts()], [[], 1]);
 
   w.secrets.delete('login');
   await w.send({ type: 'secret.changed', name: 'login' });

@@ -181,6 +181,7 @@ for (const mishap of ['the agent dies', 'the reply is lost', 'the call fails', '
       struck = false;
       const w = world(context);
       await w.boot([pair(1)]);
+      const first = `running ${w.status()?.version}`;
       let calls = 0;
       const strike = async (_, proceed) => {
         if (++calls !== call) return proceed();
@@ -200,7 +201,8 @@ for (const mishap of ['the agent dies', 'the reply is lost', 'the call fails', '
       const expected = `running ${w.status()?.version}`;
       assert.equal(
         all.map(({ state, labels }) => `${state} ${labels['troupe.version']}`),
-        Array(3).fill(expected),
+        // The exec is the same in both.
+        [expected, expected, first],
         `call ${call}`,
       );
       assert.equal([imageOf(w), w.state(), w.engine.networks.size], ['app:2', 'running', 1], `call ${call}`);

@@ -1,9 +1,10 @@
 import type { Device } from '../device.ts';
-import { isChecked, membersOf, rollsBack } from '../manifests.ts';
+import { isChecked, isStack, membersOf, rollsBack } from '../manifests.ts';
 import { APPLIED, WATCHED } from '../scenario.ts';
 import type { Invariant } from './invariant.ts';
 
 const APPLICATION = 'troupe.application';
+const CONTAINER = 'troupe.container';
 
 export const oneVersion: Invariant = ({ world, devices }) => {
   for (const device of devices) {
@@ -11,18 +12,44 @@ export const oneVersion: Invariant = ({ world, devices }) => {
       runtime.observe(({ type, workload }) => {
         const name = workload.labels[APPLICATION];
         if (type !== 'started' || name === undefined) return;
-        const rival = device
-          .workloads({ [APPLICATION]: name })
-          .find(
-            ({ alive, labels, spec }) =>
+        const rival = device.workloads({ [APPLICATION]: name }).find(({ id, alive, labels, spec }) => {
+          const members = [labels[CONTAINER], workload.labels[CONTAINER]];
+          // The store is the same in each version that has it.
+          if (members.includes('store'))
+            return (
               alive &&
-              (labels['troupe.version'] !== workload.labels['troupe.version'] ||
-                spec.env.VARIANT !== workload.spec.env.VARIANT),
+              id !== workload.id &&
+              (members[0] === members[1] || !isStack(Number(spec.env.VARIANT ?? workload.spec.env.VARIANT)))
+            );
+          return (
+            alive &&
+            (labels['troupe.version'] !== workload.labels['troupe.version'] ||
+              spec.env.VARIANT !== workload.spec.env.VARIANT)
           );
+        });
         if (rival)
           world.violate('two versions never run at once', `${workload.name} started beside ${rival.name}`);
       });
     }
+  }
+  return {};
+};
+
+export const jobsComeFirst: Invariant = ({ world, devices }) => {
+  const migrated = new Set<string>();
+  for (const { engine } of devices) {
+    engine.observe(({ type, workload: { name, labels, spec, details } }) => {
+      const version = `${labels[APPLICATION]} ${labels['troupe.version']}`;
+      if (type === 'exited' && labels[CONTAINER] === 'migrate' && details.exitCode === 0)
+        migrated.add(version);
+      if (
+        type === 'started' &&
+        labels[CONTAINER] === 'main' &&
+        isStack(Number(spec.env.VARIANT)) &&
+        !migrated.has(version)
+      )
+        world.violate('what needs a job starts after it has succeeded', `${name} started too early`);
+    });
   }
   return {};
 };
@@ -61,13 +88,25 @@ export const applicationsConverge: Invariant = ({ world, devices, user }) => {
   );
 
   function flawOf(name: string): string | undefined {
-    const workloads = device.workloads({ [APPLICATION]: name });
+    // A job that is done may be gone.
+    const workloads = device
+      .workloads({ [APPLICATION]: name })
+      .filter(({ labels, state }) => labels[CONTAINER] !== 'migrate' || state !== 'exited');
     const wanted = user.stopped.has(name) ? undefined : user.variants.get(name);
     const fellBack = wanted !== undefined && rollsBack(wanted) && rolledBack.has(name);
-    const variant = fellBack ? Number(workloads[0]?.spec.env.VARIANT ?? wanted) : wanted;
+    const variant = fellBack
+      ? Number(workloads.map(({ spec }) => spec.env.VARIANT).find(Boolean) ?? wanted)
+      : wanted;
     const line = (member: unknown, its: unknown, token: unknown, state: string) =>
-      `${String(member)} of variant ${String(its)} with ${fellBack ? 'a secret' : String(token)} ${state}`;
-    const members = variant === undefined ? [] : Object.values(membersOf(variant)).flat();
+      member === 'store'
+        ? `store ${state}`
+        : `${String(member)} of variant ${String(its)} with ${fellBack ? 'a secret' : String(token)} ${state}`;
+    const members =
+      variant === undefined
+        ? []
+        : Object.values(membersOf(variant))
+            .flat()
+            .filter((member) => member !== 'migrate');
     const expected = members
       .map((member) => line(member, variant, user.secret, 'running'))
       .sort()
@@ -78,7 +117,7 @@ export const applicationsConverge: Invariant = ({ world, devices, user }) => {
           labels['troupe.container'] ?? labels['troupe.exec'],
           env.VARIANT,
           env.TOKEN,
-          unhealthy && isChecked(Number(env.VARIANT)) ? 'sick' : state,
+          unhealthy && (labels[CONTAINER] === 'store' || isChecked(Number(env.VARIANT))) ? 'sick' : state,
         ),
       )
       .sort()

@@ -1,4 +1,4 @@
-import { applicationsConverge, oneVersion, onlyTheLatestStarts } from './applications.ts';
+import { applicationsConverge, jobsComeFirst, oneVersion, onlyTheLatestStarts } from './applications.ts';
 import { tasksAreShared } from './fleet.ts';
 import type { Invariant } from './invariant.ts';
 import { journalComesFirst } from './journal.ts';
@@ -7,6 +7,7 @@ import { exactlyOnce } from './results.ts';
 
 export const INVARIANTS: readonly Invariant[] = [
   oneVersion,
+  jobsComeFirst,
   onlyTheLatestStarts,
   applicationsConverge,
   exactlyOnce,

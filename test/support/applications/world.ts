@@ -5,6 +5,7 @@ import type { LogRecord } from '../../../actors/applications/deps.ts';
 import { createApplications, defaultApplicationSettings } from '../../../actors/applications/index.ts';
 import { fakeRecords } from '../../../adapters/memory/records.ts';
 import { fakeRuntime } from '../../../adapters/memory/runtime.ts';
+import { ticker } from '../../../adapters/shared/cron.ts';
 import type { ApplicationSettings } from '../../../machines/applications/settings.ts';
 import type { ApplicationSpec, ContainerSpec, ExecSpec } from '../../../machines/applications/spec.ts';
 import { Unavailable } from '../../../machines/kit/errors.ts';
@@ -32,6 +33,21 @@ export function web(
   return application({ containers: [container('main', fields)], ...rest });
 }
 
+/** A database, a migration that needs it, and a web service that needs both. Only the last changes with `stage`. */
+export function stack(stage = 1, { db = {}, migrate = {}, main = {}, ...rest }: any = {}): ApplicationSpec {
+  const onDb = { name: 'db', condition: db.healthCheck ? 'healthy' : 'started' } as const;
+  const containers = [
+    container('main', {
+      args: [`stage ${stage}`],
+      dependsOn: [onDb, { name: 'migrate', condition: 'completed' }],
+      ...main,
+    }),
+    container('migrate', { job: true, restartPolicy: { name: 'no' }, dependsOn: [onDb], ...migrate }),
+    container('db', { image: 'db:1', ...db }),
+  ];
+  return application({ containers, ...rest });
+}
+
 export function check(fields = {}) {
   return {
     probe: { kind: 'tcp', port: 80 } as const,
@@ -42,7 +58,7 @@ export function check(fields = {}) {
   };
 }
 
-/** The applications branch on fake runtimes and a simulated clock. No two versions may ever be alive in it. */
+/** The applications branch on fake runtimes and a simulated clock. No two versions of one container may ever be alive in it. */
 export function world(context, settings: Partial<ApplicationSettings> = {}) {
   let time = 0;
   let timerIds = 0;
@@ -70,8 +86,9 @@ export function world(context, settings: Partial<ApplicationSettings> = {}) {
         'troupe.application': workload.labels['troupe.application'] ?? '',
       };
       const alive = [...engine.workloads(labels), ...host.workloads(labels)].filter((each) => each.alive);
-      const versions = new Set(alive.map((each) => each.labels['troupe.version']));
-      if (versions.size > 1) faults.push(`two versions at once: ${[...versions].join(', ')}`);
+      const members = alive.map((each) => each.labels['troupe.container'] ?? each.labels['troupe.exec']);
+      if (new Set(members).size < members.length)
+        faults.push(`two versions at once: ${alive.map(({ name }) => name).join(', ')}`);
     });
   }
 
@@ -80,6 +97,7 @@ export function world(context, settings: Partial<ApplicationSettings> = {}) {
     host,
     labels: { site: 'farm' },
     versionKey: 'key',
+    nextTick: async (schedule, after) => ticker(schedule)(after),
     environment: {
       agentName: 'edge',
       now,

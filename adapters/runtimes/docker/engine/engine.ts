@@ -43,6 +43,8 @@ export interface StreamRequest {
   readonly query?: object;
   readonly body?: object;
   readonly auth?: object;
+  /** A tar archive, in place of `body`. */
+  readonly file?: NodeJS.ReadableStream;
 }
 
 type Send<T> = (docker: Docker, abortSignal: AbortSignal) => Promise<T>;
@@ -104,10 +106,10 @@ export class Engine {
     scope: AbortController,
     request: StreamRequest,
   ): Promise<IncomingMessage> {
-    const { method, path, query = {}, body = {}, auth } = request;
+    const { method, path, query = {}, body = {}, auth, file } = request;
     return this.#attempt(call, scope, (docker, abortSignal) => {
       const options = { _query: query, _body: body };
-      const dial = { method, path: `${path}?`, options, authconfig: auth, abortSignal, isStream: true };
+      const dial = { method, path: `${path}?`, options, file, authconfig: auth, abortSignal, isStream: true };
       return new Promise((resolve, reject) => {
         docker.modem.dial({ ...dial, statusCodes: { 200: true } }, (error, reply) => {
           if (error) reject(error);

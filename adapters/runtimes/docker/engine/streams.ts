@@ -29,27 +29,45 @@ function parse<T>(line: string): T[] {
   }
 }
 
-/** Lines of a container's output, which comes in frames: a stream number, three zeros, a length, the bytes. */
+/** A container's output comes in frames: a stream number, three zeros, a length, the bytes. */
+class Frames {
+  #rest: Buffer = Buffer.alloc(0);
+  #stream: 'stdout' | 'stderr' = 'stdout';
+  #owed = 0;
+
+  *push(chunk: Buffer): Generator<{ stream: 'stdout' | 'stderr'; bytes: Buffer }> {
+    this.#rest = Buffer.concat([this.#rest, chunk]);
+    while (this.#rest.length >= (this.#owed > 0 ? 1 : FRAME_HEADER_BYTES)) {
+      if (this.#owed === 0) {
+        this.#stream = this.#rest[0] === 1 ? 'stdout' : 'stderr';
+        this.#owed = this.#rest.readUInt32BE(4);
+        this.#rest = this.#rest.subarray(FRAME_HEADER_BYTES);
+      }
+      const bytes = this.#rest.subarray(0, this.#owed);
+      this.#rest = this.#rest.subarray(bytes.length);
+      this.#owed -= bytes.length;
+      yield { stream: this.#stream, bytes };
+    }
+  }
+}
+
+/** What a terminal writes has no frames. */
+export async function* outputOf(
+  chunks: AsyncIterable<Buffer>,
+  hasTerminal: boolean,
+): AsyncGenerator<{ stream: 'stdout' | 'stderr'; bytes: Buffer }> {
+  const frames = new Frames();
+  for await (const bytes of chunks)
+    yield* hasTerminal ? [{ stream: 'stdout' as const, bytes }] : frames.push(bytes);
+}
+
 export async function* outputLinesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
   const stdout = new LineSplitter();
   const stderr = new LineSplitter();
-  let rest: Buffer = Buffer.alloc(0);
-  let current = stdout;
-  let owed = 0;
-  for await (const chunk of chunks) {
-    rest = Buffer.concat([rest, chunk]);
-    while (rest.length >= (owed > 0 ? 1 : FRAME_HEADER_BYTES)) {
-      if (owed === 0) {
-        current = rest[0] === 1 ? stdout : stderr;
-        owed = rest.readUInt32BE(4);
-        rest = rest.subarray(FRAME_HEADER_BYTES);
-      }
-      const bytes = rest.subarray(0, owed);
-      rest = rest.subarray(bytes.length);
-      owed -= bytes.length;
-      yield* current.push(bytes);
-    }
-  }
+  const frames = new Frames();
+  for await (const chunk of chunks)
+    for (const { stream, bytes } of frames.push(chunk))
+      yield* (stream === 'stdout' ? stdout : stderr).push(bytes);
   yield* stdout.end();
   yield* stderr.end();
 }

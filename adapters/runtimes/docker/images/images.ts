@@ -36,6 +36,14 @@ export async function ensureImage(
   if (local && pull !== 'always') return { ...local, pulled: false };
   if (pull === 'never') throw new Refused(`the image ${image} is not on this machine, and may not be pulled`);
 
+  if (request.build) {
+    const { build } = request;
+    const { buildImage } = await import('./build.ts');
+    await engine.scoped(signal, (scope) => buildImage(engine, request, build, scope));
+    // It is not ours to remove: no registry could give it again.
+    return ensureImage(engine, { image, pull: 'never' }, signal);
+  }
+
   // The image may be here under another name, and is then not ours to remove.
   const before = await engine.call({ what: 'list images', signal }, (docker, abortSignal) =>
     docker.listImages({ abortSignal }),
@@ -101,7 +109,7 @@ function repositoryOf(image: string): string {
 }
 
 async function pullImage(engine: Engine, request: ImageRequest, scope: AbortController): Promise<void> {
-  const { image, auth, onProgress } = request;
+  const { image, auth, platform, onProgress } = request;
   const { pullStallMs } = engine.settings;
   const stalled = new OutOfReach(`no progress for ${duration(pullStallMs)}`);
   const stall = setTimeout(() => scope.abort(stalled), pullStallMs);
@@ -111,7 +119,10 @@ async function pullImage(engine: Engine, request: ImageRequest, scope: AbortCont
       method: 'POST',
       path: '/images/create',
       // With neither tag nor digest the engine would pull every tag.
-      query: { fromImage: /[:@][^/]*$/.test(image) ? image : `${image}:latest` },
+      query: {
+        fromImage: /[:@][^/]*$/.test(image) ? image : `${image}:latest`,
+        ...(platform && { platform }),
+      },
       auth: auth && {
         username: auth.username,
         password: auth.password,

@@ -1,6 +1,6 @@
 import type { ContainerInfo, NetworkInspectInfo } from 'dockerode';
 import { Refused, Unavailable } from '../../../../machines/kit/errors.ts';
-import { carries, LABEL, type Labels } from '../../../../machines/workloads/workload.ts';
+import { type Attachment, carries, LABEL, type Labels } from '../../../../machines/workloads/workload.ts';
 import { Turns } from '../../../../machines/kit/turns.ts';
 import { labelFilter, listContainers, OWN_LABEL_PREFIX } from '../containers.ts';
 import { type Engine, EngineRefusal, tolerate } from '../engine/engine.ts';
@@ -11,9 +11,16 @@ export interface NetworkPlan {
   readonly labels: Labels;
   readonly prefix: number;
   readonly internal?: boolean;
+  readonly docker?: Attachment['docker'];
 }
 
 const ALLOCATION_ATTEMPTS = 32;
+/** Room for 253 containers. */
+const USERS_PREFIX = 24;
+
+function sharedBy(owner: Labels): Labels {
+  return { [LABEL.agent]: owner[LABEL.agent] ?? '', [`${OWN_LABEL_PREFIX}shared`]: '1' };
+}
 
 /** The label on a container that has this network's gateway in its hosts file. */
 export function reachesLabel(network: string): string {
@@ -62,6 +69,19 @@ export class Networks {
     return network;
   }
 
+  /** Makes the network unless it exists. `owner` labels the application. Call it while `holding` the network. */
+  async provide(
+    { name, external, shared, labels, docker }: Attachment,
+    owner: Labels,
+    signal?: AbortSignal,
+  ): Promise<void> {
+    if (await this.find(name, signal)) return;
+    if (external) throw new Refused(`the external network ${name} does not exist`);
+    const ours = shared ? sharedBy(owner) : owner;
+    const plan = { name, labels: { ...labels, ...ours }, prefix: USERS_PREFIX, docker };
+    await this.#allocations.take('', () => this.#create(plan, signal));
+  }
+
   async remove({ Id, Name }: NetworkInspectInfo, signal?: AbortSignal): Promise<void> {
     await this.#engine
       .call({ what: `remove the network ${Name}`, signal }, (docker, abortSignal) =>
@@ -72,7 +92,11 @@ export class Networks {
   }
 
   async tidy(labels: Labels, isServed: (name: string) => boolean, signal?: AbortSignal): Promise<void> {
-    const ours = await this.#list({ label: labelFilter({ ...labels, ...MADE_BY_US }) }, signal);
+    // A shared network goes with the last application that uses it.
+    const ours = (await this.#list({ label: labelFilter(MADE_BY_US) }, signal)).filter(
+      ({ Labels: own = {} }) =>
+        carries(own, labels) || (LABEL.application in labels && carries(own, sharedBy(labels))),
+    );
     for (const network of ours) {
       await this.holding([network.Name], async () => {
         if (isServed(network.Name)) return;
@@ -127,6 +151,7 @@ export class Networks {
         Internal: plan.internal,
         Labels: { ...plan.labels, ...MADE_BY_US },
         IPAM: { Driver: 'default', Config: [{ Subnet: subnet, Gateway: firstHostOf(subnet) }] },
+        ...plan.docker,
       };
       try {
         await this.#engine.call({ what, signal, refusesWith500: true }, (docker, abortSignal) =>
@@ -135,7 +160,8 @@ export class Networks {
       } catch (error) {
         if (!(error instanceof EngineRefusal)) throw error;
         // Another agent on this engine took the subnet first, or our own earlier call has made the network.
-        if (!/overlap|already exists/i.test(error.said)) throw error;
+        if (!(plan.docker?.IPAM ? /already exists/i : /overlap|already exists/i).test(error.said))
+          throw error;
       }
       const made = await this.find(plan.name, signal);
       if (made) return made;

@@ -1,5 +1,5 @@
 /** How an executor's container reaches those of an application. */
-import type { NetworkConnectOptions } from 'dockerode';
+import type { EndpointSettings, NetworkConnectOptions } from 'dockerode';
 import { Unavailable } from '../../../../machines/kit/errors.ts';
 import type { WorkloadSpec } from '../../../../machines/workloads/workload.ts';
 import { findContainer, hostOf } from '../containers.ts';
@@ -29,11 +29,14 @@ export async function joinNetwork(
   container: string,
   network: string,
   signal?: AbortSignal,
+  endpoint?: EndpointSettings,
 ): Promise<void> {
-  const body = { Container: container };
+  const body = { Container: container, EndpointConfig: endpoint };
   await engine
-    .call({ what: `connect to the network ${network}`, signal }, (docker, abortSignal) =>
-      docker.getNetwork(network).connect({ _query: {}, _body: body, abortSignal } as NetworkConnectOptions),
+    .call(
+      { what: `connect to the network ${network}`, signal, refusesWith500: endpoint !== undefined },
+      (docker, abortSignal) =>
+        docker.getNetwork(network).connect({ _query: {}, _body: body, abortSignal } as NetworkConnectOptions),
     )
     .catch((error: unknown) => {
       tolerate(404)(error);

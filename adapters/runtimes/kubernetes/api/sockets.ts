@@ -1,8 +1,8 @@
 /** What goes to a Pod's container over a WebSocket. */
-import { PassThrough, Writable } from 'node:stream';
+import { PassThrough, Readable, Writable } from 'node:stream';
 import type { V1Status } from '@kubernetes/client-node';
-import type { Terminal } from '../../../../actors/ports/runtime.ts';
-import { messageOf, Unavailable } from '../../../../machines/kit/errors.ts';
+import type { ExecRequest, ExecSession, Terminal } from '../../../../actors/ports/runtime.ts';
+import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
 import { LineSplitter } from '../../shared/lines.ts';
 import { commandVerdict, PROBE_OUTPUT_KEPT, type ProbeResult } from '../../shared/probes.ts';
 import { childController } from '../../shared/signals.ts';
@@ -12,6 +12,8 @@ import type { Api } from './api.ts';
 
 interface Socket {
   terminate(): void;
+  pause(): void;
+  resume(): void;
   on(event: 'close', listener: () => void): unknown;
 }
 
@@ -51,11 +53,65 @@ export async function execute(
   }).catch((error: unknown) => {
     throw failure(`run a command in ${pod}`, error);
   });
-  if (status.status === 'Success') return undefined;
-  const exitCode = status.details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message;
-  return exitCode === undefined
-    ? (status.message ?? 'the command failed')
-    : commandVerdict(Number(exitCode), output);
+  const exitCode = exitCodeOf(status);
+  return exitCode === undefined ? (status.message ?? 'the command failed') : commandVerdict(exitCode, output);
+}
+
+function exitCodeOf({ status, details }: V1Status): number | undefined {
+  const code =
+    status === 'Success' ? 0 : details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message;
+  return code === undefined ? undefined : Number(code);
+}
+
+export async function execIn(
+  api: Api,
+  pod: string,
+  { command, input, terminal }: ExecRequest,
+  signal: AbortSignal,
+): Promise<ExecSession> {
+  const [{ Exec }, { config, namespace }] = await Promise.all([
+    import('@kubernetes/client-node'),
+    api.session(),
+  ]);
+  let socket: Socket | undefined;
+  const output = new PassThrough({ objectMode: true })
+    .on('drain', () => socket?.resume())
+    .on('error', () => {});
+  const into = (stream: string): Writable =>
+    sink((bytes) => {
+      if (!output.write({ stream, bytes })) socket?.pause();
+    });
+  // The library takes the terminal's size from this stream.
+  const stdout = Object.assign(into('stdout'), terminal);
+  const ended = (status: V1Status): void => {
+    const exitCode = exitCodeOf(status);
+    if (exitCode === undefined) output.destroy(new Refused(`cannot run the command: ${status.message}`));
+    else output.end({ exitCode });
+  };
+  const stdin = Readable.from(input, { objectMode: false }).on('error', () => {});
+  const opened: Socket = await new Exec(config)
+    .exec(
+      namespace,
+      pod,
+      CONTAINER,
+      [...command],
+      stdout,
+      terminal ? null : into('stderr'),
+      stdin,
+      terminal !== undefined,
+      ended,
+    )
+    .catch((error: unknown) => {
+      throw failure(`run a command in ${pod}`, error);
+    });
+  socket = opened;
+  const scope = childController(signal, api.closed);
+  onAbort(scope.signal, () => opened.terminate());
+  opened.on('close', () => {
+    scope.abort();
+    if (!output.writableEnded) output.destroy(new Unavailable('the connection to the Pod closed'));
+  });
+  return { output, resize: async (size) => void Object.assign(stdout, size).emit('resize') };
 }
 
 /** `settle` is awaited between the end of the connection and the end of the lines. */

@@ -58,6 +58,18 @@ function fromOptions(spec: WorkloadSpec, secret: string): Partial<V1Container> {
     devices: spec.devices?.length,
     volumeDriver: spec.volumeDriver && spec.volumeDriver !== 'local',
     logging: Object.keys(spec.logging ?? {}).length,
+    stopSignal: spec.stopSignal,
+    init: spec.init,
+    'a port that the engine chooses': spec.ports?.some(
+      ({ hostPort, lastHostPort }) => !hostPort || lastHostPort,
+    ),
+    'the owner of a file': spec.files?.some(({ uid, gid }) => uid ?? gid),
+    ...Object.fromEntries(
+      Object.keys({ ...spec.docker?.config, ...spec.docker?.hostConfig }).map((key) => [
+        `Docker's ${key}`,
+        true,
+      ]),
+    ),
     'gpus: all': spec.gpus === 'all',
     'networkMode: isolated': spec.network?.kind === 'named' && spec.network.isolated,
   };

@@ -103,6 +103,12 @@ function networkFor({ network, hostname }: WorkloadSpec, serviceDomain: string):
   return { hostname: alias, subdomain, dnsConfig: { searches: [`${subdomain}.${serviceDomain}`] } };
 }
 
+function hostAliasOf(entry: string): V1HostAlias {
+  const [host = '', ...address] = entry.split(':');
+  if (address[0] === 'host-gateway') throw unsupported('host-gateway in extraHosts');
+  return { ip: address.join(':'), hostnames: [host] };
+}
+
 /** The Pod waits behind a scheduling gate, which is what makes it `created` and not yet started. */
 export function podFor(spec: WorkloadSpec, around: PodSurroundings): V1Pod {
   const { name, labels, network, files = [] } = spec;
@@ -116,10 +122,11 @@ export function podFor(spec: WorkloadSpec, around: PodSurroundings): V1Pod {
     subPath: fileKey(index),
     readOnly: true,
   }));
-  const items = files.map(({ executable }, index) => ({
+  const items = files.map(({ executable, mode }, index) => ({
     key: fileKey(index),
     path: fileKey(index),
     ...(executable && { mode: 0o555 }),
+    ...(mode !== undefined && { mode }),
   }));
   const filesVolume = { name: FILES_VOLUME, secret: { secretName: secret, defaultMode: 0o444, items } };
   const volumeMounts = [...(container.volumeMounts ?? []), ...volumes.mounts, ...fileMounts];
@@ -141,7 +148,7 @@ export function podFor(spec: WorkloadSpec, around: PodSurroundings): V1Pod {
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       affinity: around.node && affinityFor(around.node),
-      hostAliases: around.hostAliases,
+      hostAliases: [...around.hostAliases, ...(spec.extraHosts ?? []).map(hostAliasOf)],
       imagePullSecrets: spec.imageAuth && [{ name: secret }],
       securityContext: { sysctls },
       ...networkFor(spec, around.serviceDomain),

@@ -1,0 +1,57 @@
+import type { AgentControl } from '../../../actors/ports/agent.ts';
+import { duration, nonEmpty } from '../arguments/parse.ts';
+import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
+import { settle } from '../settle.ts';
+import { print, printList } from '../terminal/output.ts';
+
+const TIMEOUT = ['--timeout <duration>', 'stop waiting after this long; the change stays', duration] as const;
+
+async function versionOf(agent: AgentControl, name: string): Promise<string | undefined> {
+  return (await agent.history({ name })).find(({ outcome }) => outcome === 'current')?.version;
+}
+
+export function addVersionCommands({ command, agent }: Cli): void {
+  command('history', "list an application's versions, oldest first", ['troupe history web'])
+    .argument('<name>')
+    .option(...JSON_FLAG)
+    .action(async (name: string, flags: JsonFlag) =>
+      printList(
+        await agent().history({ name }),
+        {
+          VERSION: ({ version }) => version,
+          AT: ({ at }) => at,
+          OUTCOME: ({ outcome }) => outcome,
+          IMAGES: ({ images }) => images.join(' '),
+        },
+        flags,
+      ),
+    );
+
+  command('rollback', 'go back to an earlier version, until the manifest changes', [
+    'troupe rollback web',
+    'troupe rollback --to 3f9a web',
+  ])
+    .argument('<name>')
+    .option(
+      '--to <version>',
+      'this version, or the start of it (default: the last one that ran well)',
+      nonEmpty,
+    )
+    .option(...TIMEOUT)
+    .action(async (name: string, { to, timeout }: { to?: string; timeout?: number }) => {
+      const version = await agent().rollback({ name, to });
+      await settle(agent(), [{ kind: 'Application', name }], timeout);
+      await print(`application ${name} rolled back to version ${version}`);
+    });
+
+  command('update', 'take the images that its tags name now', ['troupe update web'])
+    .argument('<name>')
+    .option(...TIMEOUT)
+    .action(async (name: string, { timeout }: { timeout?: number }) => {
+      const before = await versionOf(agent(), name);
+      await agent().update({ name });
+      await settle(agent(), [{ kind: 'Application', name }], timeout);
+      const after = await versionOf(agent(), name);
+      await print(`application ${name} ${after === before ? 'unchanged' : `updated to version ${after}`}`);
+    });
+}
