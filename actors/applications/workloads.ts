@@ -4,7 +4,7 @@ import {
   type containerEffects,
   type healthEffects,
   ImageLost,
-  type Made,
+  type MadeWorkload,
   type MemberOrder,
   type WithOthers,
   type WatchEvent,
@@ -52,7 +52,7 @@ export function workloadEffects(
     return (await deps[place].list(labels, signal)).filter((workload) => placeOf(workload.labels) === place);
   }
 
-  async function create(order: MemberOrder, signal: AbortSignal): Promise<Made> {
+  async function create(order: MemberOrder, signal: AbortSignal): Promise<MadeWorkload> {
     const { release, member } = order;
     const uses = membersOf(release.spec).flatMap((each) =>
       each.name === member ? secretsOfMember(each) : [],
@@ -87,7 +87,7 @@ export function workloadEffects(
     create: fromPromise(({ input, signal }) => withOthers(input, (order) => create(order, signal))),
 
     start: fromPromise(({ input, signal }) =>
-      withOthers<Made>(input, async ({ member, id, place }) => {
+      withOthers<MadeWorkload>(input, async ({ member, id, place }) => {
         await discreetly(vault, input.name, () => deps[place].start(id, signal));
         return { member, id, place };
       }),
@@ -166,8 +166,8 @@ export function workloadEffects(
 
 async function withOthers<Order>(
   first: WithOthers<Order>,
-  act: (order: Order) => Promise<Made>,
-): Promise<Made[]> {
+  act: (order: Order) => Promise<MadeWorkload>,
+): Promise<MadeWorkload[]> {
   const calls = [first, ...first.others].map(act);
   const outcomes = await Promise.allSettled(calls);
   await calls[0];

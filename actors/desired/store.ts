@@ -1,5 +1,10 @@
 import { announcements } from '../../machines/desired/announcements.ts';
-import { CATALOG_VERSION, type Catalog, DEVICE_ADDRESS } from '../../machines/desired/catalog.ts';
+import {
+  CATALOG_VERSION,
+  type Catalog,
+  DEVICE_ADDRESS,
+  versionNeeded,
+} from '../../machines/desired/catalog.ts';
 import type { SourcesEvent } from '../../machines/desired/sources.machine.ts';
 import { Refused } from '../../machines/kit/errors.ts';
 import { Turns } from '../../machines/kit/turns.ts';
@@ -41,7 +46,7 @@ export class DesiredStore {
   constructor(deps: SourcesDeps) {
     this.#deps = deps;
     const survey = new Map(deps.sources.map(({ name }) => [name, { files: new Map(), exhaustive: false }]));
-    const catalog = { version: CATALOG_VERSION, complete: survey.size === 0, entries: [], holds: [] };
+    const catalog = { version: 1, complete: survey.size === 0, entries: [], holds: [] };
     this.#plan = { catalog, survey, proposals: new Map(), problems: [] };
     this.vault = createVault(
       deps.secrets,
@@ -90,6 +95,7 @@ export class DesiredStore {
   async commit(next: Plan, again = NO_KEYS): Promise<void> {
     const catalog = {
       ...next.catalog,
+      version: versionNeeded(next.catalog),
       address: this.variables[DEVICE_ADDRESS],
       files: filesInUse(next.catalog),
     };

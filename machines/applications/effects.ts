@@ -40,7 +40,7 @@ export interface MemberOrder {
   readonly joins?: string;
 }
 
-export interface Made {
+export interface MadeWorkload {
   readonly member: string;
   readonly id: string;
   readonly place: Place;
@@ -103,8 +103,8 @@ export const applicationEffects = {
   forget: effect<ApplicationName>(),
   identify: effect<{ readonly spec: ApplicationSpec }, Identity>(),
   survey: effect<ApplicationName & { readonly engine: boolean }, Survey>(),
-  create: effect<WithOthers<MemberOrder>, Made[]>(),
-  start: effect<ApplicationName & WithOthers<Made>, Made[]>(),
+  create: effect<WithOthers<MemberOrder>, MadeWorkload[]>(),
+  start: effect<ApplicationName & WithOthers<MadeWorkload>, MadeWorkload[]>(),
   remove: effect<ApplicationName & { readonly workloads: readonly Observation[] }>(),
   tidy: effect<ApplicationName & { readonly engine: boolean }>(),
 };

@@ -1,7 +1,8 @@
+import type { ApplicationSpec } from '../applications/spec.ts';
 import type { Beside } from './beside.ts';
 import { keyOf, type Manifest, titleOf } from './identity.ts';
 
-export const CATALOG_VERSION = 1;
+export const CATALOG_VERSION = 2;
 export const DEVICE_ADDRESS = 'SYNPSE_DEVICE_IP';
 
 /** A valid document, and where it was written. */
@@ -81,6 +82,17 @@ export interface Reconciled {
   readonly conflicts: readonly { readonly offer: Offer; readonly incumbent: Entry }[];
   /** Offers that a delete overruled. */
   readonly held: readonly Offer[];
+}
+
+/** An agent that knows only version 1 would run some applications in no order, or without their networks and files. */
+export function versionNeeded({ entries }: Pick<Catalog, 'entries'>): number {
+  const isNew = ({ compose, containers, execs }: ApplicationSpec): boolean =>
+    compose === true ||
+    [...containers, ...execs].some(({ dependsOn, job, schedule }) => dependsOn ?? job ?? schedule) ||
+    containers.some(({ files, options }) => options.networks ?? files.some((file) => 'base64' in file));
+  return entries.some(({ document: { spec } }) => spec.kind === 'Application' && isNew(spec))
+    ? CATALOG_VERSION
+    : 1;
 }
 
 export const offerOf = (document: Written, digest: string, source: string | undefined): Offer => ({

@@ -99,6 +99,8 @@ export function withProjects<File extends ManifestFile>(
     // An empty file may be one of ours that is being written.
     if (usual) return isOurs(file) || file.bytes.length === 0 ? file : [];
     if (!compose.includes(file)) return file;
+    // Without its project's file, an override is half a project.
+    if (how.isFolder && basename(file.file).includes('compose.override.')) return [];
     const [first, ...others] = how.isFolder ? [file] : compose.filter(({ folder }) => folder === file.folder);
     return first === file
       ? gathered(file, [...others.map(pathOf), ...(how.overrides ?? [])], false, how, reader())

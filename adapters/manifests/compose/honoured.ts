@@ -16,7 +16,7 @@ const CONTENT = keys('name file environment content external');
 const SERVICE: Shape = {
   ...keys('image pull_policy platform runtime container_name hostname domainname command entrypoint'),
   ...keys(
-    'environment labels user group_add working_dir profiles restart scale stop_signal stop_grace_period',
+    'environment labels label_file user group_add working_dir profiles restart scale stop_signal stop_grace_period',
   ),
   ...keys('init tty stdin_open expose network_mode links mac_address extra_hosts dns dns_search dns_opt'),
   ...keys('tmpfs device_cgroup_rules read_only privileged cap_add cap_drop security_opt sysctls ulimits'),

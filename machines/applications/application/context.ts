@@ -1,6 +1,6 @@
 import type { Outage } from '../../kit/outage.ts';
 import type { ContainerNews, Member } from '../container/context.ts';
-import type { Made } from '../effects.ts';
+import type { MadeWorkload } from '../effects.ts';
 import type { Device, Observation, Place } from '../placement.ts';
 import type { ApplicationSettings } from '../settings.ts';
 import type { ApplicationSpec } from '../spec.ts';
@@ -12,7 +12,7 @@ import type { Identity } from '../version/version.ts';
 export interface StartBatch {
   readonly version: string;
   readonly toCreate: readonly string[];
-  readonly toStart: readonly Made[];
+  readonly toStart: readonly MadeWorkload[];
 }
 
 export interface ApplicationInput {

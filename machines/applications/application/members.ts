@@ -2,7 +2,7 @@
 import { certain } from '../../kit/invariant.ts';
 import type { ContainerInput, Member } from '../container/context.ts';
 import type { Ending } from '../container/restart.ts';
-import type { Made, MemberOrder, WithOthers } from '../effects.ts';
+import type { MadeWorkload, MemberOrder, WithOthers } from '../effects.ts';
 import { membersOf } from '../placement.ts';
 import type { Release, Tally } from '../version/record.ts';
 import { observationOf } from './conditions.ts';
@@ -89,11 +89,11 @@ export function nextToCreate(context: Context): WithOthers<MemberOrder> {
   return together(context, orders);
 }
 
-export function nextToStart(context: Context): WithOthers<Made> {
+export function nextToStart(context: Context): WithOthers<MadeWorkload> {
   return together(context, context.batch?.toStart);
 }
 
-export function pastStart(context: Context, tried: readonly Made[]): Update {
+export function pastStart(context: Context, tried: readonly MadeWorkload[]): Update {
   const batch = certain(context.batch);
   return {
     batch: { ...batch, toStart: batch.toStart.filter(({ id }) => !tried.some((each) => each.id === id)) },

@@ -5,7 +5,7 @@ import { reporting } from '../../kit/events.ts';
 import { certain } from '../../kit/invariant.ts';
 import { parent } from '../../kit/tree.ts';
 import type { ContainerEvent, ContainerInput, Member } from '../container/context.ts';
-import { type Draft, ImageLost, type Made } from '../effects.ts';
+import { type Draft, ImageLost, type MadeWorkload } from '../effects.ts';
 import type { ApplicationRecord } from '../version/record.ts';
 import * as record from '../version/record-changes.ts';
 import { declaredAs } from '../version/releases.ts';
@@ -112,7 +112,7 @@ export const application = vocabulary.extend({
       else enqueue.assign({ stale: true });
     }),
 
-    noteCreated: enqueueActions(({ context, enqueue }, made: readonly Made[]) => {
+    noteCreated: enqueueActions(({ context, enqueue }, made: readonly MadeWorkload[]) => {
       const batch = certain(context.batch);
       for (const { member } of made) answerForBatch({ context, enqueue }, member, { type: 'created' });
       const toCreate = batch.toCreate.filter((name) => !made.some(({ member }) => member === name));
@@ -127,7 +127,7 @@ export const application = vocabulary.extend({
         imageLost: context.imageLost || (error instanceof ImageLost && is.stillLatest(context)),
       });
     }),
-    noteStarted: enqueueActions(({ context, enqueue }, started: readonly Made[]) => {
+    noteStarted: enqueueActions(({ context, enqueue }, started: readonly MadeWorkload[]) => {
       for (const { member } of started) {
         enqueue(reporting(notices.started(context, member)));
         answerForBatch({ context, enqueue }, member, { type: 'started' });
