@@ -60,7 +60,8 @@ export function agentControl(controls: Controls): AgentControl {
 
   /** An application and a pipeline may share a name; a command then reaches both. */
   function ownersOf(name: string): (ApplicationControl | PipelineControl)[] {
-    const owners = [applications, pipelines].filter((owner) => owner.has(name));
+    const isTask = name.includes('/') && pipelines.has(name);
+    const owners = isTask ? [pipelines] : [applications, pipelines].filter((owner) => owner.has(name));
     if (owners.length > 0) return owners;
     throw new NotFound(`no application or pipeline is named "${name}"; "troupe status" lists them`);
   }
@@ -129,13 +130,13 @@ export function agentControl(controls: Controls): AgentControl {
       for (const owner of ownersOf(name)) yield* owner.logs(name, request, signal);
     }),
 
-    apply: call(async ({ files, build, takeOver, ...options }) => {
+    apply: call(async ({ files, build, takeOver, ...options }, signal) => {
       const namesIn = ({ changes }: Applied): string[] =>
         options.dryRun ? [] : changes.flatMap(({ kind, name }) => (kind === 'Application' ? name : []));
       // Beforehand, so that no first container is refused.
       if (takeOver)
         for (const name of namesIn(await desired.apply(files, { ...options, dryRun: true })))
-          applications.allowTakeOver(name);
+          await applications.allowTakeOver(name, signal);
       const applied = await desired.apply(files, options);
       if (build) for (const name of namesIn(applied)) applications.refresh(name, 'built');
       return applied;

@@ -1,5 +1,5 @@
 /** The commands that choose an application's version and images, and pass it to and from Compose. */
-import { down } from '../../machines/applications/application/conditions.ts';
+import { down, inPhase } from '../../machines/applications/application/conditions.ts';
 import { historyOf, rollbackTarget } from '../../machines/applications/version/history.ts';
 import { Refused } from '../../machines/kit/errors.ts';
 import type { Vault } from '../applications/vault.ts';
@@ -36,11 +36,21 @@ export function versionCommands(view: ApplicationView, vault: Vault, takeOvers: 
       if (which === 'pulled' || builds) actor?.send({ type: 'refresh', which });
     },
 
-    allowTakeOver(name) {
+    async allowTakeOver(name, signal) {
       takeOvers.add(name);
-      const actor = view.actorOf(name);
-      if (actor && down(actor.getSnapshot().context).some(({ last }) => last?.kind === 'refused'))
-        actor.send({ type: 'start' });
+      if (!view.actorOf(name)) return;
+      // A refusal that is still on its way would outlast the new start.
+      const context = await view.when(
+        name,
+        (now) =>
+          !now.context.acting &&
+          !now.context.stale &&
+          now.matches({ observation: 'idle' }) &&
+          inPhase(now.context, 'examining').length === 0,
+        signal,
+      );
+      if (down(context).some(({ last }) => last?.kind === 'refused'))
+        view.actorOf(name)?.send({ type: 'start' });
     },
 
     async handBack(name, signal) {

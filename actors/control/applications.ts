@@ -213,14 +213,7 @@ export function applicationControl(
     ...versionCommands(view, vault, takeOvers),
     ...containerCommands(view),
 
-    has(whole) {
-      const { name, member } = partsOfName(whole);
-      const members = snapshotOf(name)?.context.members ?? [];
-      return (
-        supervisedOf(name) !== undefined &&
-        (member === undefined || members.some((each) => each.name === member))
-      );
-    },
+    has: (whole) => supervisedOf(partsOfName(whole).name) !== undefined,
 
     status: () => view.names().map((name) => describe(name).status),
 
@@ -245,12 +238,13 @@ export function applicationControl(
       const isMeant = (source: string): boolean => member === undefined || source === member;
       mustExist(name);
       // What is kept can be read while the runtime is away.
-      const { seen } = await view.when(
+      const known = await view.when(
         name,
         ({ context }) => (context.listingOutage ? request.previous === true : context.seenAt !== undefined),
         signal,
       );
-      const untimed = seen.find((each) => isMeant(each.member) && !deps[each.place].stampsLogs);
+      if (member !== undefined && !request.previous) chosenMember(known, member);
+      const untimed = known.seen.find((each) => isMeant(each.member) && !deps[each.place].stampsLogs);
       if (untimed && (request.since ?? request.timestamps))
         throw new Refused(
           `the log of ${untimed.member} has no times; for --since and --timestamps, name a container as ${name}/CONTAINER`,

@@ -94,7 +94,7 @@ export interface ApplicationControl extends Operable {
   /** Has it pull its images again, or build those that it builds. */
   refresh(name: string, which: 'pulled' | 'built'): void;
   /** Lets it remove the containers that Compose made for its project, and take their unnamed volumes. */
-  allowTakeOver(name: string): void;
+  allowTakeOver(name: string, signal: AbortSignal): Promise<void>;
   /** Stops it, and leaves its unnamed volumes where Compose finds them. */
   handBack(name: string, signal: AbortSignal): Promise<void>;
   exec(name: string, request: ExecRequest, signal: AbortSignal): Promise<ExecSession>;

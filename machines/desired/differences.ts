@@ -48,14 +48,40 @@ function replaced(before: ApplicationSpec, after: ApplicationSpec): string[] {
   return was === is ? [] : names.filter((name) => !kept.has(name));
 }
 
+/** Env files hold passwords, and a diff ends up in the logs of CI. */
+const SENSITIVE = /pass|pwd?\b|secret|token|key|credential|auth|salt/i;
+const MASK = '***';
+
+function hidden(value: unknown, name: string): unknown {
+  if (typeof value === 'string')
+    return SENSITIVE.test(name) ? MASK : value.replace(/(:\/\/[^\s/@:]*:)[^\s/@]+@/g, `$1${MASK}@`);
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map((item) => hidden(item, name));
+  const label = String((value as { name?: string }).name);
+  return Object.fromEntries(
+    Object.entries(value).map(([key, part]) => [key, hidden(part, nameOf(key, label))]),
+  );
+}
+
+/** A variable's value goes by the variable's name. A secret's name is no secret. */
+function nameOf(key: string, owner: string): string {
+  if (key === 'value') return owner;
+  return key === 'fromSecret' ? '' : key === 'base64' || key === 'contents' ? 'secret' : key;
+}
+
+function masked({ field, from, to }: Difference): Difference {
+  const [key = '', owner = ''] = field.split('.').reverse();
+  return { field, from: hidden(from, nameOf(key, owner)), to: hidden(to, nameOf(key, owner)) };
+}
+
 /** A password that changed is told of, and not shown. */
 export function compare(before: Manifest, after: Manifest): Comparison {
   const [was, is] = [passwordsOf(before), passwordsOf(after)];
   const passwords = Object.keys(is).filter((name) => name in was && was[name] !== is[name]);
   return {
     differences: [
-      ...between(withoutPasswords(before), withoutPasswords(after), []),
-      ...passwords.map((field) => ({ field, from: '***', to: '***' })),
+      ...between(withoutPasswords(before), withoutPasswords(after), []).map(masked),
+      ...passwords.map((name) => ({ field: name.replace(/^.*\/\//, 'secrets.'), from: MASK, to: MASK })),
     ],
     replaces: before.kind === 'Application' && after.kind === 'Application' ? replaced(before, after) : [],
   };

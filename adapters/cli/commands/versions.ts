@@ -22,6 +22,8 @@ export function addVersionCommands({ command, agent }: Cli): void {
           AT: ({ at }) => at,
           OUTCOME: ({ outcome }) => outcome,
           IMAGES: ({ images }) => images.join(' '),
+          IDS: ({ pins }) =>
+            [...new Set(pins.map(({ imageId }) => imageId.replace(/^.*sha256:/, '').slice(0, 12)))].join(' '),
         },
         flags,
       ),

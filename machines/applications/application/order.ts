@@ -47,12 +47,34 @@ function hindrancesOf(
   });
 }
 
+/** A job that was done earlier stands for what it depends on. */
+function withIndirect(
+  specs: readonly ExecSpec[],
+  { members }: Context,
+  direct: readonly Dependency[],
+): Dependency[] {
+  const all = new Map(direct.map((each) => [`${each.name} ${each.condition}`, each]));
+  for (const { name } of all.values()) {
+    if (!members.some((each) => each.name === name && each.role === 'job' && each.phase === 'staying'))
+      continue;
+    for (const each of specs.find((spec) => spec.name === name)?.dependsOn ?? [])
+      if (!all.has(`${each.name} ${each.condition}`)) all.set(`${each.name} ${each.condition}`, each);
+  }
+  return [...all.values()];
+}
+
 export function hindrances(context: Context): Hindrance[] {
   const { record, members } = context;
-  return (record.current ? membersOf(record.current.spec) : []).flatMap((spec) => {
+  const specs = record.current ? membersOf(record.current.spec) : [];
+  return specs.flatMap((spec) => {
     const member =
       spec.dependsOn && members.find(({ name, phase }) => name === spec.name && phase === 'pending');
-    return member ? hindrancesOf(context, member, spec) : [];
+    return member
+      ? hindrancesOf(context, member, {
+          ...spec,
+          dependsOn: withIndirect(specs, context, spec.dependsOn ?? []),
+        })
+      : [];
   });
 }
 

@@ -166,11 +166,10 @@ export function remarksOf({ context }: ApplicationSnapshot): Remark[] {
     belongsHere(context) && obstacle(context),
     ...unchecked(context).map((member) => ({ reason: `waiting for the health check of ${member.name}` })),
     ...(shouldRun(context) ? comingUp(context) : []),
-    chosenRelease(context) &&
-      declaredAs(record.current) !== context.wanted?.version && {
-        reason: `rolled back by the user from version ${context.wanted?.version}`,
-        advice: `This holds until the manifest changes, or \`troupe update ${name}\`.`,
-      },
+    chosenRelease(context) && {
+      reason: 'rolled back by the user, and held at this version',
+      advice: `This holds until the manifest changes, or \`troupe update ${name}\`.`,
+    },
     shouldRun(context) &&
       onTrial(context) && { reason: `on trial; if it fails, version ${record.fallback?.version} returns` },
     ...(record.current?.pins ?? []).map(

@@ -148,9 +148,7 @@ function succeeded(context: Context, release: Release): ApplicationRecord {
   const good = ranWell(context) && !lost ? record.current : record.fallback;
   const isChosen = record.chosen?.release.version === release.version;
   const returning = isChosen || good?.version === release.version;
-  const ranBefore = record.past?.some(
-    ({ version, outcome }) => version === release.version && outcome === 'superseded',
-  );
+  const ranBefore = record.past?.some(({ version, proven }) => version === release.version && proven);
   return {
     ...record,
     rejected,
@@ -162,7 +160,7 @@ function succeeded(context: Context, release: Release): ApplicationRecord {
     untidy: record.untidy || record.current !== undefined,
     usesEngine: record.usesEngine || release.spec.containers.length > 0,
     restarts: 0,
-    tallies: isChosen && ranBefore ? jobsDone(release) : [],
+    tallies: ranBefore ? jobsDone(release) : [],
   };
 }
 

@@ -36,6 +36,8 @@ export interface Release {
 export interface PastRelease extends Omit<Release, 'spec'> {
   /** It ran well, so it gets these images again when its manifest returns. */
   readonly good: boolean;
+  /** It was healthy once, so its jobs are done. */
+  readonly proven?: boolean;
   readonly outcome?: 'superseded' | 'failed' | 'rolled-back';
   /** Only the newest few keep it. */
   readonly spec?: ApplicationSpec;

@@ -19,13 +19,14 @@ export function followsTag({ image, forcePull, pull }: ContainerSpec): boolean {
 
 /** The record's past, with its current version as the newest entry. */
 export function pastWithCurrent(
-  { current, past = [] }: ApplicationRecord,
+  { current, proven, past = [] }: ApplicationRecord,
   outcome: PastRelease['outcome'],
 ): readonly PastRelease[] {
   if (!current) return past;
   const entry = {
     ...current,
     outcome,
+    proven,
     pins: current.pins.map(({ container, imageId, digest }) => ({ container, imageId, digest })),
     // A stand-in is not what the manifest asked for, so it is nothing to return to.
     good: outcome === 'superseded' && current.pins.every(({ caveat }) => caveat?.kind !== 'standIn'),

@@ -72,15 +72,17 @@ test('a changed value or secret replaces once, other edits never, and a crash sp
   await untilReplaced('pair', crashing);
   assert.is(await only('db'), sibling);
 
-  const changed = await deploy(manifest('pair', [main(2), db]));
+  await deploy(manifest('pair', [main(2), db]));
+  const changed = await only('main');
   await setToken('two');
   await untilReplaced('pair', changed);
   assert.is(await docker('exec', await only('main'), 'sh', '-c', 'echo $STAGE $TOKEN'), '2 two');
-  const versions = await versionsUpTo(await only('db'));
+  const versions = await versionsUpTo(await only('main'));
   assert.equal(
     versions.map((version) => [...new Set(versions)].indexOf(version)),
-    [0, 0, 0, 1, 1, 2, 2],
+    [0, 0, 0, 1, 2],
   );
+  assert.is(await only('db'), sibling);
 });
 
 test("a manifest's fields reach the engine, and why names a missing secret, device or GPU", async (context) => {

@@ -31,7 +31,7 @@ function sleeper(context, fields = {}) {
 test('bad usage exits 2 and says why on stderr', async () => {
   for (const [args, message] of [
     [[], /Usage: troupe/],
-    [['stauts'], /Did you mean status/],
+    [['stauts'], /Did you mean .*status/],
     [['push', 'a', 'file'], /PIPELINE\/TASK\/OUTPUT/],
     [['run', '--listen', '127.0.0.1:99999'], /HOST:PORT/],
     [['secret', 'set'], /missing required argument/],

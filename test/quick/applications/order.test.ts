@@ -56,6 +56,33 @@ test('a job runs once for a version: a restart, a stop and a new agent do not re
   assert.equal([runsOf(w, 'migrate'), w.live().id], [2, id]);
 });
 
+test('what needs only a job that is done still waits for what that job needed', async (context) => {
+  const w = world(context);
+  const main = { dependsOn: [{ name: 'migrate', condition: 'completed' }] };
+  await w.boot([stack(1, { db: { healthCheck: check({ startPeriodMs: 60_000 }) }, main })]);
+  await w.crash('migrate', 0);
+  w.engine.onStart((workload) => (workload.unhealthy = 'starting'));
+  await w.control.restart('web');
+  await w.pass(1000);
+  assert.equal(running(w), ['db']);
+  w.live('db').unhealthy = undefined;
+  await w.pass(1000);
+  assert.equal(running(w), ['db', 'main']);
+});
+
+test('a version that returns, by any way, does not repeat its job', async (context) => {
+  const w = world(context);
+  for (const stage of [1, 2]) {
+    await w.boot([stack(stage)]);
+    await w.crash('migrate', 0);
+  }
+  await w.control.rollback('web', undefined, never);
+  await w.pass();
+  w.control.refresh('web', 'pulled');
+  await w.pass();
+  assert.equal([w.live().spec.args, runsOf(w, 'migrate')], [['stage 2'], 2]);
+});
+
 test('a job that fails after a minute rolls the version back, and the earlier job is not repeated', async (context) => {
   const w = world(context);
   await w.boot([stack(1, { rollback: true })]);

@@ -1,4 +1,5 @@
 import * as assert from 'uvu/assert';
+import { compare } from '../../../machines/desired/differences.ts';
 import { application, container, never, rejection, web, world } from '../../support/applications/world.ts';
 import { suite } from '../../support/suite.ts';
 
@@ -119,6 +120,21 @@ test('an update takes the images that the tags name now, and a bad one is rolled
   await w.pass(10_000);
   assert.equal([w.live().spec.image, w.status()?.reason], ['sha256:mended', '']);
   assert.equal(await outcomes(w), ['app:1 rolled-back', 'app:1 superseded', 'app:1 current']);
+});
+
+test('a diff names what is replaced, and shows no password', () => {
+  const version = (word: string, more: object[] = []) => {
+    const env = Object.entries({ API_KEY: word, DSN: `pg://ann:${word}@db`, MODE: `${word.length}` }).map(
+      ([name, value]) => ({ name, value }),
+    );
+    return application({
+      containers: [container('main', { env }), container('db'), ...more.map(() => container('new', { env }))],
+    });
+  };
+  const { differences, replaces } = compare(version('hunter2'), version('hunter23', [{}]));
+  assert.equal(replaces, ['main']);
+  assert.equal(differences[2], { field: 'containers.main.env.MODE.value', from: '7', to: '8' });
+  assert.equal([differences.length, JSON.stringify(differences).includes('hunter')], [4, false]);
 });
 
 test('only the last ten versions can be returned to', async (context) => {

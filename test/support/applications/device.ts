@@ -96,20 +96,28 @@ export function engineLog(context, application: string) {
     ...filters.flatMap((each) => ['--filter', each]),
   ]);
   context.defer(() => follower.kill());
-  const entries: { action: string; id: string; version: string }[] = [];
+  const entries: { action: string; id: string; version: string; member: string }[] = [];
   createInterface({ input: follower.stdout }).on('line', (line) => {
     const { Action, Actor } = JSON.parse(line);
-    entries.push({ action: Action, id: Actor.ID, version: Actor.Attributes['troupe.version'] });
+    entries.push({
+      action: Action,
+      id: Actor.ID,
+      version: Actor.Attributes['troupe.version'],
+      member: Actor.Attributes['troupe.container'],
+    });
   });
 
   /** Checks the log up to the start of this container, and gives the versions in the order that they started. */
   return async function versionsUpTo(last: string): Promise<string[]> {
     await until(() => entries.some(({ id }) => id === last), { what: "the engine's log" });
     const alive = new Map<string, string>();
-    for (const { action, id, version } of entries) {
+    for (const { action, id, member } of entries) {
       if (action === 'die') alive.delete(id);
-      else alive.set(id, version);
-      assert.ok(new Set(alive.values()).size <= 1, `two versions ran at once: ${JSON.stringify(entries)}`);
+      else alive.set(id, member);
+      assert.ok(
+        new Set(alive.values()).size === alive.size,
+        `two versions ran at once: ${JSON.stringify(entries)}`,
+      );
     }
     return entries.filter(({ action }) => action === 'start').map(({ version }) => version);
   };
