@@ -14,6 +14,8 @@ export const oneVersion: Invariant = ({ world, devices }) => {
         if (type !== 'started' || name === undefined) return;
         const rival = device.workloads({ [APPLICATION]: name }).find(({ id, alive, labels, spec }) => {
           const members = [labels[CONTAINER], workload.labels[CONTAINER]];
+          // A sibling that already had the new secret belongs to both versions.
+          const isAlike = members[0] !== members[1] && spec.env.TOKEN === workload.spec.env.TOKEN;
           // The store is the same in each version that has it.
           if (members.includes('store'))
             return (
@@ -23,7 +25,7 @@ export const oneVersion: Invariant = ({ world, devices }) => {
             );
           return (
             alive &&
-            (labels['troupe.version'] !== workload.labels['troupe.version'] ||
+            ((labels['troupe.version'] !== workload.labels['troupe.version'] && !isAlike) ||
               spec.env.VARIANT !== workload.spec.env.VARIANT)
           );
         });
