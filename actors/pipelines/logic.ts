@@ -155,7 +155,14 @@ export function pipelinesLogic(stage: Stage, root: () => SupervisorRef | undefin
   });
 
   const task = taskMachine.provide({
-    actions: { ...actions, readClock: assign({ now: () => stage.environment.now() }) },
+    actions: {
+      ...actions,
+      readClock: assign(({ context }) => {
+        const now = stage.environment.now();
+        // After the clock is set back, a start that lay ahead would hold up every timer.
+        return { now, awakeSince: Math.min(context.awakeSince ?? 0, now) };
+      }),
+    },
     actors: {
       readJournal: effect(readJournal),
       appendToJournal: effect(appendToJournal),
