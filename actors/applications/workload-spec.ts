@@ -1,3 +1,4 @@
+import { fromBase64 } from '../../machines/kit/base64.ts';
 import type { MemberOrder } from '../../machines/applications/effects.ts';
 import {
   networkOf,
@@ -16,7 +17,7 @@ const encoder = new TextEncoder();
 function fileOf(file: ContainerFile): NonNullable<WorkloadSpec['files']>[number] {
   if ('contents' in file) return { ...file, contents: encoder.encode(file.contents) };
   const { base64, ...rest } = file;
-  return { ...rest, contents: Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)) };
+  return { ...rest, contents: fromBase64(base64) };
 }
 
 /** What the runtime is given for one member of a version. It holds secrets. */

@@ -1,3 +1,4 @@
+import { toBase64 } from '../../machines/kit/base64.ts';
 import { messageOf, NotFound, Refused } from '../../machines/kit/errors.ts';
 import { own } from '../../machines/kit/own.ts';
 import type { AgentControl, NatsAccess } from '../ports/agent.ts';
@@ -5,7 +6,6 @@ import type { ApplicationControl, ApplicationStatus, PipelineControl } from '../
 import type { Applied, Declared, DesiredControl } from '../ports/desired.ts';
 import type { EventLog } from '../ports/state.ts';
 import type { ExecSession } from '../ports/runtime.ts';
-import { toBase64 } from '../fleet/desired.ts';
 import type { FleetControl } from '../ports/fleet.ts';
 import { shownSetAside, shownValue } from './pipelines/showing.ts';
 

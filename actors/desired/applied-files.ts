@@ -1,10 +1,10 @@
 /** Applied manifests follow the device's variables, as watched ones do. */
+import { fromBase64, toBase64 } from '../../machines/kit/base64.ts';
 import { type AppliedFile, applied, type Catalog, offerOf } from '../../machines/desired/catalog.ts';
 import { keyOf } from '../../machines/desired/identity.ts';
 import type { ManifestFile } from '../ports/manifests.ts';
 import type { SourcesDeps } from './deps.ts';
 import { readFile } from './intake.ts';
-import { binaryText } from './secrets.ts';
 import type { DesiredStore } from './store.ts';
 
 function variablesDigest({ environment }: SourcesDeps, { variables }: DesiredStore): string {
@@ -18,7 +18,7 @@ export function storable(
 ): AppliedFile {
   // With `companions` given, no file is looked for on the disk.
   return {
-    base64: btoa(binaryText(bytes)),
+    base64: toBase64(bytes),
     beside: { companions: {}, ...beside },
     variables: variablesDigest(deps, store),
   };
@@ -31,7 +31,7 @@ export async function readAgain(deps: SourcesDeps, store: DesiredStore): Promise
   for (const [digest, stored] of Object.entries(catalog.files ?? {})) {
     const own = catalog.entries.filter((entry) => entry.digest === digest && entry.source === undefined);
     if (stored.variables === variables || !own[0]) continue;
-    const bytes = Uint8Array.from(atob(stored.base64), (byte) => byte.charCodeAt(0));
+    const bytes = fromBase64(stored.base64);
     const { documents, problems, whole } = await readFile(deps, store, {
       ...stored.beside,
       file: own[0].document.file,

@@ -1,3 +1,4 @@
+import { binaryText } from '../../machines/kit/base64.ts';
 import { isDisplaced, type SourceView, withFolder } from '../../machines/desired/catalog.ts';
 import { keyOf } from '../../machines/desired/identity.ts';
 import type { Stir } from '../../machines/desired/source.machine.ts';
@@ -6,7 +7,6 @@ import type { FleetPart, Source, SourceContents, SourceFile } from '../ports/sou
 import type { SourcesDeps } from './deps.ts';
 import { onFleet } from './on-fleet.ts';
 import { plan, type ReadFile } from './plan.ts';
-import { binaryText } from './secrets.ts';
 import type { DesiredStore } from './store.ts';
 
 const ABSENT = 'absent';

@@ -1,3 +1,4 @@
+import { fromBase64, toBase64 } from '../../machines/kit/base64.ts';
 import { SECRET_NAME, SECRET_NAME_RULE } from '../../machines/desired/identity.ts';
 import { isPasswordName } from '../../machines/desired/passwords.ts';
 import { NotFound, Refused } from '../../machines/kit/errors.ts';
@@ -17,19 +18,10 @@ export function createSecrets({ catalog, secrets }: SourcesRecords): Secrets {
       }
       const stored = await secrets.get(name);
       if (!stored) return undefined;
-      const value = Uint8Array.from(atob(stored.base64), (byte) => byte.charCodeAt(0));
+      const value = fromBase64(stored.base64);
       return stored.type ? { type: stored.type, value } : { value };
     },
   };
-}
-
-/** One character for each byte. */
-export function binaryText(bytes: Uint8Array): string {
-  let text = '';
-  for (let start = 0; start < bytes.length; start += 8192) {
-    text += String.fromCharCode(...bytes.subarray(start, start + 8192));
-  }
-  return text;
 }
 
 function objectionTo(name: string, { value }: Secret): string | undefined {
@@ -56,7 +48,7 @@ export function createVault(
 ): SecretStores {
   const storable = ({ type, value }: Secret, source?: string): StoredSecret => ({
     type,
-    base64: btoa(binaryText(value)),
+    base64: toBase64(value),
     source,
   });
 

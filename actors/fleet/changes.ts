@@ -1,3 +1,4 @@
+import { fromBase64, toBase64 } from '../../machines/kit/base64.ts';
 import { keyOf, titleOf } from '../../machines/desired/identity.ts';
 import {
   type DesiredState,
@@ -22,7 +23,7 @@ import {
   type Problem,
   strictly,
 } from '../ports/manifests.ts';
-import { type Desired, fromBase64, toBase64 } from './desired.ts';
+import type { Desired } from './desired.ts';
 
 /** What it takes to change a fleet's desired state. No agent need be running. */
 export interface Editor {

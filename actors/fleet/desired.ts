@@ -1,20 +1,10 @@
+import { fromBase64 } from '../../machines/kit/base64.ts';
 import { checked, type DesiredState } from '../../machines/fleet/records.ts';
 import { Unavailable } from '../../machines/kit/errors.ts';
 import type { FleetStore, Revisioned } from '../ports/fleet.ts';
 import type { Source, SourceFile } from '../ports/source.ts';
 
 const KEY = 'state';
-
-export function toBase64(bytes: Uint8Array): string {
-  let binary = '';
-  for (let at = 0; at < bytes.length; at += 8192)
-    binary += String.fromCharCode(...bytes.subarray(at, at + 8192));
-  return btoa(binary);
-}
-
-export function fromBase64(text: string): Uint8Array {
-  return Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
-}
 
 /** A fleet's desired state, and the newest version of it that this agent has read. */
 export class Desired {

@@ -22,7 +22,7 @@ function shapesOf(spec: ApplicationSpec): Map<string, string> {
 }
 
 /** The containers and execs that both declare alike. */
-export function unchangedIn(before: ApplicationSpec, after: ApplicationSpec): Set<string> {
+function unchangedIn(before: ApplicationSpec, after: ApplicationSpec): Set<string> {
   const earlier = shapesOf(before);
   return new Set([...shapesOf(after)].flatMap(([name, shape]) => (earlier.get(name) === shape ? name : [])));
 }

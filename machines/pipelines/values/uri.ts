@@ -1,3 +1,4 @@
+import { fromBase64, toBase64 } from '../../kit/base64.ts';
 import { Refused } from '../../kit/errors.ts';
 
 export interface DataUri {
@@ -49,23 +50,15 @@ export function isStored(uri: string): boolean {
   return parsed.scheme === 'koalja-file' && parsed.inline === undefined;
 }
 
-function base64Of(bytes: Uint8Array): string {
-  let binary = '';
-  for (let at = 0; at < bytes.length; at += 8192) {
-    binary += String.fromCharCode.apply(undefined, bytes.subarray(at, at + 8192) as unknown as number[]);
-  }
-  return btoa(binary);
-}
-
 export function dataUri(bytes: Uint8Array, mediaType: string = DEFAULT_MEDIA_TYPE): string {
   // A media type comes from outside, and a comma in it would end the header early.
   const header = mediaType.trim().replace(/[^\x20-\x7e]|[,%#]/gu, percentEncoded);
-  return `data:${header || DEFAULT_MEDIA_TYPE};base64,${base64Of(bytes)}`;
+  return `data:${header || DEFAULT_MEDIA_TYPE};base64,${toBase64(bytes)}`;
 }
 
 export function fileUri({ digest, isDir, executable, inline, localPath }: Omit<FileUri, 'scheme'>): string {
   const carried =
-    inline && `&inline=${base64Of(inline).replaceAll('+', '-').replaceAll('/', '_').replaceAll('=', '')}`;
+    inline && `&inline=${toBase64(inline).replaceAll('+', '-').replaceAll('/', '_').replaceAll('=', '')}`;
   const uri = `koalja-file://troupe/${digest}?dir=${isDir}${executable ? '&exec=true' : ''}${carried ?? ''}#${localPath}`;
   parseFile(uri);
   return uri;
@@ -129,15 +122,11 @@ function parseData(uri: string): DataUri {
 }
 
 function base64Decoded(text: string): Uint8Array {
-  let binary: string;
   try {
-    binary = atob(text.includes('%') ? decodeURIComponent(text) : text);
+    return fromBase64(text.includes('%') ? decodeURIComponent(text) : text);
   } catch {
     throw new Refused('a data: URI is marked as base64, but its content is not');
   }
-  const bytes = new Uint8Array(binary.length);
-  for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
-  return bytes;
 }
 
 /** Not `decodeURIComponent`, which refuses bytes that are not UTF-8. */
