@@ -1,5 +1,8 @@
 # The agent, for a Kubernetes cluster. See docs/kubernetes.md.
-ARG BASE=node:22-trixie-slim
+ARG BASE=node:24-trixie-slim
+ARG NATS=nats:2.15-alpine
+
+FROM ${NATS} AS nats
 
 FROM ${BASE} AS build
 WORKDIR /opt/troupe
@@ -10,8 +13,9 @@ RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM ${BASE}
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends ca-certificates nats-server tini \
+ && apt-get install --yes --no-install-recommends ca-certificates tini \
  && rm -rf /var/lib/apt/lists/*
+COPY --from=nats /usr/local/bin/nats-server /usr/local/bin/
 WORKDIR /opt/troupe
 COPY --from=build /opt/troupe/package.json ./
 COPY --from=build /opt/troupe/node_modules node_modules

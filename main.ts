@@ -62,10 +62,13 @@ await runCli(process.argv.slice(2), {
   serveRecording: async (path, listen) => (await import('./assembly/index.ts')).serveRecording(path, listen),
   chooseNatsServer: async (stateFolder) =>
     (await import('./adapters/nats/index.ts')).chooseServer(join(stateFolder, 'nats'), true),
-  async ensureNatsServer() {
+  async ensureNatsServer(renew) {
     // Plain JavaScript, which `npm start` shares, and which is shipped as it is.
     const script = new URL('../scripts/nats-server.js', import.meta.url).href;
-    ((await import(script)) as { ensureNatsServer: () => void }).ensureNatsServer();
+    ((await import(script)) as { ensureNatsServer: (...args: unknown[]) => void }).ensureNatsServer(
+      undefined,
+      renew,
+    );
   },
   async backUp(stateFolder, to) {
     const { backUp } = await import('./adapters/storage/state/backup.ts');

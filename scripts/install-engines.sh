@@ -32,9 +32,15 @@ if [ "$(cat "$tools/installed" 2>/dev/null)" != "${conda[*]}" ]; then
   echo "${conda[*]}" >"$tools/installed"
 fi
 
-# Agents get the server that set-up brings. Debian 12's own stands for an old one that a user runs.
-node --eval "import('$(realpath "$(dirname "$0")")/nats-server.js').then((script) => script.ensureNatsServer([]))"
-ln -sf "$(realpath -e "$tools/../bin/nats-server")" "$tools/bin/nats-server-2.10"
+# The servers of Debian 13 and 14. Debian 12's own stands for an old one that a user runs.
+unpack() {
+  [ -x "$2" ] ||
+    node --eval "import('$(realpath "$(dirname "$0")")/nats-server.js').then((script) => script.unpackPackage('$1', '$2'))"
+}
+unpack trixie "$tools/bin/nats-server-2.10"
+unpack forky "$tools/bin/nats-server-newest"
+# Agents get the oldest that flushes, unless set-up has brought one.
+[ -x "$tools/../bin/nats-server" ] || install -D "$tools/bin/nats-server-2.10" "$tools/../bin/nats-server"
 ln -sf /usr/sbin/nats-server "$tools/bin/nats-server-2.9"
 
 # The quick tier also runs on the newest Node that is recommended.

@@ -66,8 +66,11 @@ export interface Toolbox {
   /** Refuses while anything writes to the folder. Ends `to`. */
   backUp(stateFolder: string, to: Writable): Promise<void>;
   restore(stateFolder: string, backup: AsyncIterable<Uint8Array>): Promise<void>;
-  /** Gets `nats-server` if it is missing or too old to flush. If it cannot, it says why on stderr and goes on. */
-  ensureNatsServer(): Promise<void>;
+  /**
+   * Gets `nats-server` if it is missing or too old to flush, or with `renew` no longer maintained. If it cannot, it
+   * says why on stderr and goes on.
+   */
+  ensureNatsServer(renew?: boolean): Promise<void>;
   /** The caller closes it. */
   docker(scratchFolder: string): Promise<Runtime>;
   /** YAML for `kubectl apply`. */

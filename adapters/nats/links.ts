@@ -23,6 +23,7 @@ import {
   type StreamLayout,
   TRIMS,
 } from './streams/layout.ts';
+import { refuseSecondSite } from './streams/sites.ts';
 import { Gone, Stream } from './streams/stream.ts';
 
 export interface LinkSettings extends Deadlines {
@@ -30,6 +31,8 @@ export interface LinkSettings extends Deadlines {
   readonly replicas: number;
   /** How long a new inbox remembers a sender's `Nats-Msg-Id`. */
   readonly duplicateWindowMs: number;
+  /** How long opening a pipeline waits to hear from another JetStream domain. */
+  readonly domainsMs: number;
 }
 
 export const defaultLinkSettings: LinkSettings = {
@@ -41,6 +44,7 @@ export const defaultLinkSettings: LinkSettings = {
   reconnectMs: 2_000,
   replicas: 1,
   duplicateWindowMs: 120_000,
+  domainsMs: 1_000,
 };
 
 export interface NatsLinksOptions extends Partial<LinkSettings> {
@@ -58,7 +62,7 @@ export interface NatsLinks extends Links {
 /** Links on JetStream. Nothing is loaded, started or dialled before the first call that needs it. */
 export function natsLinks({ server, report, history, ...options }: NatsLinksOptions): NatsLinks {
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
-  const { replicas, duplicateWindowMs, ...deadlines }: LinkSettings = {
+  const { replicas, duplicateWindowMs, domainsMs, ...deadlines }: LinkSettings = {
     ...defaultLinkSettings,
     ...Object.fromEntries(given),
   };
@@ -66,7 +70,8 @@ export function natsLinks({ server, report, history, ...options }: NatsLinksOpti
   const shared = (layout: StreamLayout): Stream =>
     new Stream(connection, layout, { replicas, onFirstUse: true });
   const documents = new Documents(shared(PIPELINE_PARTS));
-  const catalog = new PipelineCatalog(new NatsKeyedStore<PipelineRecord>(shared(PIPELINES), documents), {
+  const records = shared(PIPELINES);
+  const catalog = new PipelineCatalog(new NatsKeyedStore<PipelineRecord>(records, documents), {
     connection,
     report,
     history,
@@ -88,10 +93,17 @@ export function natsLinks({ server, report, history, ...options }: NatsLinksOpti
       objects: new NatsObjects(shared(objectsLayout(name))),
     }),
 
-    open: (spec, signal) => catalog.open(spec, signal),
+    async open(spec, signal) {
+      await refuseSecondSite(records, domainsMs, signal);
+      return catalog.open(spec, signal);
+    },
     find: async (pipeline, signal) => ((await mayHoldData()) ? catalog.find(pipeline, signal) : undefined),
     pipelines: async (signal) => ((await mayHoldData()) ? catalog.names(signal) : []),
-    purge: async (pipeline, signal) => ((await mayHoldData()) ? catalog.purge(pipeline, signal) : undefined),
+    async purge(pipeline, signal) {
+      if (!(await mayHoldData())) return;
+      await refuseSecondSite(records, domainsMs, signal);
+      await catalog.purge(pipeline, signal);
+    },
 
     async outputOf(key, signal) {
       const owner = await ownerOf(key, signal);

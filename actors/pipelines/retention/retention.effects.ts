@@ -1,4 +1,4 @@
-import { messageOf, Unavailable } from '../../../machines/kit/errors.ts';
+import { DiskFull, messageOf, Unavailable } from '../../../machines/kit/errors.ts';
 import { linksFrom } from '../../../machines/pipelines/plan.ts';
 import type { RetentionRule } from '../../../machines/pipelines/spec.ts';
 import { cursorOf, type Ledger } from '../../../machines/pipelines/task/ledger.ts';
@@ -50,8 +50,13 @@ async function trimTo<T>(
   before?: () => Promise<void>,
 ): Promise<boolean> {
   if (through < Math.max(1, (await log.extent(signal)).first)) return false;
-  await before?.();
-  await log.trim(through, signal);
+  try {
+    await before?.();
+    await log.trim(through, signal);
+  } catch (error) {
+    // The trim of another log may make the room.
+    if (!(error instanceof DiskFull)) throw error;
+  }
   return true;
 }
 

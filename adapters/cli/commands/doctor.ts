@@ -64,7 +64,7 @@ export function addDoctorCommands(cli: Cli): void {
     )
     .option(...JSON_FLAG)
     .action(async ({ fix, ...flags }: JsonFlag & { fix?: boolean }) => {
-      if (fix) await cli.tools.ensureNatsServer();
+      if (fix) await cli.tools.ensureNatsServer(true);
       const findings = await Promise.all(
         Object.entries(checks(cli)).map(async ([check, run]) => {
           const [result, detail] = await run().catch((error: unknown): Finding => ['fail', messageOf(error)]);

@@ -1,8 +1,13 @@
 import { readFile } from 'node:fs/promises';
 import type * as Nats from 'nats';
 import { messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { Allowance } from '../../shared/allowance.ts';
 import type { ServerAddress } from '../server/server.ts';
 import { canSync, tooOldToSync } from '../server/versions.ts';
+import { type Account, type AccountInfo, accountOf } from './account.ts';
+
+/** A server drops a client for which it holds 64 MiB. */
+const MOST_AWAITED_BYTES = 32 * 1024 * 1024;
 
 /** One connection, from its handshake to its end. */
 export interface Session {
@@ -13,6 +18,11 @@ export interface Session {
   readonly maxPayload: number;
   /** Each replica then judges a write's conditions for itself, so they must rest on stored messages alone. */
   readonly isCluster: boolean;
+  /** JetStream is on another server than the one that we talk to, such as the hub of a leaf node. */
+  readonly isRelayed: boolean;
+  readonly account: Account;
+  /** Whatever asks for messages takes from this the most that can come. */
+  readonly reads: Allowance;
 }
 
 export const JETSTREAM_OFF =
@@ -28,10 +38,11 @@ export async function dial(
   options: { readonly sync: boolean; readonly timeoutMs: number; readonly pingMs: number },
 ): Promise<Session> {
   const nats = await import('nats');
+  const { connect } = await import('./transport.ts');
   const where = `NATS at ${address.urls.join(', ')}`;
   let client: Nats.NatsConnection | undefined;
   try {
-    client = await nats.connect({
+    client = await connect({
       name: 'troupe',
       servers: address.urls.map((url) => new URL(url).host),
       ...(await credentials(nats, address)),
@@ -45,9 +56,19 @@ export async function dial(
     const { version = '', max_payload: maxPayload = 0 } = client.info ?? {};
     if (options.sync && !canSync(version)) throw tooOldToSync(version);
     const answer = await client.request('$JS.API.INFO', undefined, { timeout: options.timeoutMs });
-    const { error } = answer.json<{ error?: { description: string } }>();
+    const { error, ...info } = answer.json<AccountInfo & { error?: { description: string } }>();
     if (error) throw new Error(error.description);
-    return { nats, client, address, maxPayload, isCluster: Boolean(client.info?.cluster) };
+    const own: { jetstream?: boolean; domain?: string; cluster?: string } = client.info ?? {};
+    return {
+      nats,
+      client,
+      address,
+      maxPayload,
+      isCluster: Boolean(own.cluster),
+      isRelayed: !own.jetstream || own.domain !== info.domain,
+      account: accountOf(info, version),
+      reads: new Allowance(MOST_AWAITED_BYTES),
+    };
   } catch (error) {
     await client?.close();
     if (error instanceof Refused) throw error;

@@ -7,7 +7,14 @@ import { HEADER_BYTES } from '../streams/documents.ts';
 import { groupSubject, grownSubject } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
 import type { Stored } from '../streams/stored.ts';
-import { afterInStream, Conflict, contended, MOST_ATTEMPTS, type Stream } from '../streams/stream.ts';
+import {
+  afterInStream,
+  Conflict,
+  contended,
+  MOST_ATTEMPTS,
+  Outgrown,
+  type Stream,
+} from '../streams/stream.ts';
 import { type LogSupport, StreamLog } from '../streams/stream-log.ts';
 import { Announcer } from './announcer.ts';
 import {
@@ -79,7 +86,7 @@ export class GroupLog extends StreamLog<StoredGroup> {
         } catch (error) {
           this.#known = undefined;
           this.lostTrack();
-          if (!(error instanceof Conflict)) throw error;
+          if (!(error instanceof Conflict || error instanceof Outgrown)) throw error;
           if (++conflicts > MOST_ATTEMPTS + values.length) throw contended(this.stream.layout.name);
         }
       }

@@ -8,7 +8,6 @@ import {
   type Value,
 } from '../../../machines/pipelines/values/value.ts';
 import { publicSubject } from '../../shared/subjects.ts';
-import type { Bounds } from '../streams/bounds.ts';
 import type { Keyed } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
 import type { Stream } from '../streams/stream.ts';
@@ -88,9 +87,7 @@ export class NatsOutputLog implements OutputLog {
     const hidden = Math.min(through, (await this.extent(signal)).last);
     if (hidden < 1) return;
     const { sequence } = await this.#messages.positions.placeOf(hidden + 1, signal);
-    const edit = (bounds: Bounds): Bounds => (bounds.hidden < hidden ? { ...bounds, hidden } : bounds);
-    await this.#messages.changeBounds(edit, signal);
-    await this.#messages.trim(sequence - 1, signal);
+    await this.#messages.trim(sequence - 1, signal, hidden);
   }
 
   reached(): number {

@@ -6,7 +6,7 @@ import { withoutSecrets } from '../../shared/stored-spec.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import type { NatsKeyedStore, StoredItem } from '../streams/keyed-store.ts';
 import { FORMAT, newKey } from '../streams/layout.ts';
-import { checkFormat, contended, MOST_ATTEMPTS } from '../streams/stream.ts';
+import { checkFormat, contended, MOST_ATTEMPTS, orFull } from '../streams/stream.ts';
 import type { NatsOutputLog } from '../outputs/output-log.ts';
 import { strayTasks } from './strays.ts';
 import { type StreamSettings, type TaskKeys, TaskStreams } from './task-streams.ts';
@@ -136,7 +136,14 @@ export class PipelineCatalog {
           undo: spec && { spec: record?.spec },
         };
         const next = { format: FORMAT, name, spec, tasks: keyed(spec, before), change };
-        if (!(await this.#records.swap(name, message, next, signal))) continue;
+        const write = this.#records.swap(name, message, next, signal);
+        const recorded = await (spec ? write : orFull(write));
+        if (recorded === 'full') {
+          // A purge is how room is made. If this is cut off, opening the pipeline asks for another.
+          await this.#pipeline(name).streams.drop(change.from, new Set(), signal);
+          if (await this.#records.swap(name, message, undefined, signal)) return [];
+        }
+        if (recorded !== true) continue;
         const { item: settled, refusal } = await this.#settled(name, signal);
         if (refusal) throw refusal;
         if (!spec || isSameSpec(settled?.spec, spec)) return settled?.tasks ?? [];

@@ -3,14 +3,14 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
 import { ignoring } from '../../shared/disk/basics.ts';
 import { readRecord } from './folder.ts';
-import { FIRST_TO_SYNC, isAtLeast, type Line, lineOf, newer, OLDEST } from './versions.ts';
+import { FIRST_TO_SYNC, isAtLeast, type Line, lineOf, MAINTAINED, newer, OLDEST } from './versions.ts';
 
 /** The line that `troupe doctor --fix` can be relied on to bring. */
-const BROUGHT: Line = '2.10';
+const BROUGHT: Line = '2.15';
 const VERSION_MS = 20_000;
 
 export interface Binary {
@@ -21,7 +21,7 @@ export interface Binary {
 export interface Choice {
   /** The oldest line that will do. */
   readonly least: Line;
-  /** The first that is new enough. */
+  /** The first that is new enough and maintained, or else the first that is new enough. */
   readonly binary?: Binary;
   /** What to tell the user if there is none. */
   readonly advice: string;
@@ -29,7 +29,9 @@ export interface Choice {
 
 export function usualPlaces(env: NodeJS.ProcessEnv = process.env): string[] {
   const cache = env.XDG_CACHE_HOME || join(homedir(), '.cache');
-  return [...(env.PATH ?? '').split(delimiter).filter(isAbsolute), '/usr/sbin', join(cache, 'troupe', 'bin')];
+  const path = (env.PATH ?? '').split(delimiter).filter(isAbsolute);
+  // A bundle has its server beside its Node.
+  return [...path, '/usr/sbin', join(cache, 'troupe', 'bin'), dirname(process.execPath)];
 }
 
 export async function chooseServer(
@@ -40,11 +42,15 @@ export async function chooseServer(
   const written = await lineThatWrote(folder);
   const least = sync ? newer(written, FIRST_TO_SYNC) : written;
   let tooOld: Binary | undefined;
+  let willDo: Binary | undefined;
   for (const place of new Set(places)) {
     const binary = await binaryAt(join(place, 'nats-server'));
-    if (binary && isAtLeast(binary.line, least)) return { least, binary, advice: '' };
-    tooOld ??= binary;
+    if (binary === undefined) continue;
+    if (isAtLeast(binary.line, newer(least, MAINTAINED))) return { least, binary, advice: '' };
+    if (isAtLeast(binary.line, least)) willDo ??= binary;
+    else tooOld ??= binary;
   }
+  if (willDo) return { least, binary: willDo, advice: '' };
   const cause =
     least === written && written !== OLDEST
       ? `, since that version wrote ${folder} and an older one would damage it`

@@ -5,7 +5,7 @@ import type { Labels } from '../../../machines/workloads/workload.ts';
 import { CONFIG_FILE } from './folder.ts';
 import { type Launched, LOG_LINES, type ServerExit } from './process.ts';
 
-export const IMAGE_LINE = '2.11';
+export const IMAGE_LINE = '2.15';
 export const OFFICIAL_IMAGE = `nats:${IMAGE_LINE}`;
 export const CONTAINER_PORT = 4222;
 

@@ -5,7 +5,7 @@ import { clear, DELETED, Deletions } from './deletions.ts';
 import { type Documents, partsOf, toJson } from './documents.ts';
 import { tokenOf } from './layout.ts';
 import type { Stored } from './stored.ts';
-import { afterOnSubject, contended, MOST_ATTEMPTS, type Stream, unlessConflict } from './stream.ts';
+import { afterOnSubject, contended, MOST_ATTEMPTS, orFull, type Stream, unlessConflict } from './stream.ts';
 
 const DELETED_TOGETHER = 256;
 
@@ -57,7 +57,9 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
         .slice(at, at + DELETED_TOGETHER)
         .map((subject) => this.#stream.get({ last_by_subj: subject }, signal));
       const messages = (await Promise.all(asked)).filter((message) => message !== undefined);
-      if (messages.length > 0) await this.#deletions.delete(messages, this.#damaged === 0, signal);
+      if (messages.length === 0) continue;
+      if ((await orFull(this.#deletions.delete(messages, this.#damaged === 0, signal))) === 'full')
+        for (const { subject, sequence } of messages) await clear(this.#stream, subject, sequence, signal);
       for (const message of messages)
         await this.#documents.release(slotOf(message.subject), partsOf(message));
     }
@@ -107,8 +109,11 @@ export class NatsKeyedStore<T> implements KeyedStore<T> {
       ...(item === undefined ? DELETED : packed.headers),
       ...afterOnSubject(previous?.sequence ?? 0),
     };
-    const sequence = await unlessConflict(this.#stream.publish(subject, packed.body, headers, signal));
-    if (sequence === undefined) return false;
+    const write = unlessConflict(this.#stream.publish(subject, packed.body, headers, signal));
+    const written = await (item === undefined ? orFull(write) : write);
+    if (written === undefined) return false;
+    // With no room for the mark, only the removal is left.
+    const sequence = written === 'full' ? (previous?.sequence ?? 0) : written;
     // A server that is killed can forget a removal but not a write, so the item is overwritten first.
     if (item === undefined) await clear(this.#stream, subject, sequence, signal);
     else if (previous) await this.#stream.remove(previous.sequence, signal);

@@ -6,7 +6,7 @@ import { type Bounds, changeBounds, readBounds, type Trims } from './bounds.ts';
 import { newKey, paddingSubject } from './layout.ts';
 import { type LogKind, Mender } from './mender.ts';
 import type { Stored } from './stored.ts';
-import { contended, MOST_ATTEMPTS, type Stream, type StreamState } from './stream.ts';
+import { contended, MOST_ATTEMPTS, orFull, type Stream, type StreamState } from './stream.ts';
 
 /** A cluster can lose a notification while it changes leader, with no break in our connection. */
 const CLUSTER_POLL_MS = 15_000;
@@ -121,14 +121,21 @@ export abstract class StreamLog<T> implements Log<T> {
     };
   }
 
-  async trim(through: number, signal?: AbortSignal): Promise<void> {
+  /** `hidden` is the last position of a value that goes, where that is not a sequence. */
+  async trim(through: number, signal?: AbortSignal, hidden = 0): Promise<void> {
     const { last, gaps } = await this.survey(signal);
-    const target = Math.min(through, last);
-    if (target < 1) return;
+    const trimmed = Math.min(through, last);
+    if (Math.max(trimmed, hidden) < 1) return;
     const edit = (bounds: Bounds): Bounds =>
-      bounds.trimmed < target ? { ...bounds, trimmed: target } : bounds;
+      bounds.trimmed < trimmed || bounds.hidden < hidden
+        ? { ...bounds, trimmed: Math.max(bounds.trimmed, trimmed), hidden: Math.max(bounds.hidden, hidden) }
+        : bounds;
+    const free = (): Promise<void> => this.free(Math.min(this.#trimmed, outside(gaps, last, -1) - 1), signal);
+    if ((await orFull(this.changeBounds(edit, signal))) !== 'full') return free();
+    // Only the trim itself can make room for its record. If that is never written, `mendTrim` does it.
+    [this.#trimmed, this.hidden] = [Math.max(this.#trimmed, trimmed), Math.max(this.hidden, trimmed, hidden)];
+    await free();
     await this.changeBounds(edit, signal);
-    return this.free(Math.min(this.#trimmed, outside(gaps, last, -1) - 1), signal);
   }
 
   /**

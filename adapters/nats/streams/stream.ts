@@ -1,15 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Msg } from 'nats';
-import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { DiskFull, NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { type Headers, type NatsConnection, NoResponders, TimedOut } from '../client/connection.ts';
 import type { Session } from '../client/dial.ts';
 import { throughElection } from '../client/election.ts';
 import { FORMAT, FORMAT_WITH_GROUPS, type StreamLayout } from './layout.ts';
 import { Ranges } from './ranges.ts';
-import { type Stored, storedOf } from './stored.ts';
+import { firstSize, hasRoom, largerSizes } from './sizes.ts';
+import { parseHeaders, type Query, type Stored, storedOf } from './stored.ts';
 
 /** A conditional write found something other than it expected, and stored nothing. */
 export class Conflict extends Unavailable {}
+
+/** A write found its stream too small, and stored nothing. It has been made larger since. */
+export class Outgrown extends Unavailable {}
 
 /** The stream has been deleted. */
 export class Gone extends NotFound {}
@@ -19,6 +23,7 @@ export interface StreamInfo {
     readonly description?: string;
     readonly subjects: string[];
     readonly num_replicas: number;
+    readonly max_bytes: number;
   };
   readonly state: {
     readonly messages: number;
@@ -37,8 +42,6 @@ export function hasDropped({ messages, first_seq: first, last_seq: last }: Strea
   return messages < last - Math.max(1, first) + 1;
 }
 
-type Query = { seq: number; next_by_subj?: string } | { last_by_subj: string };
-
 interface ApiError {
   readonly code: number;
   readonly err_code?: number;
@@ -48,16 +51,17 @@ interface ApiError {
 const READ_AHEAD = 16;
 /** Fewer messages than this are quicker to ask for one by one. */
 const LEAST_RANGE = 16;
-const MOST_IN_FLIGHT = 128;
 const MOST_READ_BYTES = 8 * 1024 * 1024;
 const BEING_MADE_MS = 250;
 
 const ERROR = {
   accountFull: 10002,
   noPeersYet: 10005,
+  serverFull: 10023,
   noMessage: 10037,
   offForAccount: 10039,
   sequenceNotFound: 10043,
+  noRoomToReserve: 10047,
   badConfig: 10052,
   cannotDelete: 10057,
   nameInUse: 10058,
@@ -67,6 +71,7 @@ const ERROR = {
   wrongLastSequence: 10071,
   noReplicas: 10074,
   off: 10076,
+  notStored: 10077,
   idInFlight: 10158,
   writeInFlight: 10164,
   tooManyRequests: 10167,
@@ -115,10 +120,11 @@ export class Stream {
     // Whoever made it may not have known how many copies are wanted. After an outage the next look tries again.
     if (info && info.config.num_replicas < this.#options.replicas) {
       const more = { ...info.config, num_replicas: this.#options.replicas };
-      await this.#call('UPDATE', more, [ERROR.noStream], signal).catch((error: unknown) => {
-        if (!(error instanceof Unavailable)) throw error;
-      });
+      await this.#call('UPDATE', more, [ERROR.noStream], signal).catch(unlessUnavailable);
     }
+    // Ahead of need, since a sender to `troupe.in` cannot do it.
+    if (info && info.state.bytes > info.config.max_bytes / 2)
+      await this.#grow(info, info.state.bytes, signal).catch(unlessUnavailable);
     return info;
   }
 
@@ -137,10 +143,13 @@ export class Stream {
     if (found === undefined) {
       if (owner && !(await owner.info(signal))) throw owner.gone();
       const whole = { name, description, storage: 'file', discard: 'new', num_replicas: replicas, ...config };
-      await this.#call('CREATE', whole, [ERROR.nameInUse], signal).catch(async (error: unknown) => {
-        // When two agents make it at once, the server may say that it overlaps with itself.
-        if (!(error instanceof Refused && (await this.info(signal)))) throw error;
-      });
+      const size = firstSize(this.layout, await this.connection.session(signal));
+      await this.#call('CREATE', { ...whole, ...size }, [ERROR.nameInUse], signal).catch(
+        async (error: unknown) => {
+          // When two agents make it at once, the server may say that it overlaps with itself.
+          if (!(error instanceof Refused && (await this.info(signal)))) throw error;
+        },
+      );
       const made = await this.info(signal);
       if (made === undefined) throw new Unavailable(`NATS has not yet made the stream ${name}`);
       // A 2.9 server keeps the torn settings file of a making that a kill or a full disk cut off, and then
@@ -155,10 +164,17 @@ export class Stream {
   async get(query: Query, signal?: AbortSignal): Promise<Stored | undefined> {
     if (!(await this.#exists(signal))) return undefined;
     type Answer = { message: { subject: string; seq: number; time: string; hdrs?: string; data?: string } };
-    const answer = await this.#call<Answer>('MSG.GET', query, this.#orAbsent(ERROR.noMessage), signal);
+    const session = await this.connection.session(signal);
+    if (session.isRelayed && (await this.#mayHoldTooMuch(session, signal))) {
+      const found = await session.reads.take(MOST_READ_BYTES, () => this.#ranges.one(session, query, signal));
+      if (found) return found;
+    }
+    const answer = await session.reads.take(inAnswer(session.maxPayload), () =>
+      this.#call<Answer>('MSG.GET', query, this.#orAbsent(ERROR.noMessage), signal),
+    );
     if (answer === undefined) return undefined;
     const { subject, seq, time, hdrs = '', data = '' } = answer.message;
-    const rawHeaders = parseHeaders(Buffer.from(hdrs, 'base64').toString());
+    const rawHeaders = parseHeaders(Buffer.from(hdrs, 'base64'));
     return storedOf({
       sequence: seq,
       subject,
@@ -176,7 +192,7 @@ export class Stream {
     let bytes = messages.reduce((sum, { body }) => sum + body.length, 0);
     while (messages.length < count && bytes < MOST_READ_BYTES / 2) {
       const next = from + messages.length;
-      const length = Math.min(MOST_IN_FLIGHT, count - messages.length);
+      const length = Math.min(READ_AHEAD, count - messages.length);
       const asked = Array.from({ length }, (_, step) => this.get({ seq: next + step }, signal));
       for (const message of await Promise.all(asked)) {
         if (message === undefined) return messages;
@@ -217,6 +233,7 @@ export class Stream {
     try {
       return await this.send(session, subject, body, headers, signal);
     } catch (error) {
+      if (error instanceof Outgrown) return this.publish(subject, body, headers, signal);
       // A stream that another agent is making shows a moment before it listens. Nothing was stored.
       if (!(error instanceof NoResponders) || session.isCluster) throw error;
       await sleep(BEING_MADE_MS);
@@ -247,7 +264,12 @@ export class Stream {
     }
     this.#silentIn = undefined;
     const ack = parseReply<{ stream?: string; seq: number }>(reply);
-    if (ack.error) throw this.#failure(ack.error, session);
+    if (ack.error) {
+      const failure = this.#failure(ack.error, session);
+      const isTooSmall = session.account.needsSizes && isOverSize(ack.error);
+      const more = body.length + JSON.stringify(headers ?? {}).length;
+      throw isTooSmall && (await this.#makeRoom(more, signal)) ? new Outgrown(failure.message) : failure;
+    }
     if (ack.stream !== this.layout.name)
       throw new Unavailable(`Something other than JetStream answers ${subject}`);
     return ack.seq;
@@ -286,6 +308,31 @@ export class Stream {
     if ((this.#seenIn && this.#seenIn === this.connection.current) || (await this.info(signal))) return true;
     if (this.#options.onFirstUse) return false;
     throw this.gone();
+  }
+
+  /** A leaf node drops its hub for sending an answer that is over `max_payload`. */
+  async #mayHoldTooMuch({ maxPayload }: Session, signal?: AbortSignal): Promise<boolean> {
+    return inAnswer((await this.info(signal))?.state.bytes ?? 0) > maxPayload;
+  }
+
+  /** Whether the stream now has room for so many bytes more. */
+  async #makeRoom(more: number, signal?: AbortSignal): Promise<boolean> {
+    const info = await this.#call<StreamInfo>('INFO', undefined, [], signal);
+    return (
+      info !== undefined &&
+      (hasRoom(info.config.max_bytes, info.state.bytes, more) || this.#grow(info, more, signal))
+    );
+  }
+
+  /** Only in an account that demands sizes. Elsewhere a size is an operator's own limit. */
+  async #grow({ config, state }: StreamInfo, more: number, signal?: AbortSignal): Promise<boolean> {
+    const session = await this.connection.session(signal);
+    if (!session.account.needsSizes || this.layout.config.max_msgs) return false;
+    for (const bytes of largerSizes(config.max_bytes, state.bytes, more, session)) {
+      const harmless = [ERROR.noRoomToReserve, ERROR.noStream];
+      if (await this.#call('UPDATE', { ...config, max_bytes: bytes }, harmless, signal)) return true;
+    }
+    return false;
   }
 
   #orAbsent(...codes: number[]): number[] {
@@ -331,6 +378,10 @@ export class Stream {
       case ERROR.noReplicas:
         return new Refused(message);
       case ERROR.accountFull:
+      case ERROR.serverFull:
+        return new DiskFull(message);
+      case ERROR.notStored:
+        return new (isOverSize({ err_code: kind, description }) ? DiskFull : Unavailable)(message);
       case ERROR.noPeersYet:
       case ERROR.idInFlight:
       case ERROR.writeInFlight:
@@ -375,19 +426,33 @@ export function contended(what: string): Unavailable {
   return new Unavailable(`${what} keeps changing`);
 }
 
+/** The length of the answer to `MSG.GET` for a message of so many bytes, which it holds in base64. */
+function inAnswer(bytes: number): number {
+  return Math.ceil((bytes * 4) / 3) + 1024;
+}
+
+function isOverSize({ err_code: kind, description }: Omit<ApiError, 'code'>): boolean {
+  return kind === ERROR.notStored && /maximum bytes|message too? large/.test(description);
+}
+
+function unlessUnavailable(error: unknown): void {
+  if (!(error instanceof Unavailable)) throw error;
+}
+
+/** Gives `full` if the account, the server or the stream had no room for the write. */
+export async function orFull<T>(write: Promise<T>): Promise<T | 'full'> {
+  try {
+    return await write;
+  } catch (error) {
+    if (error instanceof DiskFull) return 'full';
+    throw error;
+  }
+}
+
 function parseReply<T>(reply: Msg): T & { error?: ApiError } {
   try {
     return { ...reply.json<T & object>() };
   } catch {
     throw new Unavailable('Something other than JetStream answered a request to it');
   }
-}
-
-function parseHeaders(block: string): [string, string][] {
-  const headers: [string, string][] = [];
-  for (const line of block.split('\r\n').slice(1)) {
-    const colon = line.indexOf(':');
-    if (colon > 0) headers.push([line.slice(0, colon), line.slice(colon + 1).trim()]);
-  }
-  return headers;
 }

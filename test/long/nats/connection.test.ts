@@ -1,4 +1,7 @@
 import { execFileSync } from 'node:child_process';
+import dns from 'node:dns';
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { externalServer } from '../../../adapters/nats/index.ts';
@@ -86,6 +89,32 @@ test('a server that is down at the start, or frozen later, is waited for', async
   assert.equal(await persist(() => originsIn(log)), ['s1']);
 });
 
+test('a dial that times out closes its socket', async (context) => {
+  const counts = { opened: 0, closed: 0 };
+  const silent = createServer((socket) => {
+    counts.opened++;
+    context.defer(() => socket.destroy());
+    socket.on('error', () => {}).on('close', () => counts.closed++);
+  });
+  await once(silent.listen(0, '127.0.0.1'), 'listening');
+  context.defer(() => silent.close());
+  const links = linksTo(context, `127.0.0.1:${(silent.address() as AddressInfo).port}`, { requestMs: 100 });
+  await rejects(openOne(links), Unavailable, /TIMEOUT/);
+  await until(() => counts.opened >= 3);
+  await links.close();
+  await until(() => counts.closed === counts.opened);
+});
+
+test('a name is looked up as the system does it, and not in DNS first', async (context) => {
+  const { port } = await startNats(context);
+  const { resolve4 } = dns;
+  let asked = 0;
+  dns.resolve4 = ((_, answer) => answer(new Error(`asked ${++asked} times`))) as any;
+  context.defer(() => (dns.resolve4 = resolve4));
+  await openOne(linksTo(context, `localhost:${port}`));
+  assert.is(asked, 0);
+});
+
 test('a server without JetStream is named as such', async (context) => {
   const { url } = await startNats(context, { jetstream: false });
   await rejects(openOne(linksTo(context, url)), Unavailable, /JetStream is off/);
@@ -160,6 +189,24 @@ tls('is used only when its certificate is trusted', async (context) => {
   await rejects(openOne(linksTo(context, url)), Unavailable, /self.signed/);
   const plain = await startNats(context);
   await rejects(openOne(linksTo(context, plain.url.replace('nats:', 'tls:'))), Refused, /does not offer TLS/);
+});
+
+tls('must have a certificate for the very name or address that was dialled', async (context) => {
+  const folder = tempDir(context);
+  for (const [name, right, wrong] of [
+    ['IP:127.0.0.1', '127.0.0.1', 'localhost'],
+    ['DNS:localhost', 'localhost', '127.0.0.1'],
+  ]) {
+    const [caFile, keyFile] = [join(folder, `${right}.pem`), join(folder, `${right}.key`)];
+    const flags = `req -x509 -newkey rsa:2048 -nodes -subj /CN=server -addext subjectAltName=${name}`;
+    execFileSync('openssl', [...flags.split(' '), '-out', caFile, '-keyout', keyFile], { stdio: 'ignore' });
+    const config = `tls { cert_file: "${caFile}", key_file: "${keyFile}" }`;
+    const { port } = await startNats(context, { config });
+    const at = (host: string) =>
+      linksTo(context, externalServer({ urls: [`tls://${host}:${port}`], tls: { caFile } }));
+    await openOne(at(right));
+    await rejects(openOne(at(wrong)), Unavailable, /does not match certificate/);
+  }
 });
 
 tls.run();

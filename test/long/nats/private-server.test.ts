@@ -2,7 +2,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { type PrivateServerOptions } from '../../../adapters/nats/index.ts';
 import { ownServer } from '../../support/nats/own-server.ts';
@@ -175,9 +175,9 @@ test('with no binary it gives the install command, and starts once there is one'
   await until(() => openOne(links));
 });
 
-test('it looks on PATH, then in /usr/sbin, then in the cache', () => {
+test('it looks on PATH, then in /usr/sbin, in the cache and beside Node', () => {
   const places = usualPlaces({ PATH: '/a::relative:/b', XDG_CACHE_HOME: '/cache' });
-  assert.equal(places, ['/a', '/b', '/usr/sbin', '/cache/troupe/bin']);
+  assert.equal(places, ['/a', '/b', '/usr/sbin', '/cache/troupe/bin', dirname(process.execPath)]);
 });
 
 test('a server that cannot start is unavailable, with its last words', async (context) => {

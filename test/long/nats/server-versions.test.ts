@@ -11,7 +11,9 @@ import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 
-const test = suite('versions of nats-server', { needs: ['nats-server-2.9', 'nats-server-2.10'] });
+const test = suite('versions of nats-server', {
+  needs: ['nats-server-2.9', 'nats-server-2.10', 'nats-server-newest'],
+});
 
 function placeWith(scope: Scope, line: string, place = tempDir(scope)): string {
   symlinkSync(findProgram(`nats-server-${line}`) ?? '', join(place, 'nats-server'));
@@ -43,6 +45,14 @@ test('by default a server that cannot flush is passed over for one that does', a
   assert.not.match(readFileSync(join(folder, 'nats-server.conf'), 'utf8'), 'sync_interval');
   assert.equal(await addOne(context, folder, ['2.9', '2.10']), ['s1', 's2']);
   assert.match(readFileSync(join(folder, 'nats-server.conf'), 'utf8'), 'sync_interval: always');
+});
+
+test('a maintained server is preferred, and takes over the store of an older one', async (context) => {
+  const folder = tempDir(context);
+  await addOne(context, folder, ['2.9'], false);
+  await addOne(context, folder, ['2.10']);
+  assert.equal(await addOne(context, folder, ['2.10', 'newest']), ['s1', 's2', 's3']);
+  await rejects(addOne(context, folder, ['2.10']), Refused, /since that version wrote/);
 });
 
 test('with only such a server, pipelines wait with the command that mends it, and then go on', async (context) => {
@@ -79,8 +89,8 @@ for (const record of ['names', 'does not name']) {
 }
 
 test('a store from a release that set-up does not bring says where to get it', async (context) => {
-  const folder = tempDir(context, { 'server.json': '{"format":1,"password":"a","line":"2.14"}' });
-  await rejects(addOne(context, folder, ['2.10']), Refused, /2\.14 or later.*is 2\.10.*releases on PATH/);
+  const folder = tempDir(context, { 'server.json': '{"format":1,"password":"a","line":"2.99"}' });
+  await rejects(addOne(context, folder, ['2.10']), Refused, /2\.99 or later.*is 2\.10.*releases on PATH/);
 });
 
 test("a user's own server that cannot flush works, and is warned of", async (context) => {

@@ -109,6 +109,23 @@ debian('replaces a server that cannot flush, and unpacks only once', (context) =
   assert.is(calls().length, 2);
 });
 
+debian('replaces a server that is no longer maintained only when asked to', (context) => {
+  const renew = [ensure[0], ensure[1].replace('[]', '[], true')];
+  for (const [offered, kept] of [
+    ['2.15.1', '2.15.1'],
+    ['2.10.29', '2.10.27'],
+  ]) {
+    const { cwd, node, calls } = offering(context, offered, {
+      'troupe/bin/nats-server': serverOf('2.10.27'),
+    });
+    chmodSync(join(cwd, 'troupe/bin/nats-server'), 0o755);
+    node(...ensure);
+    assert.equal(calls(), []);
+    node(...renew);
+    assert.is(readFileSync(join(cwd, 'troupe/bin/nats-server'), 'utf8'), serverOf(kept));
+  }
+});
+
 debian('brings no server that cannot flush', (context) => {
   const { cwd, node } = offering(context, '2.9.10');
   assert.match(node(...ensure).stderr, /2\.10 or later[^]*holds no nats-server that is new enough/);

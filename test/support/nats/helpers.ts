@@ -22,6 +22,7 @@ export function linksTo(
     report: (notice) => notices.push(notice),
     outageMs: 300,
     reconnectMs: 50,
+    domainsMs: 10,
     ...options,
   });
   scope.defer(() => links.close());
