@@ -55,8 +55,9 @@ export async function dial(
     });
     const { version = '', max_payload: maxPayload = 0 } = client.info ?? {};
     if (options.sync && !canSync(version)) throw tooOldToSync(version);
-    const answer = await client.request('$JS.API.INFO', undefined, { timeout: options.timeoutMs });
-    const { error, ...info } = answer.json<AccountInfo & { error?: { description: string } }>();
+    const { error, ...info }: AccountInfo & { error?: { description: string } } = address.isPlain
+      ? {}
+      : (await client.request('$JS.API.INFO', undefined, { timeout: options.timeoutMs })).json();
     if (error) throw new Error(error.description);
     const own: { jetstream?: boolean; domain?: string; cluster?: string } = client.info ?? {};
     return {
@@ -84,14 +85,15 @@ export async function dial(
 }
 
 async function credentials(nats: typeof Nats, address: ServerAddress): Promise<Nats.ConnectionOptions> {
-  const { user, password, token, credentialsFile, tls } = address;
+  const { user, password, token, credentialsFile, login, tls } = address;
   const options: Nats.ConnectionOptions = { user, pass: password, token };
   if (credentialsFile) options.authenticator = nats.credsAuthenticator(await read(credentialsFile));
+  if (login) options.authenticator = (nonce = '') => ({ jwt: login.jwt, sig: login.sign(nonce) });
   if (tls) {
     const [ca, cert, key] = await Promise.all(
       [tls.caFile, tls.certFile, tls.keyFile].map(async (file) => file && (await read(file)).toString()),
     );
-    options.tls = { ca, cert, key };
+    options.tls = { ca: tls.ca ?? ca, cert, key, ...(tls.name && { servername: tls.name }) };
   }
   return options;
 }

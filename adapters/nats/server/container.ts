@@ -15,12 +15,13 @@ export interface ContainerLaunch {
   readonly imageId: string;
   readonly folder: string;
   readonly port: number;
+  readonly hostIp: string;
 }
 
 /** `watching` ends the wait for its exit. */
 export async function launchContainer(
   runtime: Runtime,
-  { name, labels, imageId, folder, port }: ContainerLaunch,
+  { name, labels, imageId, folder, port, hostIp }: ContainerLaunch,
   watching: AbortSignal,
 ): Promise<Launched> {
   const { id } = await runtime.create({
@@ -32,7 +33,7 @@ export async function launchContainer(
     // The data stays the user's own, to delete or to serve with a binary later.
     user: `${process.getuid?.() ?? 0}:${process.getgid?.() ?? 0}`,
     mounts: [{ type: 'bind', source: folder, target: '/data', readOnly: false }],
-    ports: [{ hostIp: '127.0.0.1', hostPort: port, containerPort: CONTAINER_PORT, protocol: 'tcp' }],
+    ports: [{ hostIp, hostPort: port, containerPort: CONTAINER_PORT, protocol: 'tcp' }],
   });
   await runtime.start(id);
   return { ended: ending(runtime, id, watching).catch((error) => ({ how: messageOf(error), logTail: [] })) };

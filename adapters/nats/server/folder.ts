@@ -82,7 +82,11 @@ export function writeConfig(folder: string, { name, listen, password, sync }: Se
     ...(sync ? ['  sync_interval: always'] : []),
     '}',
   ];
-  return writePrivate(folder, CONFIG_FILE, `${lines.join('\n')}\n`);
+  return writeConfigText(folder, `${lines.join('\n')}\n`);
+}
+
+export function writeConfigText(folder: string, text: string): Promise<void> {
+  return writePrivate(folder, CONFIG_FILE, text);
 }
 
 async function writePrivate(folder: string, name: string, text: string): Promise<void> {

@@ -20,7 +20,7 @@ export const defaultServerTimes: ServerTimes = {
   backoff: { firstMs: 50, longestMs: 5_000 },
 };
 
-export interface PrivateServerOptions extends Partial<ServerTimes> {
+export interface PrivateServerOptions extends Partial<ServerTimes>, Pick<ServerSettings, 'public'> {
   /** For its data, settings and credentials, and nothing else. Made on first use. */
   readonly folder: string;
   readonly report?: (notice: Notice) => void;
@@ -48,6 +48,7 @@ export function privateServer(options: PrivateServerOptions): NatsServer & Branc
     backoff: options.backoff ?? defaultServerTimes.backoff,
   };
   const settings: ServerSettings = {
+    public: options.public,
     folder: resolve(options.folder),
     sync: options.sync ?? true,
     places: options.places ?? usualPlaces(),

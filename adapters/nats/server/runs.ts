@@ -1,18 +1,37 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Runtime } from '../../../actors/ports/runtime.ts';
+import type { Address, Runtime } from '../../../actors/ports/runtime.ts';
 import { messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { LABEL } from '../../../machines/workloads/workload.ts';
 import { newKey, tokenOf } from '../streams/layout.ts';
 import { chooseServer } from './choice.ts';
 import { CONTAINER_PORT, IMAGE_LINE, launchContainer } from './container.ts';
-import { CONFIG_FILE, flushStore, newRecord, readRecord, USER, writeConfig, writeRecord } from './folder.ts';
-import { freePort, greets, LOOPBACK } from './port.ts';
+import {
+  CONFIG_FILE,
+  flushStore,
+  newRecord,
+  readRecord,
+  USER,
+  writeConfig,
+  writeConfigText,
+  writeRecord,
+} from './folder.ts';
+import { freePort, greets, hostAndPort, isEverywhere, LOOPBACK } from './port.ts';
 import { endProcess, identify, isAlive, type Launched, launchProcess, type ServerExit } from './process.ts';
 import type { ServerAddress } from './server.ts';
 import { isAtLeast } from './versions.ts';
 
+/** A server that others connect to, in place of the store on loopback. */
+export interface PublicServer {
+  /** Port 0 picks one, and keeps it. */
+  readonly listen: Address;
+  /** Gives its configuration. `dataFolder` is its folder as the server sees it. */
+  configure(run: { name: string; listen: string; dataFolder: string }): Promise<string>;
+  addressAt(url: string): ServerAddress;
+}
+
 export interface ServerSettings {
+  readonly public?: PublicServer;
   readonly folder: string;
   readonly sync: boolean;
   readonly places: readonly string[];
@@ -65,11 +84,16 @@ export async function startRun(
   const { password } = earlier;
   const name = `troupe-${newKey()}`;
   const agent = await identify(process.pid);
+  const { host = LOOPBACK, port: fixedPort } = settings.public?.listen ?? {};
+  const configure = async (listen: string, dataFolder: string): Promise<void> =>
+    settings.public
+      ? writeConfigText(folder, await settings.public.configure({ name, listen, dataFolder }))
+      : writeConfig(folder, { name, listen, password, sync });
   let port: number;
   let launched: Launched;
   if (binary) {
-    port = await freePort(earlier.port);
-    await writeConfig(folder, { name, listen: `${LOOPBACK}:${port}`, password, sync });
+    port = fixedPort || (await freePort(earlier.port));
+    await configure(hostAndPort(host, port), folder);
     launched = await launchProcess(
       [binary.path, '-c', join(folder, CONFIG_FILE), '-sd', folder],
       async (server) => {
@@ -81,24 +105,31 @@ export async function startRun(
     const imageId = await imageFor(runtime, settings.image, advice, signal);
     const container = `troupe-nats-${tokenOf(folder).slice(0, 12)}`;
     const labels = { ...(agentName && { [LABEL.agent]: agentName }), 'troupe.nats': 'private' };
-    port = await freePort(earlier.port);
-    await writeConfig(folder, { name, listen: `0.0.0.0:${CONTAINER_PORT}`, password, sync });
+    port = fixedPort || (await freePort(earlier.port));
+    await configure(`0.0.0.0:${CONTAINER_PORT}`, '/data');
     await writeRecord(folder, { ...earlier, port, agent, container });
     // Not cut short by `signal`: a container made after its removal would be left behind.
     signal.throwIfAborted();
-    launched = await launchContainer(runtime, { name: container, labels, imageId, folder, port }, watching);
+    launched = await launchContainer(
+      runtime,
+      { name: container, labels, imageId, folder, port, hostIp: host },
+      watching,
+    );
   } else {
     throw new Refused(advice);
   }
 
-  while (!(await greets(port, name))) {
+  const near = isEverywhere(host) ? LOOPBACK : host;
+  while (!(await greets(port, name, near))) {
     const ending = await Promise.race([launched.ended, sleep(20, undefined, { signal })]);
     if (ending) throw failedStart(ending);
   }
   // Only now, since a server that never started must not bar an older one.
   const line = binary?.line ?? IMAGE_LINE;
   if (line !== earlier.line) await writeRecord(folder, { ...earlier, ...(await readRecord(folder)), line });
-  return { ...launched, port, address: { urls: [`nats://${LOOPBACK}:${port}`], user: USER, password } };
+  const url = `nats://${hostAndPort(near, port)}`;
+  const address = settings.public?.addressAt(url) ?? { urls: [url], user: USER, password };
+  return { ...launched, port, address };
 }
 
 async function imageFor(

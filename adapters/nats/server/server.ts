@@ -7,8 +7,20 @@ export interface ServerAddress {
   readonly token?: string;
   /** A `.creds` file, with a user's JWT and seed. */
   readonly credentialsFile?: string;
+  /** A user's JWT, and how its key signs the server's nonce. */
+  readonly login?: { readonly jwt: string; readonly sign: (nonce: string) => string };
   /** Insists on TLS. The files are PEM. */
-  readonly tls?: { readonly caFile?: string; readonly certFile?: string; readonly keyFile?: string };
+  readonly tls?: {
+    readonly caFile?: string;
+    readonly certFile?: string;
+    readonly keyFile?: string;
+    /** In place of `caFile`. */
+    readonly ca?: string;
+    /** What the certificate must be for, at whichever address. */
+    readonly name?: string;
+  };
+  /** The login has no JetStream, and needs none. */
+  readonly isPlain?: boolean;
 }
 
 export interface NatsServer {

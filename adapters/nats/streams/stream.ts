@@ -204,9 +204,11 @@ export class Stream {
   }
 
   /** The messages that match, oldest first. One that is replaced meanwhile may come again. */
-  async *messages(filter: string, signal?: AbortSignal): AsyncGenerator<Stored> {
-    if (!(await this.info(signal))?.state.messages) return;
-    for (let next = 1; ; ) {
+  async *messages(filter: string, signal?: AbortSignal, after = 0): AsyncGenerator<Stored> {
+    const state = (await this.info(signal))?.state;
+    if (!state?.messages || state.last_seq === after) return;
+    // A stream that ends before `after` has been made anew.
+    for (let next = state.last_seq < after ? 1 : after + 1; ; ) {
       const sequences = Array.from({ length: READ_AHEAD }, (_, step) => next + step);
       const found = await Promise.all(
         sequences.map((seq) => this.get({ seq, next_by_subj: filter }, signal)),
