@@ -1,10 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import type { Secret } from '../../actors/ports/state.ts';
 import type { Source, SourceContents, SourceFile } from '../../actors/ports/source.ts';
-import { messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { messageOf, Postponed, Refused } from '../../machines/kit/errors.ts';
 import { ApiClient, Unanswered } from './api.ts';
+import { agentFor, proxyFor, type Variables } from './proxy.ts';
 
-type Variables = Readonly<Record<string, string | undefined>>;
 type Item = Readonly<Record<string, unknown>> & { readonly name: string };
 
 const POLL_SECONDS = 5;
@@ -17,8 +17,13 @@ export async function httpSource(url: string, variables: Variables): Promise<Sou
     throw new Refused('TROUPE_SOURCE_INTERVAL must be a number of seconds, above 0 and at most 86400');
   }
   await accessKey(variables);
+  const proxy = proxyFor(new URL(base), variables);
   // The key is read for each request, so that it can be replaced while the agent runs.
-  const api = new ApiClient(base, () => accessKey(variables));
+  const api = new ApiClient(
+    base,
+    () => accessKey(variables),
+    proxy && (await agentFor(new URL(base), proxy)),
+  );
   const secrets = secretsOf(api);
 
   return {
@@ -68,11 +73,8 @@ async function list(
   path: string,
   signal: AbortSignal,
 ): Promise<{ items: Item[]; exhaustive: boolean }> {
-  const body = await api.get(path, signal);
-  if (!Array.isArray(body)) throw new Unavailable(`GET ${path} answered with something that is not a list`);
-  const items = body.filter(
-    (item: Partial<Item> | null): item is Item => typeof item?.name === 'string' && item.name !== '',
-  );
+  const body = (await api.list(path, signal)) as (Partial<Item> | null)[];
+  const items = body.filter((item): item is Item => typeof item?.name === 'string' && item.name !== '');
   return { items, exhaustive: items.length === body.length };
 }
 
@@ -104,7 +106,9 @@ function secretsOf(api: ApiClient): (signal: AbortSignal) => Promise<SecretNews>
     const isStamped = Boolean(item.version) || Boolean(item.updatedAt);
     if (isStamped && before?.stamp === stamp) return before.secret;
     const whole = item.data ? item : await api.get(`/secrets/${segment(item.name)}`, signal);
-    const { type, data } = (whole ?? {}) as Partial<Item>;
+    const { name, type, data: given } = (whole ?? {}) as Partial<Item>;
+    // Go leaves empty text out.
+    const data = given ?? (name === item.name ? '' : undefined);
     if (typeof data !== 'string' || !/^[\w+/\s-]*={0,2}\s*$/.test(data))
       throw new Refused('its data is not base64');
     const value = Buffer.from(data, 'base64');
@@ -132,6 +136,7 @@ function secretsOf(api: ApiClient): (signal: AbortSignal) => Promise<SecretNews>
       } catch (error) {
         signal.throwIfAborted();
         errors.push(`secret ${JSON.stringify(item.name)}: ${messageOf(error)}`);
+        if (error instanceof Postponed) break;
       }
     }
     for (const name of known.keys()) if (!secrets.has(name)) api.forget(`/secrets/${segment(name)}`);

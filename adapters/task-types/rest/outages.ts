@@ -1,10 +1,11 @@
 /** Tells a server that is away, or asks for time, from a request that has failed. */
 import { once } from 'node:events';
-import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { connect } from 'node:net';
 import type { Address } from '../../../actors/ports/runtime.ts';
 import { Postponed } from '../../../machines/kit/errors.ts';
 import { hasCode } from '../../shared/disk/basics.ts';
+import { retryAfterMs } from '../../shared/retry-after.ts';
 import type { RestRequest } from './request.ts';
 
 /** Too many requests, and what a proxy says of a server that it cannot reach. From 521 on they are Cloudflare's. */
@@ -45,19 +46,6 @@ export function outageInAnswer(
   const waitMs = Math.min(LONGEST_WAIT_MS, Math.max(SHORTEST_WAIT_MS, askedMs));
   const reason = `it answers ${status}, and is asked again after ${Math.ceil(waitMs / 1000)} s (Retry-After)`;
   return waitFor(request, reason, waitMs);
-}
-
-/** A date counts from the answer's own, since the two clocks may differ. */
-function retryAfterMs({ 'retry-after': text = '', date = '' }: IncomingHttpHeaders): number | undefined {
-  const ms = /^\d+$/.test(text) ? Number(text) * 1000 : timeOf(text) - (timeOf(date) || Date.now());
-  return Number.isNaN(ms) ? undefined : ms;
-}
-
-/** The oldest form of an HTTP date names no zone. */
-function timeOf(text: string): number {
-  return /^[a-z]{3}.* \d\d:\d\d:\d\d /i.test(text)
-    ? Date.parse(text.replace(/ \d{4}$/, '$& GMT'))
-    : Number.NaN;
 }
 
 /** Why no server is there, if that is what the error means. */

@@ -3,8 +3,10 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import * as assert from 'uvu/assert';
 import { httpSource } from '../../../adapters/sources/index.ts';
+import { proxyFor } from '../../../adapters/sources/proxy.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { counted, rejection, startSources } from '../../support/sources/harness.ts';
@@ -30,7 +32,8 @@ const secret = (name, value, version = 1) => ({ name, version, type: 'Environmen
 async function startApi(context, applications, secrets: any[] = []) {
   const api: any = { applications, secrets, key: KEY, requests: [], fault: undefined };
   const server = createServer((request, response) => {
-    const path = request.url!.slice(PREFIX.length);
+    const path = request.url!.slice(request.url!.indexOf(PREFIX) + PREFIX.length);
+    api.last = request;
     response.on('finish', () => api.requests.push(`${path} ${response.statusCode}`));
     if (api.fault?.(response, path)) return;
     if (request.headers.authorization !== `Basic ${btoa(`${api.key}:`)}`)
@@ -51,6 +54,7 @@ async function startApi(context, applications, secrets: any[] = []) {
     server.closeAllConnections();
   };
   context.defer(api.close);
+  api.server = server;
   api.url = `http://127.0.0.1:${(server.address() as any).port}${PREFIX}`;
   return api;
 }
@@ -87,10 +91,11 @@ test('applications are declared, changed and withdrawn as the API lists them', a
 test('an API that fails in any way changes nothing, and says how', async (context) => {
   const api = await startApi(context, [application('web')]);
   const { news, error, healthy, notices } = await following(context, api);
+  const bomb = gzipSync(Buffer.alloc(33 * 2 ** 20));
   const faults: [(response) => unknown, RegExp][] = [
     [(response) => response.writeHead(503).end('[]'), /answered 503/],
     [(response) => response.end(''), /not JSON/],
-    [(response) => response.end('null'), /not a list/],
+    [(response) => response.end('{}'), /not a list/],
     [(response) => response.end('<html>Sign in to the Wi-Fi'), /not JSON/],
     [(response) => response.writeHead(302, { location: '/portal' }).end(), /redirects are not followed/],
     [
@@ -98,11 +103,13 @@ test('an API that fails in any way changes nothing, and says how', async (contex
         response.writeHead(200, { 'content-length': 99 }).write('[]', () => response.destroy()) || true,
       /failed/,
     ],
+    [(response) => response.writeHead(200, { 'next-page-token': 'again' }).end('[]'), /pages that repeat/],
+    [(response) => response.writeHead(200, { 'content-encoding': 'gzip' }).end(bomb), /limit of 32 MiB/],
     [(response) => response.end(Buffer.alloc(33 * 2 ** 20, ' ')), /limit of 32 MiB/],
   ];
   for (const [fault, pattern] of faults) {
     // A fault that began between a poll's two requests would hit the secrets alone.
-    api.fault = (response, path) => path === '/applications' && fault(response);
+    api.fault = (response, path) => path.startsWith('/applications') && fault(response);
     assert.is((await error(pattern)).file, api.url);
     api.fault = undefined;
     await healthy();
@@ -177,6 +184,98 @@ test('an address with credentials is refused without being repeated', async () =
     assert.is(error.name, 'Refused');
     assert.not.match(error.message, 'hunter2');
   }
+});
+
+async function fetcher(url, variables = {}) {
+  const source = await httpSource(url, { TROUPE_SOURCE_KEY: KEY, ...variables });
+  return () => source.fetch(AbortSignal.timeout(50_000));
+}
+const namesIn = ({ files }) => files.map(({ file }) => file.split('/').at(-1));
+
+test('a list is read to its last page, and one that shifts meanwhile loses nothing', async (context) => {
+  const api = await startApi(
+    context,
+    ['a', 'b', 'c', 'd', 'e'].map((name) => application(name)),
+  );
+  let shifts = false;
+  api.fault = (response, path) => {
+    const { pathname, searchParams } = new URL(path, 'http://api');
+    if (pathname !== '/applications') return false;
+    const from = Number(searchParams.get('pageToken')?.replace('+/=', '') ?? 0);
+    const more = from + 2 < api.applications.length ? { 'next-page-token': `+/=${from + 2}` } : {};
+    response.writeHead(200, more).end(JSON.stringify(api.applications.slice(from, from + 2)));
+    if (shifts) [shifts, api.applications] = [false, api.applications.slice(1)];
+    return true;
+  };
+  const fetch = await fetcher(api.url);
+  assert.equal(namesIn(await fetch()), ['a', 'b', 'c', 'd', 'e']);
+  shifts = true;
+  assert.equal(namesIn(await fetch()), ['b', 'c', 'd', 'e']);
+});
+
+test("Go's null is an empty list, and a secret without data is empty", async (context) => {
+  const api = await startApi(context, null, [{ name: 'blank', version: 1 }]);
+  const { files, exhaustive, secrets, errors } = await (await fetcher(api.url))();
+  assert.equal([files, exhaustive, errors, secrets?.get('blank')?.value.length], [[], true, [], 0]);
+  api.fault = (response, path) => path === '/secrets/blank' && response.end('{}');
+  const later = await (await fetcher(api.url))();
+  assert.equal([later.secrets?.get('blank'), later.errors?.length], [undefined, 1]);
+});
+
+test('after a 429 a request is repeated, and none is made while the API asks for quiet', async (context) => {
+  const api = await startApi(
+    context,
+    [application('web')],
+    [secret('a', '1'), secret('b', '2'), secret('c', '3')],
+  );
+  const waits = { '/applications': ['0', '0'], '/secrets/b': ['120'] };
+  let asked = 0;
+  api.fault = (response, path) => {
+    asked++;
+    return waits[path]?.length && response.writeHead(429, { 'retry-after': waits[path].pop() }).end();
+  };
+  const fetch = await fetcher(api.url);
+  const found = await fetch();
+  assert.equal(namesIn(found), ['web']);
+  assert.equal([...found.secrets!.values()].map(Boolean), [true, false, false]);
+  assert.match(found.errors!.join(), /^secret "b".*429 \(too many requests\)$/);
+  const { waitMs } = await rejection(fetch());
+  assert.ok(waitMs > 60_000 && waitMs <= 120_000, `${waitMs}`);
+  assert.is(asked, 6);
+});
+
+test('the API is reached through the proxy that the environment names', async (context) => {
+  const api = await startApi(context, [application('web')]);
+  const proxy = `me:hunter2@${new URL(api.url).host}`;
+  assert.equal(namesIn(await (await fetcher(`http://api.invalid${PREFIX}`, { http_proxy: proxy }))()), [
+    'web',
+  ]);
+  assert.equal(
+    [api.last.url, api.last.headers['proxy-authorization']],
+    [`http://api.invalid${PREFIX}/secrets`, `Basic ${btoa('me:hunter2')}`],
+  );
+
+  let tunnel;
+  api.server.on('connect', (request, socket) => {
+    tunnel = [request.url, request.headers.authorization];
+    socket.on('error', () => {}).end('HTTP/1.1 407 No\r\n\r\n');
+  });
+  const { message } = await rejection(
+    (await fetcher(`https://api.invalid${PREFIX}`, { HTTPS_PROXY: proxy }))(),
+  );
+  assert.match(message, /407; check the login in HTTP_PROXY/);
+  assert.equal(tunnel, ['api.invalid:443', undefined]);
+  const refusal = await rejection(fetcher('http://api.invalid', { HTTP_PROXY: `socks5://${proxy}` }));
+  assert.is(refusal.message, 'HTTP_PROXY must be an http:// or https:// address');
+});
+
+test('NO_PROXY and loopback go round the proxy', () => {
+  const NO_PROXY = 'Corp.example, .sub.example,port.example:8080,192.0.2.0/24,2001:db8::1,198.51.100.1/99';
+  const isDirect = (host) => !proxyFor(new URL(`http://${host}`), { HTTP_PROXY: 'proxy', NO_PROXY });
+  const direct =
+    'corp.example a.corp.example a.sub.example port.example:8080 192.0.2.9 [2001:db8::1] localhost 127.0.0.2 [::1]';
+  const proxied = 'notcorp.example sub.example port.example 198.51.100.1 [2001:db8::2]';
+  assert.equal(`${direct} ${proxied}`.split(' ').filter(isDirect), direct.split(' '));
 });
 
 test.run();
