@@ -3,6 +3,7 @@ import { createSecureContext } from 'node:tls';
 import {
   connect,
   type IClientOptions,
+  type IConnackPacket,
   type IPublishPacket,
   type MqttClient,
   type Packet,
@@ -10,6 +11,7 @@ import {
 } from 'mqtt';
 import { messageOf, Postponed, Refused } from '../../../machines/kit/errors.ts';
 import { onAbort, orAbort } from '../../../machines/kit/waiting.ts';
+import { Allowance } from '../../shared/allowance.ts';
 
 type Options = Readonly<Record<string, string>>;
 
@@ -63,6 +65,10 @@ export class BrokerConnection {
   /** Aborts with the cause when the connection ends. */
   readonly ended: AbortSignal;
   hasSession = false;
+  /** The broker's limits. Version 3.1.1 states none. */
+  granted: NonNullable<IConnackPacket['properties']> = {};
+  /** The messages that may await its acknowledgement, which the library does not count. */
+  inFlight = new Allowance(Infinity);
   readonly #end = new AbortController();
 
   /** Rejects with `Refused` if the broker or its certificate is not accepted, and with `Postponed` if it is away. */
@@ -130,7 +136,9 @@ export class BrokerConnection {
   async #opened(signal: AbortSignal): Promise<this> {
     const forget = onAbort(signal, () => this.close());
     const answered = new Promise<void>((resolve) => {
-      this.client.once('connect', ({ sessionPresent }) => {
+      this.client.once('connect', ({ sessionPresent, properties = {} }) => {
+        this.granted = properties;
+        this.inFlight = new Allowance(properties.receiveMaximum ?? Infinity);
         this.hasSession = sessionPresent;
         resolve();
       });

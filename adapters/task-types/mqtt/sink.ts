@@ -54,12 +54,21 @@ async function send(
   topic: string,
   bytes: Uint8Array,
 ): Promise<void> {
-  const { client, ended } = connection;
+  const { client, ended, granted, inFlight } = connection;
   if (ended.aborted) throw waitFor(options, messageOf(ended.reason));
   const settings = { qos: Number(options.qos || 1) as 0 | 1 | 2, retain: options.retain === 'true' };
+  // No value is at fault, and all that are queued would be set aside in turn.
+  if (settings.qos > (granted.maximumQoS ?? 2))
+    throw waitFor(options, `it takes no qos above ${granted.maximumQoS}; lower the option "qos"`);
+  if (settings.retain && granted.retainAvailable === false)
+    throw waitFor(options, 'it retains no messages; remove the option "retain"');
   const payload = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   try {
-    await orAbort(orAbort(client.publishAsync(topic, payload, settings), ended), signal);
+    const sending = inFlight.take(1, () => {
+      for (const each of [signal, ended]) each.throwIfAborted();
+      return orAbort(client.publishAsync(topic, payload, settings), ended);
+    });
+    await orAbort(sending, signal);
   } catch (error) {
     signal.throwIfAborted();
     const cause = messageOf(error).replace(/^Publish (error|refused): /, '');

@@ -72,7 +72,7 @@ export class Subscription {
   }
 
   /** At every connection, since a broker that crashed may have gone back to an older state. */
-  async #subscribe({ client, isVersion5 }: BrokerConnection): Promise<void> {
+  async #subscribe({ client, isVersion5, granted: limits }: BrokerConnection): Promise<void> {
     const [filter = '', ...others] = new Set(this.#session.facts.topics.map(filterOf));
     const qos = this.#run.options.qos === '0' ? 0 : 1;
     const subscribed = client.subscribeAsync(filter, { qos, ...(isVersion5 && { rh: 1, rap: true }) });
@@ -82,6 +82,12 @@ export class Subscription {
       this.#progress.warnOnce(
         'source.degraded',
         'the broker grants only qos 0, so it keeps nothing for this task',
+      );
+    const { sessionExpiryInterval: seconds = Infinity } = limits;
+    if (seconds < PROPERTIES.sessionExpiryInterval)
+      this.#progress.warnOnce(
+        'source.degraded',
+        `the broker keeps this task's session for only ${seconds} s, so a longer outage loses messages`,
       );
   }
 

@@ -5,6 +5,7 @@ import { AwsV4Signer } from 'aws4fetch';
 import type { WholeStepRun } from '../../../actors/ports/task-types.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { sha256 } from '../../shared/disk/content.ts';
+import { retryAfterMs } from '../../shared/retry-after.ts';
 import { requiredOption } from '../context.ts';
 import { exchange, outageAt, type S3Answer } from './exchange.ts';
 
@@ -15,13 +16,13 @@ const PASSING = [
   'RequestTimeout',
   'IncompleteBody',
   'SlowDown',
+  'ServiceUnavailable',
   'OperationAborted',
-  'ConditionalRequestConflict',
   'RequestTimeTooSkewed',
 ];
 /** An internal error may also be this very request's doing. About a minute. */
 const MOST_INTERNAL_ERRORS = 30;
-const LONGEST_WAIT_S = 3600;
+const LONGEST_WAIT_MS = 3_600_000;
 const ENTITIES = new Map(Object.entries({ amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" }));
 
 export class S3Refusal extends Refused {
@@ -125,11 +126,16 @@ export class S3Bucket {
       .conceal(`${status} ${said ?? ''}`)
       .replace(/\p{Cc}+/gu, ' ')
       .slice(0, 500);
-    const waitMs = 1000 * Math.min(LONGEST_WAIT_S, Math.max(1, Number(headers['retry-after']) || 0));
+    const waitMs = Math.min(LONGEST_WAIT_MS, Math.max(1000, retryAfterMs(headers) ?? 0));
     if (BUSY.includes(status) || PASSING.includes(code ?? ''))
       return outageAt(url, `it answers ${cause}`, waitMs);
     if (status === 500 || code === 'InternalError')
       return outageAt(url, `it answers ${cause}`, waitMs, MOST_INTERNAL_ERRORS);
-    return new S3Refusal(`${url.origin} refuses ${this.nameOf(key)}: ${cause}`, status, code);
+    const region = /^[\w-]+$/.exec(String(headers['x-amz-bucket-region'] ?? ''))?.[0];
+    const isElsewhere = region && (status < 400 || code === 'AuthorizationHeaderMalformed');
+    const advice = isElsewhere
+      ? ` The bucket is in ${region}: check the options "endpoint" and "region"`
+      : '';
+    return new S3Refusal(`${url.origin} refuses ${this.nameOf(key)}: ${cause}${advice}`, status, code);
   }
 }

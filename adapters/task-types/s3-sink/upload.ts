@@ -47,7 +47,12 @@ export async function upload(
     else await putWhole(bucket, key, await bytesOf(content.read()), { ...description, ...condition });
     return true;
   } catch (error) {
-    if (error instanceof S3Refusal && error.status === 412) return false;
+    if (!(error instanceof S3Refusal)) throw error;
+    // The end of an upload can fail under the status 200.
+    if (error.status === 412 || error.code === 'PreconditionFailed') return false;
+    // An upload in parts has been removed by now, since S3 will not finish it after this.
+    if (error.code === 'ConditionalRequestConflict')
+      throw outageAt(new URL(bucket.url), `another writer is at ${bucket.nameOf(key)}`);
     throw error;
   }
 }
@@ -159,10 +164,17 @@ export async function clearUploads(bucket: S3Bucket, key: string): Promise<void>
   const unlessRefused = (error: unknown): undefined => {
     if (!(error instanceof S3Refusal)) throw error;
   };
-  const listing = await bucket.ask('GET', '', { query: { uploads: '', prefix: key } }).catch(unlessRefused);
-  for (const [entry] of listing?.text.matchAll(/<Upload>.*?<\/Upload>/gs) ?? []) {
-    const uploadId = elementOf(entry, 'UploadId');
-    if (uploadId && elementOf(entry, 'Key') === key)
+  const removed = new Set<string>();
+  // The key's own uploads come before those of longer keys, so each page is the first one again.
+  for (let isMore = true; isMore; ) {
+    const listing = await bucket.ask('GET', '', { query: { uploads: '', prefix: key } }).catch(unlessRefused);
+    const before = removed.size;
+    for (const [entry] of listing?.text.matchAll(/<Upload>.*?<\/Upload>/gs) ?? []) {
+      const uploadId = elementOf(entry, 'UploadId');
+      if (!uploadId || elementOf(entry, 'Key') !== key || removed.has(uploadId)) continue;
+      removed.add(uploadId);
       await bucket.ask('DELETE', key, { query: { uploadId } }).catch(unlessRefused);
+    }
+    isMore = removed.size > before && elementOf(listing?.text ?? '', 'IsTruncated') === 'true';
   }
 }

@@ -229,6 +229,42 @@ test('a refused login, subscription or message shows its cause', async (context)
   });
 });
 
+test('a sink that asks for more than the broker offers waits, and fails no value', async (context) => {
+  const { url } = await startBroker(context, { config: 'max_qos 1\nretain_available false' });
+  const { run, value } = steps(context);
+  const values = [await value('x')];
+  for (const [options, message] of [
+    [{ qos: '2' }, /takes no qos above 1; lower the option "qos"/],
+    [{ retain: 'true' }, /retains no messages; remove the option "retain"/],
+  ] as const)
+    await assert.rejects(run('MQTTSink', { url, topic: 't', ...options }, values), {
+      name: 'Unavailable',
+      message,
+    });
+});
+
+test("attempts that share a connection keep to the broker's Receive Maximum", async (context) => {
+  const { url } = await startBroker(context, { config: 'max_inflight_messages 2' });
+  const { run, value } = steps(context);
+  const values = await Promise.all(range(12).map((n) => value(`${n}`)));
+  await Promise.all(
+    values.map((each) => run('MQTTSink', { url, topic: 't', qos: '2' }, [each], { snapshotId: each.id })),
+  );
+});
+
+test('a broker that keeps sessions for less time than was asked is reported', async (context) => {
+  // Mosquitto never says so.
+  const url = await serve(context, (socket) =>
+    socket.on('data', (packet) => {
+      if (packet[0] === 0x10) socket.write(Buffer.from([0x20, 8, 0, 0, 5, 0x11, 0, 0, 0, 60]));
+      if (packet[0] === 0x82) socket.write(Buffer.from([0x90, 4, ...packet.subarray(2, 4), 0, 1]));
+    }),
+  );
+  const task = source(context, 'MQTT', { url, topic: 't' });
+  await started(task);
+  await until(() => task.notices.some(({ message }) => /session for only 60 s/.test(message)));
+});
+
 test('TLS with an authority of its own and a client certificate, and WebSockets', async (context) => {
   const folder = tempDir(context);
   const [certFile, keyFile] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];

@@ -47,7 +47,8 @@ const failureOf = (work: Promise<unknown>): Promise<Error> =>
     (error) => error,
   );
 
-type Fate = 'cut' | 'lose the answer' | 'hang' | number | undefined;
+type Fate =
+  'cut' | 'lose the answer' | 'hang' | number | [status: number, text: string, headers?: object] | undefined;
 
 /** A link to MinIO on which `decide` gives each request its fate. A number is answered as a status. */
 async function link(context, decide: (request: string) => Fate | Promise<Fate>) {
@@ -60,6 +61,7 @@ async function link(context, decide: (request: string) => Fate | Promise<Fate>) 
     if (fate === 'hang') return;
     if (fate === 'cut' || body === undefined) return void response.destroy();
     if (typeof fate === 'number') return void response.writeHead(fate).end();
+    if (Array.isArray(fate)) return void response.writeHead(fate[0], { ...fate[2] }).end(fate[1]);
     passed.push(`${method} ${path}`);
     const onward = http.request(
       { host: '127.0.0.1', port: minio.port, method, path, headers, agent: false },
@@ -231,6 +233,49 @@ test('a busy store is an outage, and a login that may only write still overwrite
   await write([first], { endpoint });
   assert.match((await failureOf(write([second], { endpoint }))).message, /s3:GetObject/);
   assert.equal(await objects(), { a: 'one' });
+});
+
+// MinIO gives none of these answers of Amazon's.
+const errorXml = (code: string) => `<Error><Code>${code}</Code></Error>`;
+
+test('the end of an upload can meet a conflict, or fail under the status 200', async (context) => {
+  const cases: [Fate, uploads: number, key: string][] = [
+    [[409, errorXml('ConditionalRequestConflict')], 2, 'a'],
+    [[200, errorXml('ServiceUnavailable')], 1, 'a'],
+    [[200, errorXml('PreconditionFailed')], 2, 'a-k-i1'],
+  ];
+  for (const [fate, begun, key] of cases) {
+    const { value, write, objects, uploads } = await sink(context);
+    const { endpoint, passed } = await link(context, once(/^POST .*uploadId/, fate));
+    const values = [await value(LARGE, 'a')];
+    if (key === 'a') assert.instance(await failureOf(write(values, { endpoint })), Postponed);
+    await write(values, { endpoint });
+    assert.is(passed.filter((request) => /^POST .*uploads/.test(request)).length, begun);
+    assert.equal([await objects(digest), await uploads('a')], [{ [key]: digest(LARGE) }, []]);
+  }
+});
+
+test("Retry-After may be a date, and a redirect names the bucket's region", async (context) => {
+  const { value, write } = await sink(context);
+  const failure = async (fate: Fate): Promise<any> =>
+    failureOf(write([await value('x')], { endpoint: (await link(context, () => fate)).endpoint }));
+  const dates = { date: 'Thu, 01 Jan 2026 00:00:00 GMT', 'retry-after': 'Thu, 01 Jan 2026 00:02:00 GMT' };
+  assert.is((await failure([503, '', dates])).waitMs, 120_000);
+  const moved = await failure([301, errorXml('PermanentRedirect'), { 'x-amz-bucket-region': 'eu-north-1' }]);
+  assert.match(moved.message, /301 PermanentRedirect.*bucket is in eu-north-1/);
+});
+
+test('uploads that were left are removed from every page of the listing', async (context) => {
+  const { value, write } = await sink(context);
+  const left = ['one', 'two', 'three'];
+  const { endpoint } = await link(context, (request) => {
+    if (request.startsWith('DELETE') && request.endsWith(`uploadId=${left[0]}`)) return (left.shift(), 204);
+    if (!request.startsWith('GET')) return undefined;
+    const page = `<IsTruncated>${left.length > 1}</IsTruncated><Upload><Key>a</Key><UploadId>${left[0]}</UploadId></Upload>`;
+    return [200, page];
+  });
+  await write([await value(LARGE, 'a')], { endpoint });
+  assert.equal(left, []);
 });
 
 const tasksWith = (options) => [
