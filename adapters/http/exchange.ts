@@ -9,11 +9,15 @@ const CLOSING_MS = 1000;
 
 export class TooLarge extends Refused {}
 
+export class Stalled extends Refused {}
+
 export interface Exchange {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   /** Aborts when the client has gone, or the answer is complete. */
   readonly signal: AbortSignal;
+  /** How long its sender may be silent while the body is being read. Without it, any time. */
+  readonly stallMs?: number;
 }
 
 /** A server whose requests may take any time, as an upload that waits for room does. */
@@ -64,15 +68,35 @@ export function bodyOf(
   return (async function* () {
     inviteBody(exchange);
     let size = 0;
-    // Kept open when the reader gives up, so that the client can still be told why.
-    for await (const chunk of exchange.request.iterator({
-      destroyOnReturn: false,
-    }) as AsyncIterable<Buffer>) {
+    for await (const chunk of chunksOf(exchange)) {
       size += chunk.length;
       if (size > limit.bytes) throw refusal();
       yield chunk;
     }
   })();
+}
+
+async function* chunksOf({ request, stallMs }: Exchange): AsyncGenerator<Buffer> {
+  // Kept open when the reader gives up, so that the client can still be told why.
+  const chunks = request.iterator({ destroyOnReturn: false }) as AsyncGenerator<Buffer>;
+  if (stallMs === undefined) return yield* chunks;
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    for (;;) {
+      const { done, value } = await new Promise<IteratorResult<Buffer>>((resolve, reject) => {
+        timer = setTimeout(
+          () => reject(new Stalled(`no byte came for the limit of ${stallMs / 1000} s`)),
+          stallMs,
+        );
+        chunks.next().then(resolve, reject);
+      }).finally(() => clearTimeout(timer));
+      if (done) return;
+      yield value;
+    }
+  } finally {
+    // After a stall this settles only when the socket closes.
+    chunks.return(undefined).catch(() => {});
+  }
 }
 
 export function uploadLimit(bytes: number): { bytes: number; name: string } {

@@ -9,15 +9,21 @@ import { messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/er
 import type { OutputAddress, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import { foreignness, hasToken, isLoopback } from './access.ts';
 import { takeDrop } from './drop.ts';
-import { closeServer, type Exchange, patientServer, TooLarge } from './exchange.ts';
+import { closeServer, type Exchange, patientServer, Stalled, TooLarge } from './exchange.ts';
 import { forwardToken } from './forward/token.ts';
 import { BadGateway, proxyRequest, proxyWebSocket, type Upstream, upstreamPath } from './proxy.ts';
 import { serveSite } from './site.ts';
+
+/** Each holds a socket, a file and its buffers. */
+const MOST_UPLOADS = 256;
+const STALL_MS = 60_000;
 
 export interface ListenerOptions extends Address {
   readonly token: string;
   readonly allowedHosts: readonly string[];
   readonly maxUploadBytes: number;
+  /** How long the sender of a body may be silent. */
+  readonly stallMs?: number;
   readonly site?: Site;
   /** In Prometheus' text format. */
   readonly metrics?: () => Promise<string>;
@@ -44,6 +50,7 @@ class Denied extends Error {
 
 const STATUSES = [
   [TooLarge, 413],
+  [Stalled, 408],
   [NotFound, 404],
   [Refused, 400],
   [BadGateway, 502],
@@ -102,7 +109,7 @@ function allowOnly(request: IncomingMessage, ...methods: string[]): void {
 
 /** The agent's TCP listener: health, metrics, uploads, executors' routes and the inspector. */
 export async function listenHttp(ingress: AgentIngress, options: ListenerOptions): Promise<HttpListener> {
-  const { token } = options;
+  const { token, stallMs = STALL_MS } = options;
   const rules = { token, loopback: false, allowedHosts: [options.host, ...options.allowedHosts] };
 
   function admit(request: IncomingMessage): Target {
@@ -128,6 +135,16 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
   async function upstreamOf(to: TaskAddress, rest: string): Promise<Upstream & { websockets: boolean }> {
     const { address, prefixRewrite, websockets } = await ingress.route(to);
     return { address, websockets, token, path: upstreamPath(to.task, rest, prefixRewrite) };
+  }
+
+  let uploads = 0;
+  async function counted<T>(upload: () => Promise<T>): Promise<T> {
+    if (uploads >= MOST_UPLOADS)
+      throw new Denied(503, `the limit of ${MOST_UPLOADS} uploads at once is reached`, {
+        'retry-after': '1',
+      });
+    uploads += 1;
+    return upload().finally(() => (uploads -= 1));
   }
 
   async function serve(exchange: Exchange): Promise<void> {
@@ -158,13 +175,13 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
         return sendJson(
           response,
           200,
-          await takeDrop(ingress, exchange, target.to, query, options.maxUploadBytes),
+          await counted(() => takeDrop(ingress, exchange, target.to, query, options.maxUploadBytes)),
         );
       }
       case 'forward': {
         allowOnly(request, 'POST');
         const { receiveParcel } = await import('./forward/receive.ts');
-        return sendJson(response, 200, await receiveParcel(ingress, target.to, exchange));
+        return sendJson(response, 200, await counted(() => receiveParcel(ingress, target.to, exchange)));
       }
       case 'route':
         return proxyRequest(exchange, await upstreamOf(target.to, target.rest));
@@ -186,7 +203,7 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
   }
 
   const server = patientServer((exchange) =>
-    serve(exchange).catch((error: unknown) => {
+    serve({ ...exchange, stallMs }).catch((error: unknown) => {
       if (exchange.response.headersSent) throw error;
       sendJson(
         exchange.response,

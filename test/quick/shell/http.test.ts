@@ -239,4 +239,37 @@ test('a port that is taken is named, with the flag that changes it', async (cont
   );
 });
 
+test('a sender that falls silent is cut off, but not one that the agent keeps waiting', async (context) => {
+  const { open } = await listen(context, {}, { stallMs: 50 });
+  const stalled = open('POST', '/drop/p/t', { 'content-length': 9 });
+  stalled.write('abc');
+  const [response] = await once(stalled, 'response');
+  assert.is(response.statusCode, 408);
+  assert.match(await text(response), 'no byte came for the limit of 0.05 s');
+
+  async function drop(_, { bytes }) {
+    for await (const _ of bytes) await new Promise((resolve) => setTimeout(resolve, 300));
+    return 'id';
+  }
+  const patient = await listen(context, { drop }, { stallMs: 100 });
+  assert.is((await patient.send('POST', '/drop/p/t', {}, 'abc')).status, 200);
+});
+
+test('past 256 open uploads the next is refused, until one ends', async (context) => {
+  let begun = 0;
+  const { open, send } = await listen(context, { drop: (_, { bytes }) => (begun++, text(bytes)) });
+  const stalled = Array.from({ length: 256 }, () => open('POST', '/drop/p/t', { 'content-length': 9 }));
+  for (const upload of stalled) {
+    context.defer(() => void upload.destroy());
+    upload.write('abc');
+  }
+  await until(() => begun === 256);
+  const { status, body, headers } = await send('POST', '/drop/p/t', {}, 'x');
+  assert.equal([status, headers['retry-after'], begun], [503, '1', 256]);
+  assert.match(body, 'limit of 256 uploads');
+  assert.is((await send('GET', '/healthz')).status, 200);
+  stalled[0].destroy();
+  await until(async () => (await send('POST', '/drop/p/t', {}, 'x')).status === 200);
+});
+
 test.run();
