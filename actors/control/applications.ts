@@ -159,6 +159,7 @@ export function applicationControl(
       state: snapshot ? stateOf(snapshot) : 'unknown',
       version: record?.current?.version ?? wanted?.version ?? '',
       restarts: record?.restarts ?? 0,
+      ...(snapshot?.matches({ store: 'loading' }) !== false && { uncounted: true as const }),
       reason: remarks.map(({ reason }) => reason).join('; '),
     } as const;
     return { status, remarks };

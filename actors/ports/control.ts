@@ -75,6 +75,8 @@ export interface ApplicationStatus {
     | 'stopped';
   readonly version: string;
   readonly restarts: number;
+  /** Its record has not been read yet, so `restarts` may be too low. */
+  readonly uncounted?: true;
   /** Empty when there is nothing to say. Carries pull progress. */
   readonly reason: string;
 }
@@ -127,6 +129,8 @@ export interface TaskStatus {
   readonly reason: string;
   /** On a fleet, the agent that runs it. */
   readonly owner?: string;
+  /** What it has stored could not be read yet, so its counts may be too low. */
+  readonly uncounted?: true;
 }
 
 export interface PipelineStatus {

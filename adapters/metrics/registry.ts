@@ -101,9 +101,9 @@ export function collect(): Collected {
 
     text({ applications, pipelines, errors }, usage, unreachable) {
       for (const metric of Object.values(now)) metric.reset();
-      for (const { name: application, state: current, restarts } of applications) {
+      for (const { name: application, state: current, restarts, uncounted } of applications) {
         for (const state of STATES) now.state.set({ application, state }, Number(state === current));
-        now.restarts.inc({ application }, restarts);
+        if (!uncounted) now.restarts.inc({ application }, restarts);
       }
       for (const [field, metric] of Object.entries(used)) {
         metric.reset();
@@ -112,12 +112,12 @@ export function collect(): Collected {
       }
       const gone = new Map(counted);
       for (const { name: pipeline, tasks } of pipelines) {
-        for (const { name: task, backlog, executing, published, failed } of tasks) {
+        for (const { name: task, backlog, executing, published, failed, uncounted } of tasks) {
           const labels = { pipeline, task };
           begin(labels);
           gone.delete(keyOf(labels));
-          // Without NATS these read as 0, which a dashboard would take for an empty backlog.
-          if (unreachable.has('nats')) continue;
+          // These then read as 0, which a dashboard would take for an empty backlog, or a counter's reset.
+          if (uncounted || unreachable.has('nats')) continue;
           now.backlog.set(labels, backlog);
           now.executing.set(labels, executing);
           now.published.inc(labels, published);

@@ -123,6 +123,7 @@ function statusOfTask(report: TaskReport): TaskStatus {
     reason: findingsOf(report).find(({ routine }) => routine !== true)?.reason ?? '',
     ...(ledger.replaced !== undefined && { replaced: ledger.replaced }),
     ...(report.owner !== undefined && { owner: report.owner }),
+    ...(held === undefined && { uncounted: true }),
   };
 }
 

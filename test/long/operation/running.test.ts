@@ -70,6 +70,27 @@ test('/metrics has states, restarts, work and failures from before the first scr
   );
 });
 
+test('after a restart a count is absent until it is known, and never 0', async (context) => {
+  const nats = await startNats(context);
+  const agent = await startPipelineAgent(context, { args: ['--runtime', 'process', '--nats', nats.url] });
+  await agent.apply(pipeline('p', [fileDrop()]));
+  for (const body of ['a', 'b']) await agent.drop('p/drop', body);
+  const count = async () =>
+    (await scrape(agent)).get('troupe_task_published_total{pipeline="p",task="drop"}');
+  await until(async () => (await count()) === 2);
+  await agent.kill();
+  nats.freeze();
+  await agent.start();
+  await until(async () => (await agent.status()).pipelines.length === 1);
+  assert.is(await count(), undefined);
+  nats.thaw();
+  assert.is(await until(async () => (await count())?.toString()), '2');
+
+  const applications = [{ name: 'web', state: 'pending', restarts: 0, uncounted: true }] as any;
+  const text = await createMetrics().scrape({ applications, pipelines: [], errors: [] });
+  assert.equal([/^troupe_application_state\{/m.test(text), /restarts_total\{/.test(text)], [true, false]);
+});
+
 test('metrics lose no event however late the first scrape comes', async () => {
   const metrics = createMetrics();
   for (let count = 0; count < 3000; count++)
