@@ -1,5 +1,6 @@
 import { toBase64 } from '../../machines/kit/base64.ts';
 import { messageOf, NotFound, Refused } from '../../machines/kit/errors.ts';
+import { either } from '../../machines/kit/waiting.ts';
 import { own } from '../../machines/kit/own.ts';
 import type { AgentControl, NatsAccess } from '../ports/agent.ts';
 import type { ApplicationControl, ApplicationStatus, PipelineControl } from '../ports/control.ts';
@@ -261,18 +262,4 @@ export function agentControl(controls: Controls): AgentControl {
       return url;
     },
   };
-}
-
-/** Not `AbortSignal.any`, which on Node 20 leaks each signal that it derives from a long-lived one. */
-function either(...sources: (AbortSignal | undefined)[]): { signal: AbortSignal; release: () => void } {
-  const joined = new AbortController();
-  const abort = (): void => joined.abort(sources.find((source) => source?.aborted)?.reason);
-  for (const source of sources) {
-    if (source?.aborted) abort();
-    source?.addEventListener('abort', abort);
-  }
-  const release = (): void => {
-    for (const source of sources) source?.removeEventListener('abort', abort);
-  };
-  return { signal: joined.signal, release };
 }

@@ -23,6 +23,8 @@ const ALIAS_LIMIT = 100_000;
 const ALIAS_TEXT_LIMIT = 4 * 1024 * 1024;
 /** The parser needs some hundreds of bytes for each, so the size limit alone does not bound its memory. */
 const TOKEN_LIMIT = 500_000;
+/** So much of a file that is past that limit is still parsed, for faults that say more. */
+const TOKENS_SAMPLED = 20_000;
 /** How far from a syntax error its usual causes are looked for, in characters. */
 const NEARBY = 2000;
 /** Only a document's first syntax error is shown, but the library builds every one. */
@@ -87,6 +89,7 @@ function limitFaults(composer: Composer): (offset: number) => void {
 /** Checks the limits while parsing, before a huge or deep file has cost much. */
 function* tokens(text: string, countFault: (offset: number) => void): Generator<CST.Token> {
   const parser = new Parser();
+  const excess = excessIn(text);
   let count = 0;
   for (const lexeme of new Lexer().lex(text)) {
     for (const token of parser.next(lexeme)) {
@@ -94,11 +97,23 @@ function* tokens(text: string, countFault: (offset: number) => void): Generator<
       yield token;
     }
     if (parser.stack.length > NESTING_LIMIT + 2) throw new SyntaxFault(parser.offset, TOO_DEEP);
-    if (lexeme !== CST.SCALAR && ++count > TOKEN_LIMIT) {
-      throw new SyntaxFault(parser.offset, 'the file passes the limit of 500,000 YAML tokens; split it');
-    }
+    if (excess !== undefined && ++count > TOKENS_SAMPLED)
+      throw new SyntaxFault(excess, 'the file passes the limit of 500,000 YAML tokens; split it');
   }
   yield* parser.end();
+}
+
+/** Where a text passes the limit of tokens. Counting them takes no memory. */
+function excessIn(text: string): number | undefined {
+  // The lexer adds at most one marker for each token of the text.
+  if (text.length < TOKEN_LIMIT / 2) return undefined;
+  let [count, offset] = [0, 0];
+  for (const lexeme of new Lexer().lex(text)) {
+    if (lexeme === CST.SCALAR) continue;
+    if (lexeme !== CST.DOCUMENT && lexeme !== CST.FLOW_END) offset += lexeme.length;
+    if (++count > TOKEN_LIMIT) return offset;
+  }
+  return undefined;
 }
 
 interface Budget {

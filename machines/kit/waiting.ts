@@ -8,6 +8,16 @@ export function onAbort(signal: AbortSignal | undefined, listener: () => void): 
   return () => signal?.removeEventListener('abort', listener);
 }
 
+/** Not `AbortSignal.any`, which on Node 20 leaks each signal that it derives from a long-lived one. */
+export function either(...sources: (AbortSignal | undefined)[]): {
+  signal: AbortSignal;
+  release: () => void;
+} {
+  const joined = new AbortController();
+  const forgets = sources.map((source) => onAbort(source, () => joined.abort(source?.reason)));
+  return { signal: joined.signal, release: () => forgets.forEach((forget) => forget()) };
+}
+
 /** Stops waiting, with the signal's reason, when it aborts. The work itself goes on. */
 export function orAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (signal === undefined) return work;

@@ -144,7 +144,7 @@ async function runSourceWith(
   );
   const live: LiveSource = {
     catchUp: () =>
-      orAbort(catchUp(), AbortSignal.any([signal, over.signal])).then(
+      orAbort(orAbort(catchUp(), signal), over.signal).then(
         () => true,
         (error: unknown) =>
           !signal.aborted && !over.signal.aborted && Promise.reject(secrets.concealed(error)),

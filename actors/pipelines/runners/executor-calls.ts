@@ -1,4 +1,5 @@
 import { NotFound, Refused } from '../../../machines/kit/errors.ts';
+import { either } from '../../../machines/kit/waiting.ts';
 import { callsAgent } from '../../../machines/pipelines/plan.ts';
 import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import { runnerOf } from '../../../machines/pipelines/runners/index.ts';
@@ -145,7 +146,8 @@ function executorCalls(
     async next(signal) {
       if (!runner.asksForSnapshots)
         throw new Refused('only a task with launchPolicy: Custom takes snapshots by Next');
-      const attempt = await offers.take(tag, AbortSignal.any([signal, closed]));
+      const until = either(signal, closed);
+      const attempt = await offers.take(tag, until.signal).finally(until.release);
       if (attempt !== undefined) unheard.forget();
       return attempt && { id: idOf(attempt.snapshot.number), inputs: attempt.snapshot.inputs };
     },

@@ -63,21 +63,33 @@ function split(text: string, subject: string): string[] {
 }
 
 function faultOf(text: string): string | undefined {
+  if (isTooDeep(text)) return `is nested deeper than JQ's limit of ${DEEPEST}`;
   try {
-    return flawIn(JSON.parse(text), 0);
+    return flawIn(JSON.parse(text));
   } catch (error) {
     return `is not JSON: ${messageOf(error).replace(/\p{Cc}/gu, (control) => JSON.stringify(control).slice(1, -1))}`;
   }
 }
 
+/** Before it is parsed, which takes many times its size in memory. */
+function isTooDeep(text: string): boolean {
+  for (let at = 0, depth = 0, isInString = false; at < text.length; at++) {
+    const char = text[at];
+    if (char === '"') isInString = !isInString;
+    else if (isInString) at += Number(char === '\\');
+    else if (char === ']' || char === '}') depth -= 1;
+    else if ((char === '[' || char === '{') && ++depth > DEEPEST) return true;
+  }
+  return false;
+}
+
 /** What is valid JSON, and yet more than jq can read. */
-function flawIn(part: unknown, depth: number): string | undefined {
+function flawIn(part: unknown): string | undefined {
   if (typeof part === 'string')
     return HALF_A_PAIR.test(part) ? 'has half of a surrogate pair in a string' : undefined;
   if (typeof part !== 'object' || part === null) return undefined;
-  if (depth === DEEPEST) return `is nested deeper than JQ's limit of ${DEEPEST}`;
   for (const [key, inner] of Object.entries(part)) {
-    const flaw = flawIn(key, depth) ?? flawIn(inner, depth + 1);
+    const flaw = flawIn(key) ?? flawIn(inner);
     if (flaw !== undefined) return flaw;
   }
   return undefined;

@@ -1,0 +1,81 @@
+import * as assert from 'uvu/assert';
+import { spawnTroupe, troupe } from '../../support/agent.ts';
+import { fileDrop, pipeline, shell, startPipelineAgent } from '../../support/pipelines.ts';
+import { suite } from '../../support/suite.ts';
+import { tempDir } from '../../support/temp.ts';
+import { until } from '../../support/wait.ts';
+
+const test = suite('stated limits, with a heap of 96 MB', { needs: ['nats'], timeoutMs: 120_000 });
+
+const env = { NODE_OPTIONS: '--max-old-space-size=96' };
+const MIB = 2 ** 20;
+const withScript = (script: string) =>
+  JSON.stringify(pipeline('p', [fileDrop(), shell('t', 'drop', script)]));
+
+test('a manifest past a limit is refused by name', async (context) => {
+  const laughs = Array.from({ length: 30 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`);
+  const script = {
+    name: 't',
+    inputs: [{ name: 'in', from: 'drop' }],
+    executor: { image: 'a', script: 'x'.repeat(MIB) },
+  };
+  const cases: [string, RegExp][] = [
+    ['#'.repeat(5 * MIB), /4 MiB/],
+    [`[${'1,'.repeat(2_000_000)}]`, /limit of 500,000 YAML tokens/],
+    ['a: b\n'.repeat(800_000), /:100001:.*limit of 500,000 YAML tokens/],
+    [`services:\n${'  a: {image: b}\n'.repeat(200_000)}`, /limit of 500,000 YAML tokens/],
+    ['['.repeat(4_000_000), /limit of 64 levels/],
+    [`a0: &a0 x\n${laughs.join('\n')}`, /limit of 100,000 values/],
+    [withScript(`{{.task.name}}${'x'.repeat(2 * MIB)}`), /1,?048,?576/],
+    [withScript(`{{${'('.repeat(100_000)}}}`), /100/],
+    [JSON.stringify(pipeline('p', [fileDrop(), script])), /100,000 bytes/],
+  ];
+  for (const [text, cause] of cases) {
+    const cwd = tempDir(context, { 'm.yaml': text });
+    const { child, ended } = spawnTroupe(['validate', 'm.yaml'], { cwd, env });
+    context.defer(() => child.kill('SIGKILL'));
+    const { code, stderr } = await ended;
+    assert.is(code, 1, `${cause}: ${stderr.slice(0, 300)}`);
+    assert.match(stderr, cause);
+  }
+});
+
+test('data past a limit is refused by name, and the agent goes on', async (context) => {
+  const step = (type: string, options: object) => ({
+    type,
+    options,
+    inputs: [{ name: 'in', from: 'drop' }],
+    outputs: [{ name: 'out' }],
+  });
+  const run = (script: string) => shell('t', 'drop', script);
+  const cases: [object, string, RegExp][] = [
+    [step('JQ', { query: '.' }), `"${'x'.repeat(40 * MIB)}"`, /16 MiB/],
+    [step('JQ', { query: '.' }), '['.repeat(MIB) + ']'.repeat(MIB), /JQ's limit of 200/],
+    [step('JSONQuery', { query: '.a' }), `"${'x'.repeat(40 * MIB)}"`, /32 MiB/],
+    [step('JSONQuery', { query: '.a' }), '['.repeat(10 * MIB), /JSONQuery's limit of 1000/],
+    [step('FileSplit', { format: 'csv' }), `"${'x'.repeat(40 * MIB)}`, /16 MiB/],
+    [step('FileSplit', { header: 'true' }), 'x'.repeat(40 * MIB), /1 MiB/],
+    [run('{{$a := "xxxxxxxx"}}{{range 40}}{{$a = print $a $a}}{{end}}'), 'x', /16 MiB|steps/],
+    [run('{{range 100000000}}{{end}}'), 'x', /steps/],
+  ];
+  const agent = await startPipelineAgent(context, { env });
+  for (const [index, [task, data, cause]] of cases.entries()) {
+    await agent.apply(pipeline(`p${index}`, [fileDrop(), { ...task, name: 't', retries: 0 }]));
+    await agent.drop(`p${index}/drop`, data);
+    const { reason } = await until(async () => {
+      const { tasks } = (await agent.status()).pipelines.find(({ name }) => name === `p${index}`)!;
+      return tasks.find(({ failed }) => failed > 0);
+    });
+    assert.match(reason, cause);
+  }
+
+  const secret = await troupe(['secret', 'set', 'a', '--state-dir', agent.stateDir], {
+    env,
+    input: 'x'.repeat(200 * MIB),
+  });
+  assert.match(secret.stderr, /1 MiB/);
+  await agent.drop('p0/drop', '1');
+  await until(async () => (await agent.results('p0/t/out')).length === 1);
+});
+
+test.run();
