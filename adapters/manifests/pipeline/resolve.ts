@@ -65,7 +65,7 @@ function unknownType(
     return `the TaskExecutor for ${quote(type)} is in namespace "${elsewhere.namespace}"; ${wanted}`;
   }
   if (type === 'DBQuery') {
-    return 'DBQuery is not supported; define a TaskExecutor of this type with a container that queries your database';
+    return "DBQuery is not supported; define a TaskExecutor of this type with an image of your own that queries your database (Koalja's cannot run here)";
   }
   return `${quote(type)} is not built in, and no TaskExecutor defines it${hint(type, [...new Set(visible)])}`;
 }
