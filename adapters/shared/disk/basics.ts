@@ -1,5 +1,6 @@
 import { chmodSync, closeSync, fchmodSync, mkdirSync, openSync, readFileSync, writeFileSync } from 'node:fs';
 import { chmod, type FileHandle, mkdir, open } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { DiskFull, Unavailable } from '../../../machines/kit/errors.ts';
 
 export function codeOf(error: unknown): string | undefined {
@@ -24,6 +25,18 @@ export function asOutage(error: unknown, folder: string): unknown {
   if (hasCode(error, 'ENOSPC', 'EDQUOT'))
     return new DiskFull(`the disk that holds ${folder} is full`, { cause: error });
   return new Unavailable(`cannot use ${folder}: ${error.message}`, { cause: error });
+}
+
+/** Like `mkdir -p`, and gives the first folder that it made. Node's own reports a full or read-only disk as ENOENT. */
+export async function makeFolders(path: string, mode?: number): Promise<string | undefined> {
+  try {
+    return await mkdir(path, { recursive: true, mode });
+  } catch (error) {
+    if (!hasCode(error, 'ENOENT') || dirname(path) === path) throw error;
+    const first = await makeFolders(dirname(path), mode);
+    await mkdir(path, mode);
+    return first ?? path;
+  }
 }
 
 /** Makes files and folders with exactly the modes asked for, whatever the umask. */

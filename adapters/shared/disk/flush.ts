@@ -1,7 +1,7 @@
 /** Making what was written survive a power cut. */
-import { mkdir, open, readdir } from 'node:fs/promises';
+import { open, readdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { ignoring } from './basics.ts';
+import { ignoring, makeFolders } from './basics.ts';
 
 /** A file system commits flushes that overlap as one, so a group costs little more than its first. */
 const TOGETHER = 32;
@@ -53,7 +53,7 @@ export async function flushTree(path: string): Promise<void> {
 
 /** Makes a folder and those that lead to it, so that they last. */
 export async function makeLastingFolder(path: string, mode?: number): Promise<void> {
-  const first = await mkdir(path, { recursive: true, mode });
+  const first = await makeFolders(path, mode);
   if (first === undefined) return;
   for (let made = resolve(path); made.startsWith(resolve(first)); made = dirname(made))
     // A folder that we may write to need not be one that we may open.

@@ -1,8 +1,8 @@
-import { mkdir, stat, symlink, writeFile } from 'node:fs/promises';
+import { stat, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Workspace } from '../../../actors/ports/files.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
-import { hasCode } from '../../shared/disk/basics.ts';
+import { hasCode, makeFolders } from '../../shared/disk/basics.ts';
 import { causeOf } from '../../shared/manifest-file.ts';
 import { folderName, partsOf } from '../../shared/payload-rules.ts';
 
@@ -13,7 +13,7 @@ export async function furnish(
 ): Promise<void> {
   const placeOf = async (path: string): Promise<string> => {
     const place = join(rootPath, ...partsOf(`.${path}`));
-    await mkdir(dirname(place), { recursive: true, mode: 0o700 });
+    await makeFolders(dirname(place), 0o700);
     return place;
   };
   // Files come first, so that none is written through a link.
@@ -25,7 +25,7 @@ export async function furnish(
     try {
       await stat(path).catch(async (error: unknown) => {
         if ((readOnly && !isNamed) || !hasCode(error, 'ENOENT')) throw error;
-        await mkdir(path, { recursive: true });
+        await makeFolders(path);
       });
     } catch (error) {
       if (!hasCode(error, 'ENOENT', 'EACCES', 'ENOTDIR', 'ELOOP', 'EROFS')) throw error;

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { lstat, mkdir, readdir, readFile, rename } from 'node:fs/promises';
+import { lstat, readdir, readFile, rename } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Refused } from '../../../machines/kit/errors.ts';
-import { hasCode, ignoring, Maker } from '../../shared/disk/basics.ts';
+import { hasCode, ignoring, Maker, makeFolders } from '../../shared/disk/basics.ts';
 import { sha256 } from '../../shared/disk/content.ts';
 import { flush } from '../../shared/disk/flush.ts';
 import { removeTree } from '../../shared/disk/tree.ts';
@@ -47,7 +47,7 @@ export class StoreLayout {
     const stamp = await readFile(stampPath, 'utf8').catch(ignoring('ENOENT'));
     if (stamp !== undefined) checkStamp(stamp, stampPath);
     for (const folder of [this.payloads, this.work, this.condemned, this.#incoming, this.#leftovers]) {
-      await mkdir(folder, { recursive: true, mode: 0o700 });
+      await makeFolders(folder, 0o700);
     }
     await this.tidy();
     if (stamp === undefined) {

@@ -4,7 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import type { WholeStepRun, BuiltInType } from '../../../actors/ports/task-types.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import type { ValueRef } from '../../../machines/pipelines/values/value.ts';
-import { asOutage, codeOf, hasCode, ignoring } from '../../shared/disk/basics.ts';
+import { asOutage, codeOf, hasCode, ignoring, makeFolders } from '../../shared/disk/basics.ts';
 import { hashOf, sha256 } from '../../shared/disk/content.ts';
 import { flush, flushTree } from '../../shared/disk/flush.ts';
 import { anchor, removeTree, within } from '../../shared/disk/tree.ts';
@@ -28,7 +28,7 @@ export function folderSink(sync: boolean): BuiltInType {
     async run(context) {
       const path = resolve(requiredOption(context, 'path'));
       try {
-        if ((await mkdir(path, { recursive: true })) !== undefined) anchored.delete(path);
+        if ((await makeFolders(path)) !== undefined) anchored.delete(path);
         // We follow no link from here on.
         const folder = await realpath(path);
         await deliverAll(folder, sync, context);

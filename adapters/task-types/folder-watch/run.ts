@@ -1,10 +1,9 @@
-import { mkdir } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
 import type { Bytes } from '../../../actors/ports/files.ts';
 import type { WholeSourceRun, BuiltInType, KeyedPayload } from '../../../actors/ports/task-types.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import type { Payload } from '../../../machines/pipelines/values/value.ts';
-import { asOutage, hasCode } from '../../shared/disk/basics.ts';
+import { asOutage, hasCode, makeFolders } from '../../shared/disk/basics.ts';
 import { beingWritten } from '../../shared/disk/open-files.ts';
 import { parseDuration } from '../../shared/units.ts';
 import { Alarm } from '../alarm.ts';
@@ -75,7 +74,7 @@ class FolderWatch {
     watchers.add(watched);
     try {
       await this.#published.load();
-      await mkdir(this.#folder, { recursive: true });
+      await makeFolders(this.#folder);
       for (let paidAt = 0; !signal.aborted; ) {
         const startedAt = performance.now();
         const asked = drains.waiting();
