@@ -60,8 +60,8 @@ await runCli(process.argv.slice(2), {
     return joined(await findRecording(path));
   },
   serveRecording: async (path, listen) => (await import('./assembly/index.ts')).serveRecording(path, listen),
-  chooseNatsServer: async (stateFolder) =>
-    (await import('./adapters/nats/index.ts')).chooseServer(join(stateFolder, 'nats'), true),
+  examineNatsServer: async (stateFolder, options) =>
+    (await import('./adapters/nats/server/examine.ts')).examineServer(stateFolder, options),
   async ensureNatsServer(renew) {
     // Plain JavaScript, which `npm start` shares, and which is shipped as it is.
     const script = new URL('../scripts/nats-server.js', import.meta.url).href;

@@ -45,6 +45,7 @@ ln -sf /usr/sbin/nats-server "$tools/bin/nats-server-2.9"
 
 # The quick tier also runs on the newest Node that is recommended.
 [ -x "$tools-node-24/bin/node" ] || micromamba create --yes --quiet --prefix "$tools-node-24" --channel conda-forge nodejs=24
+ln -sf "$tools-node-24/bin/node" "$tools/bin/node-24"
 
 # What Troupe reads from a Compose file is compared with what this version reads.
 # The link's name keeps it apart from any docker-compose on PATH, which on Debian is version 1.

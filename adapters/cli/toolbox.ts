@@ -79,6 +79,6 @@ export interface Toolbox {
   /** `path` is a recording or a state folder. */
   readRecording(path: string): Promise<AsyncIterable<string | Uint8Array>>;
   serveRecording(path: string, listen: Address): Promise<{ readonly url: string; close(): Promise<void> }>;
-  /** The `nats-server` that an agent would start on this state folder, or else what to do. */
-  chooseNatsServer(stateFolder: string): Promise<{ binary?: { path: string; line: string }; advice: string }>;
+  /** Of the server that an agent would use with these options. Rejects if they name one that cannot be used. */
+  examineNatsServer(stateFolder: string, options: NatsOptions): Promise<{ isSound: boolean; detail: string }>;
 }

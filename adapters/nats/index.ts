@@ -6,7 +6,6 @@ export {
   natsLinks,
 } from './links.ts';
 export type { Reservation } from './pipelines/reservations.ts';
-export { chooseServer } from './server/choice.ts';
 export { type ExternalServerOptions, externalServer } from './server/external.ts';
 export { namedServer } from './server/options.ts';
 export { defaultServerTimes, type PrivateServerOptions, privateServer } from './server/private.ts';

@@ -8,11 +8,15 @@ import { promisify } from 'node:util';
 import * as assert from 'uvu/assert';
 import { launchChromium, openPage } from '../support/inspector/browser.ts';
 import { fileDrop, pipeline, shell } from '../support/pipelines.ts';
+import { findProgram } from '../support/rig.ts';
 import { suite } from '../support/suite.ts';
 import { tempDir } from '../support/temp.ts';
 import { until } from '../support/wait.ts';
 
-const test = suite('the installed package', { needs: ['git', 'nats', 'chromium'], timeoutMs: 400_000 });
+const test = suite('the installed package', {
+  needs: ['git', 'nats', 'chromium', 'node-24'],
+  timeoutMs: 400_000,
+});
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
@@ -92,7 +96,7 @@ function project(scope) {
 }
 
 for (const [route, prepare] of Object.entries(ROUTES)) {
-  test(`from ${route}: the demo, the inspector, the gRPC services, the schemas and a typed program work`, async (context) => {
+  test(`from ${route}: the demo, also on Node 24, the inspector, the gRPC services, the schemas and a typed program work`, async (context) => {
     const cwd = project(context);
     const flags = ['--no-audit', '--no-fund', '--prefer-offline'];
     const nodeTypes = `@types/node@${devDependencies['@types/node']}`;
@@ -115,6 +119,11 @@ for (const [route, prepare] of Object.entries(ROUTES)) {
     demo.kill('SIGINT');
     assert.equal(await ended, [0, null]);
     assert.match(said, 'All is cleaned up');
+
+    const node24 = findProgram('node-24') ?? '';
+    assert.match(await run(cwd, node24, '--version'), /^v24\./);
+    const tour = await run(cwd, node24, join(modules, '.bin/troupe'), 'demo', '--runtime', 'process');
+    assert.match(tour, 'All is cleaned up');
 
     const executor = { command: [process.execPath, '-e', CALLER, modules] };
     const caller = shell('call', 'drop', '', {

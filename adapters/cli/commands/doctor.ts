@@ -1,34 +1,55 @@
 import { existsSync } from 'node:fs';
 import { access, constants, stat, statfs } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import type { NatsOptions } from '../../../actors/ports/agent.ts';
 import { messageOf } from '../../../machines/kit/errors.ts';
+import { natsOptionsOf, withNatsFlags } from '../arguments/nats-flags.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
-import { dockerTrouble } from '../docker.ts';
+import { judgeEngine } from '../doctor/engine.ts';
+import {
+  judgeCgroups,
+  judgeClock,
+  judgeFileSystem,
+  judgeNode,
+  judgeOpenFiles,
+  judgeSystem,
+  kernelFile,
+  type Verdict,
+} from '../doctor/host.ts';
 import { print, printJson, printList } from '../terminal/output.ts';
 
 const GIB = 1024 ** 3;
 
-/** `warn` rules out some uses of Troupe, and `fail` all. */
-type Finding = readonly [result: 'ok' | 'warn' | 'fail', detail: string];
+function nearestExisting(path: string): string {
+  return existsSync(path) ? path : nearestExisting(dirname(path));
+}
 
-function checks({ tools, stateFolder, agent }: Cli): Record<string, () => Promise<Finding>> {
+function checks(
+  { tools, stateFolder, agent }: Cli,
+  nats: NatsOptions,
+): Record<string, () => Promise<Verdict>> {
+  const onLinux = {
+    disk: async () => judgeFileSystem((await statfs(nearestExisting(stateFolder()))).type),
+    files: async () => judgeOpenFiles(await kernelFile('/proc/self/limits')),
+    cgroups: async () =>
+      judgeCgroups(await kernelFile('/sys/fs/cgroup/cgroup.controllers'), await kernelFile('/proc/cgroups')),
+  } satisfies Record<string, () => Promise<Verdict>>;
   return {
-    node: async () =>
-      Number.parseInt(process.versions.node, 10) >= 20
-        ? ['ok', process.version]
-        : ['fail', `${process.version}; Troupe needs 20 or later`],
+    node: async () => judgeNode(process.versions.node),
+    system: async () => judgeSystem(process.platform),
+    clock: async () => judgeClock(Date.now()),
     async state() {
-      let existing = stateFolder();
-      while (!existsSync(existing)) existing = dirname(existing);
+      const existing = nearestExisting(stateFolder());
       if (!(await stat(existing)).isDirectory()) return ['fail', `${existing} is not a folder`];
       await access(existing, constants.W_OK);
       await tools.checkStateFolder(stateFolder());
       const { bavail, bsize } = await statfs(existing);
-      return [
-        bavail * bsize < GIB ? 'warn' : 'ok',
-        `${stateFolder()}, with ${((bavail * bsize) / GIB).toFixed(1)} GiB free`,
-      ];
+      const room = `${stateFolder()}, with ${((bavail * bsize) / GIB).toFixed(1)} GiB free`;
+      return bavail * bsize < GIB
+        ? ['warn', `${room}. On a low disk uploads are refused and sources pause, so make room`]
+        : ['ok', room];
     },
+    ...(process.platform === 'linux' && onLinux),
     async agent() {
       const deadline = AbortSignal.timeout(10_000);
       try {
@@ -40,34 +61,27 @@ function checks({ tools, stateFolder, agent }: Cli): Record<string, () => Promis
         return ['warn', deadline.aborted ? 'it does not answer' : messageOf(error)];
       }
     },
-    async docker() {
-      const trouble = await dockerTrouble(tools);
-      return trouble
-        ? ['warn', `${trouble}. Without an engine, only execs and --runtime process work`]
-        : ['ok', 'the engine answers'];
-    },
+    docker: () => judgeEngine(tools),
     async nats() {
-      const { binary, advice } = await tools.chooseNatsServer(stateFolder());
-      return binary
-        ? ['ok', `${binary.path} (${binary.line})`]
-        : ['warn', `${advice}. Docker with the image "nats" serves too, as does --nats URL`];
+      const { isSound, detail } = await tools.examineNatsServer(stateFolder(), nats);
+      return [isSound ? 'ok' : 'warn', detail];
     },
   };
 }
 
 export function addDoctorCommands(cli: Cli): void {
-  cli
-    .command('doctor', 'check this machine', ['troupe doctor', 'troupe doctor --fix'])
+  const doctor = cli.command('doctor', 'check this machine', ['troupe doctor', 'troupe doctor --fix']);
+  withNatsFlags(doctor, 'check this server instead')
     .option(
       '--fix',
       'first get nats-server, from Debian or Homebrew, if it is missing or too old; needs no root',
     )
     .option(...JSON_FLAG)
-    .action(async ({ fix, ...flags }: JsonFlag & { fix?: boolean }) => {
+    .action(async ({ fix, ...flags }: JsonFlag & NatsOptions & { fix?: boolean }) => {
       if (fix) await cli.tools.ensureNatsServer(true);
       const findings = await Promise.all(
-        Object.entries(checks(cli)).map(async ([check, run]) => {
-          const [result, detail] = await run().catch((error: unknown): Finding => ['fail', messageOf(error)]);
+        Object.entries(checks(cli, natsOptionsOf(flags))).map(async ([check, run]) => {
+          const [result, detail] = await run().catch((error: unknown): Verdict => ['fail', messageOf(error)]);
           return { check, result, detail };
         }),
       );

@@ -76,7 +76,7 @@ test('with no agent, a command says how to start one, and doctor says what is mi
       result,
     ]),
   );
-  assert.equal([results.node, results.agent, results.docker], ['ok', 'warn', 'warn']);
+  assert.equal([results.system, results.agent, results.docker], ['ok', 'warn', 'warn']);
   assert.not.ok(existsSync(env.TROUPE_STATE_DIR));
   assert.is(
     (await troupe(['doctor', '--state-dir', tempDir(context, { 'troupe.json': '{"version":99}' })])).code,
