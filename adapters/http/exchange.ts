@@ -76,14 +76,14 @@ export function bodyOf(
   })();
 }
 
-async function* chunksOf({ request, stallMs }: Exchange): AsyncGenerator<Buffer> {
+async function* chunksOf({ request, stallMs }: Exchange): AsyncGenerator<Buffer, void> {
   // Kept open when the reader gives up, so that the client can still be told why.
-  const chunks = request.iterator({ destroyOnReturn: false }) as AsyncGenerator<Buffer>;
+  const chunks = request.iterator({ destroyOnReturn: false }) as AsyncGenerator<Buffer, void>;
   if (stallMs === undefined) return yield* chunks;
   let timer: NodeJS.Timeout | undefined;
   try {
     for (;;) {
-      const { done, value } = await new Promise<IteratorResult<Buffer>>((resolve, reject) => {
+      const { done, value } = await new Promise<IteratorResult<Buffer, void>>((resolve, reject) => {
         timer = setTimeout(
           () => reject(new Stalled(`no byte came for the limit of ${stallMs / 1000} s`)),
           stallMs,

@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import {
   Composer,
   CST,
@@ -23,6 +24,8 @@ const ALIAS_LIMIT = 100_000;
 const ALIAS_TEXT_LIMIT = 4 * 1024 * 1024;
 /** The parser needs some hundreds of bytes for each, so the size limit alone does not bound its memory. */
 const TOKEN_LIMIT = 500_000;
+/** On a small heap fewer fit, and running out would end the agent. */
+const TOKENS_THAT_FIT = Math.floor(getHeapStatistics().heap_size_limit / 1500);
 /** So much of a file that is past that limit is still parsed, for faults that say more. */
 const TOKENS_SAMPLED = 20_000;
 /** How far from a syntax error its usual causes are looked for, in characters. */
@@ -97,23 +100,27 @@ function* tokens(text: string, countFault: (offset: number) => void): Generator<
       yield token;
     }
     if (parser.stack.length > NESTING_LIMIT + 2) throw new SyntaxFault(parser.offset, TOO_DEEP);
-    if (excess !== undefined && ++count > TOKENS_SAMPLED)
-      throw new SyntaxFault(excess, 'the file passes the limit of 500,000 YAML tokens; split it');
+    if (excess !== undefined && ++count > TOKENS_SAMPLED) throw excess;
   }
   yield* parser.end();
 }
 
-/** Where a text passes the limit of tokens. Counting them takes no memory. */
-function excessIn(text: string): number | undefined {
+/** Counting tokens takes no memory. */
+function excessIn(text: string): SyntaxFault | undefined {
   // The lexer adds at most one marker for each token of the text.
-  if (text.length < TOKEN_LIMIT / 2) return undefined;
+  if (text.length < Math.min(TOKEN_LIMIT, TOKENS_THAT_FIT) / 2) return undefined;
   let [count, offset] = [0, 0];
   for (const lexeme of new Lexer().lex(text)) {
     if (lexeme === CST.SCALAR) continue;
     if (lexeme !== CST.DOCUMENT && lexeme !== CST.FLOW_END) offset += lexeme.length;
-    if (++count > TOKEN_LIMIT) return offset;
+    if (++count > TOKEN_LIMIT)
+      return new SyntaxFault(offset, 'the file passes the limit of 500,000 YAML tokens; split it');
   }
-  return undefined;
+  if (count <= TOKENS_THAT_FIT) return undefined;
+  return new SyntaxFault(
+    0,
+    `the file has ${count} YAML tokens, and Node's heap has room for ${TOKENS_THAT_FIT}; split it, or raise --max-old-space-size`,
+  );
 }
 
 interface Budget {

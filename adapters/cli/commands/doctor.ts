@@ -14,7 +14,7 @@ import {
   judgeOpenFiles,
   judgeSystem,
   kernelFile,
-  type Verdict,
+  type Checked,
 } from '../doctor/host.ts';
 import { print, printJson, printList } from '../terminal/output.ts';
 
@@ -27,13 +27,13 @@ function nearestExisting(path: string): string {
 function checks(
   { tools, stateFolder, agent }: Cli,
   nats: NatsOptions,
-): Record<string, () => Promise<Verdict>> {
+): Record<string, () => Promise<Checked>> {
   const onLinux = {
     disk: async () => judgeFileSystem((await statfs(nearestExisting(stateFolder()))).type),
     files: async () => judgeOpenFiles(await kernelFile('/proc/self/limits')),
     cgroups: async () =>
       judgeCgroups(await kernelFile('/sys/fs/cgroup/cgroup.controllers'), await kernelFile('/proc/cgroups')),
-  } satisfies Record<string, () => Promise<Verdict>>;
+  } satisfies Record<string, () => Promise<Checked>>;
   return {
     node: async () => judgeNode(process.versions.node),
     system: async () => judgeSystem(process.platform),
@@ -81,7 +81,7 @@ export function addDoctorCommands(cli: Cli): void {
       if (fix) await cli.tools.ensureNatsServer(true);
       const findings = await Promise.all(
         Object.entries(checks(cli, natsOptionsOf(flags))).map(async ([check, run]) => {
-          const [result, detail] = await run().catch((error: unknown): Verdict => ['fail', messageOf(error)]);
+          const [result, detail] = await run().catch((error: unknown): Checked => ['fail', messageOf(error)]);
           return { check, result, detail };
         }),
       );

@@ -3,11 +3,11 @@ import { createServer } from 'node:net';
 import { messageOf } from '../../../machines/kit/errors.ts';
 import { dockerTrouble, withDocker } from '../docker.ts';
 import type { Toolbox } from '../toolbox.ts';
-import type { Verdict } from './host.ts';
+import type { Checked } from './host.ts';
 
 const ANSWER_MS = 10_000;
 
-export async function judgeEngine(tools: Toolbox): Promise<Verdict> {
+export async function judgeEngine(tools: Toolbox): Promise<Checked> {
   const trouble = await dockerTrouble(tools);
   if (trouble) return ['warn', `${trouble}. Without an engine, only execs and --runtime process work`];
   try {

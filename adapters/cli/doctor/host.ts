@@ -2,14 +2,14 @@
 import { readFile } from 'node:fs/promises';
 
 /** `warn` rules out some uses of Troupe, and `fail` all. */
-export type Verdict = readonly [result: 'ok' | 'warn' | 'fail', detail: string];
+export type Checked = readonly [result: 'ok' | 'warn' | 'fail', detail: string];
 
 const RECOMMENDED_NODE = 24;
 const LEAST_OPEN_FILES = 4096;
 /** A clock that is before this has not been set. */
 const RELEASED = Date.UTC(2026, 0, 1);
 
-export function judgeNode(version: string): Verdict {
+export function judgeNode(version: string): Checked {
   const major = Number.parseInt(version, 10);
   const remedy = `Install Node ${RECOMMENDED_NODE}`;
   if (major < 20) return ['fail', `v${version}; Troupe needs 20 or later. ${remedy}`];
@@ -18,7 +18,7 @@ export function judgeNode(version: string): Verdict {
   return ['ok', `v${version}`];
 }
 
-export function judgeSystem(platform: string): Verdict {
+export function judgeSystem(platform: string): Checked {
   if (platform === 'linux') return ['ok', platform];
   if (platform === 'win32')
     return ['fail', 'Windows has no process groups or Unix sockets. Run Troupe in WSL 2'];
@@ -29,7 +29,7 @@ export function judgeSystem(platform: string): Verdict {
   ];
 }
 
-export function judgeClock(now: number): Verdict {
+export function judgeClock(now: number): Checked {
   const time = new Date(now).toISOString();
   if (now >= RELEASED) return ['ok', time];
   return [
@@ -38,15 +38,15 @@ export function judgeClock(now: number): Verdict {
   ];
 }
 
-const IN_MEMORY: Verdict = ['warn', 'is in memory, so pipelines and secrets are lost at a reboot'];
-const SHARED: Verdict = [
+const IN_MEMORY: Checked = ['warn', 'is in memory, so pipelines and secrets are lost at a reboot'];
+const SHARED: Checked = [
   'warn',
   'is on a network or FUSE file system, where a flush may not last, and sockets and hard links may not work',
 ];
-const BARE: Verdict = ['fail', 'is on FAT or exFAT, which has no sockets, links or permissions'];
+const BARE: Checked = ['fail', 'is on FAT or exFAT, which has no sockets, links or permissions'];
 
 /** By the number that Linux gives each kind of file system. */
-const FILE_SYSTEMS = new Map<number, Verdict>([
+const FILE_SYSTEMS = new Map<number, Checked>([
   [0x01021994, IN_MEMORY],
   [0x858458f6, IN_MEMORY],
   [0x794c7630, ['warn', 'is on an overlay, so it may go with its container or at a reboot']],
@@ -59,14 +59,14 @@ const FILE_SYSTEMS = new Map<number, Verdict>([
   [0x2011bab0, BARE],
 ]);
 
-export function judgeFileSystem(type: number): Verdict {
+export function judgeFileSystem(type: number): Checked {
   const known = FILE_SYSTEMS.get(type >>> 0);
   if (known === undefined) return ['ok', 'nothing is known against its file system'];
   return [known[0], `the state folder ${known[1]}. Give --state-dir a folder on a local disk`];
 }
 
 /** `limits` is the text of /proc/self/limits. Node has raised the soft limit to the hard one. */
-export function judgeOpenFiles(limits: string): Verdict {
+export function judgeOpenFiles(limits: string): Checked {
   const most = Number(/^Max open files +(\d+)/m.exec(limits)?.[1] ?? Infinity);
   if (most >= LEAST_OPEN_FILES) return ['ok', `${most} may be open`];
   return [
@@ -76,7 +76,7 @@ export function judgeOpenFiles(limits: string): Verdict {
 }
 
 /** The texts of cgroup.controllers, which only cgroup 2 has, and of /proc/cgroups. */
-export function judgeCgroups(controllers: string, legacy: string): Verdict {
+export function judgeCgroups(controllers: string, legacy: string): Checked {
   if (/\bmemory\b/.test(controllers) || (controllers === '' && /^memory\s.*\s1$/m.test(legacy)))
     return ['ok', 'memory can be limited'];
   return [
