@@ -26,7 +26,7 @@ test('a manifest past a limit is refused by name', async (context) => {
     [`services:\n${'  a: {image: b}\n'.repeat(200_000)}`, /limit of 500,000 YAML tokens/],
     ['- a\n'.repeat(900_000), /limit of 500,000 YAML tokens/],
     ['-\n'.repeat(240_000), /heap has room for \d+/],
-    ['-\n'.repeat(48_000), /m\.yaml:1:1: (?!the file has)/],
+    ['-\n'.repeat(48_000), /this is not a manifest/],
     ['['.repeat(4_000_000), /limit of 64 levels/],
     [`a0: &a0 x\n${laughs.join('\n')}`, /limit of 100,000 values/],
     [withScript(`{{.task.name}}${'x'.repeat(2 * MIB)}`), /1,?048,?576/],

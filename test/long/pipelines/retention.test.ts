@@ -14,6 +14,8 @@ import {
   taskStatus,
   untilTask,
 } from '../../support/pipelines.ts';
+import { plainClient } from '../../support/nats/helpers.ts';
+import { accountWith, NEWEST } from '../../support/nats/set-ups.ts';
 import { startNats } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
@@ -118,3 +120,45 @@ test('a payload that fails its checksum is reported and never passed on', async 
 });
 
 test.run();
+
+const limited = suite('an agent in a NATS account with a storage limit', {
+  needs: [NEWEST],
+  timeoutMs: 120_000,
+});
+
+limited(
+  'retention and a purge each free an account that was full when the agent started',
+  async (context) => {
+    const { url } = await startNats(context, { program: NEWEST, config: accountWith('max_file: 1MB') });
+    const args = ['--runtime', 'process', '--nats', url];
+    const first = await startPipelineAgent(context, { args });
+    await first.apply(pipeline('p', [fileDrop(), shell('count', 'drop', `wc -c < ${IN} > ${OUT}`)]));
+    await first.apply(pipeline('hog', [fileDrop()]));
+    const sender = (await plainClient(context, url)).jetstream();
+    const send = (to: string, size: number) => sender.publish(`troupe.in.${to}.drop.out`, Buffer.alloc(size));
+    async function fill() {
+      for (const size of [100_000, 10_000, 500, 0]) while (await send('hog', size).catch(() => false));
+    }
+    for (const _ of range(6)) await send('p', 100_000);
+    await until(async () => (await first.results('p/count/out')).length === 6);
+    await finalResults(first, 'p/count/out');
+    await first.stop();
+
+    await fill();
+    const settings = { pipelines: { retentionIntervalMs: 200, keyKeepMs: 1 } };
+    const agent = await startPipelineAgent(context, { args, settings, stateDir: first.stateDir });
+    async function reaches(count: number) {
+      await until(() => send('p', 100_000), { timeoutMs: 60_000, intervalMs: 50 });
+      await until(async () => (await agent.results('p/count/out')).length === count, { timeoutMs: 60_000 });
+    }
+    await reaches(7);
+
+    await agent.stop();
+    await fill();
+    await agent.start();
+    await agent.run(['delete', '--purge', 'hog']);
+    await reaches(8);
+  },
+);
+
+limited.run();
