@@ -73,7 +73,11 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
   if (options.fleet === undefined && (options.tasks === false || options.onlyTask))
     throw new Refused('--no-tasks needs --fleet');
 
-  const folder = await openStateFolder(stateFolderPath(options.stateDir), name);
+  const folder = await openStateFolder(
+    stateFolderPath(options.stateDir),
+    name,
+    options.stateClaim !== undefined,
+  );
   const closers: Closer[] = [() => folder.close()];
   const closeAll = async (): Promise<void> => {
     for (const close of closers.splice(0).reverse()) {

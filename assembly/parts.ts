@@ -148,6 +148,7 @@ export async function chooseParts(
   const files = fileStore({
     folder: inside(options.fleet === undefined ? 'files' : 'cache'),
     sync,
+    unlock: async (path) => runtime.unlock?.(path),
     ...settings.files,
   });
   const partials = partialStore({ folder: inside('partials'), sync }, files);

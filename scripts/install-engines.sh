@@ -2,7 +2,7 @@
 # Installs every program that the test suites need. For Debian, as root, with micromamba on PATH.
 set -euo pipefail
 
-debian=(bsdutils busybox-static chromium containernetworking-plugins curl docker-registry docker.io e2fsprogs fish git iproute2 iptables lsof mosquitto nats-server openssl procps systemd zsh)
+debian=(aardvark-dns bsdutils busybox-static catatonit chromium containernetworking-plugins curl docker-registry docker.io e2fsprogs fish git iproute2 iptables lsof mosquitto nats-server netavark openssh-client openssl podman procps systemd zsh)
 conda=(coredns etcd grpcurl kubernetes-client=1.34.3 kubernetes-node=1.34.3 kubernetes-server=1.34.3 minio-server)
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/troupe/test-tools
 

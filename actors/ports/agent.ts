@@ -245,6 +245,13 @@ export interface RunOptions extends NatsOptions, ComposeChoice, ComposeWishes {
 export interface Installation extends Pick<RunOptions, 'node' | 'stateClaim'> {
   readonly namespace: string;
   readonly image: string;
+  /** The agent's user id. Default: not root on a claim, and root on a node's disk. */
+  readonly user?: number;
+  /** The limits of the agent's Pod, as Kubernetes writes them. */
+  readonly memory?: string;
+  readonly cpus?: string;
+  /** Taints, as `kubectl taint` takes them. */
+  readonly tolerate?: readonly string[];
   readonly only?: 'crds' | 'rbac' | 'agent';
 }
 

@@ -160,6 +160,8 @@ export interface Runtime {
   removeVolumes?(labels: Labels, signal?: AbortSignal): Promise<void>;
   /** Leaves a container that is Compose's and not ours, from which its `up` takes this workload's unnamed volumes. */
   handBack?(spec: WorkloadSpec, signal?: AbortSignal): Promise<void>;
+  /** Lets the agent's user empty the folders in this one that workloads made as other users. */
+  unlock?(folder: string, signal?: AbortSignal): Promise<void>;
 
   inspect(id: string, signal?: AbortSignal): Promise<Workload | undefined>;
   /** Workloads in any state that carry all these labels. */

@@ -235,7 +235,8 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
   });
 
   try {
-    await once(server.listen(options.port, options.host), 'listening');
+    // Without a host, Node takes every address also where the kernel has no IPv6.
+    await once(server.listen(options.port, options.host === '::' ? undefined : options.host), 'listening');
   } catch (cause) {
     const advice = 'Choose another address with --listen; port 0 picks a free one';
     throw new Refused(`cannot listen on ${options.host}:${options.port}: ${messageOf(cause)}. ${advice}`, {

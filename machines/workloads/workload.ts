@@ -193,6 +193,8 @@ export interface Workload {
   readonly outOfMemory?: boolean;
   /** It went down with its machine. */
   readonly interrupted?: boolean;
+  /** It had to make way, as when its node was drained. */
+  readonly evicted?: boolean;
   /** It was told to end, as far as the runtime has seen. A listing says so too. */
   readonly stoppedFromOutside?: boolean;
   /** The runtime's own words for an unusual state or end. */
@@ -223,6 +225,11 @@ export class HeldUp extends Unavailable {}
 
 export function carries(labels: Labels, wanted: Labels): boolean {
   return Object.entries(wanted).every(([key, value]) => Object.hasOwn(labels, key) && labels[key] === value);
+}
+
+/** A host as it is written before a port. */
+export function hostInUrl(host: string): string {
+  return host.includes(':') ? `[${host}]` : host;
 }
 
 export function isWorkloadName(name: string): boolean {

@@ -210,7 +210,9 @@ export function runtimeContract(test: Suite, subject: Subject): void {
 
   promise("an image's id finds that image without a pull", async ({ runtime }) => {
     const image = await runtime.ensureImage({ image: subject.image, pull: 'ifAbsent' });
-    assert.equal(await runtime.ensureImage({ image: image.id, pull: 'never' }), { ...image, pulled: false });
+    const found = await runtime.ensureImage({ image: image.id, pull: 'never' });
+    // An id names no registry.
+    assert.equal({ ...found, digest: undefined }, { ...image, digest: undefined, pulled: false });
   });
 
   promise('creating again, even at the same moment, gives the same workload', async (bench) => {

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { importBusybox } from './rig-docker.ts';
+import { docker, importBusybox } from './rig-docker.ts';
 import { findProgram, runProgram } from './rig-programs.ts';
 
 /** The image that examples/grpc-executor.yaml names. */
@@ -9,7 +9,7 @@ const GRPCURL_IMAGE = 'fullstorydev/grpcurl:latest-alpine';
  * Makes a stand-in for that image from this machine's busybox and grpcurl, and gives its name. Like the real
  * one it does not run as root. The suite needs `docker` and `grpcurl`.
  */
-export async function importGrpcurl(image = GRPCURL_IMAGE): Promise<string> {
+export async function importGrpcurl(image = GRPCURL_IMAGE, client = docker): Promise<string> {
   const program = findProgram('grpcurl');
   if (!program) throw new Error('grpcurl is not installed');
   // conda-forge's build needs only the system's loader, which ldd then leaves out. Node's list has it.
@@ -20,9 +20,13 @@ export async function importGrpcurl(image = GRPCURL_IMAGE): Promise<string> {
     path.slice(1),
     readFileSync(path),
   ]);
-  await importBusybox(image, {
-    files: { ...Object.fromEntries(libraries), 'bin/grpcurl': readFileSync(program) },
-    changes: ['USER 100', 'ENTRYPOINT ["/bin/grpcurl"]'],
-  });
+  await importBusybox(
+    image,
+    {
+      files: { ...Object.fromEntries(libraries), 'bin/grpcurl': readFileSync(program) },
+      changes: ['USER 100', 'ENTRYPOINT ["/bin/grpcurl"]'],
+    },
+    client,
+  );
   return image;
 }

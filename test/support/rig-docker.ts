@@ -100,7 +100,7 @@ function makeRegistry(port: number, extra: object): Registry {
   return Object.assign(daemon, { address: `localhost:${port}` });
 }
 
-function answers(target: {
+export function answers(target: {
   socketPath?: string;
   host?: string;
   port?: number;
@@ -139,6 +139,7 @@ let imported = 0;
 export async function importBusybox(
   image: string,
   { files = {}, changes = [] }: ImageOptions = {},
+  client = docker,
 ): Promise<void> {
   const root = rigPath(`image-${++imported}`);
   for (const folder of ['bin', 'etc', 'tmp', 'usr']) mkdirSync(join(root, folder), { recursive: true });
@@ -157,5 +158,5 @@ export async function importBusybox(
   }
   await runProgram('tar', ['-C', root, '-cf', `${root}.tar`, '.']);
   const instructions = ['ENV PATH=/bin', 'CMD ["sh"]', ...changes].flatMap((change) => ['--change', change]);
-  await docker('import', ...instructions, `${root}.tar`, image);
+  await client('import', ...instructions, `${root}.tar`, image);
 }

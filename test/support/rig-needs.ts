@@ -1,11 +1,13 @@
 import { DOCKER_PROGRAMS, provideDocker, whyNoImages } from './rig-docker.ts';
 import { KUBERNETES_PROGRAMS, provideKubernetes } from './rig-kubernetes.ts';
+import { PODMAN_PROGRAMS, providePodman } from './rig-podman.ts';
 import { POWER_PROGRAMS } from './rig-power.ts';
 import { findProgram } from './rig-programs.ts';
 import { whyNotSandboxed } from './rig-sandbox.ts';
 
 /** An engine of the rig, or the name of any program. */
-export type Need = 'compose' | 'docker' | 'kubernetes' | 'nats' | 'power' | 'sandbox' | (string & {});
+export type Need =
+  'compose' | 'docker' | 'kubernetes' | 'nats' | 'podman' | 'power' | 'sandbox' | (string & {});
 
 interface Provider {
   programs: string[];
@@ -20,6 +22,7 @@ const whyNoEngine = (): string | undefined => whyNotSandboxed() ?? whyNoImages()
 const providers = new Map<Need, Provider>([
   ['docker', { programs: DOCKER_PROGRAMS, obstacle: whyNoEngine, start: provideDocker }],
   ['kubernetes', { programs: KUBERNETES_PROGRAMS, obstacle: whyNoEngine, start: provideKubernetes }],
+  ['podman', { programs: PODMAN_PROGRAMS, obstacle: whyNoEngine, start: providePodman }],
   ['sandbox', { programs: [], obstacle: whyNotSandboxed }],
   ['power', { programs: POWER_PROGRAMS, obstacle: whyNotSandboxed }],
   ['nats', { programs: ['nats-server'] }],

@@ -11,10 +11,12 @@ import { RUN_LABEL, runName, specHash, workspaceName } from './naming.ts';
 /** Behind systemd's socket, calls wait while the engine restarts, so no error tells of the outage. */
 async function endedWithEngine(
   { runtime, environment }: Stage,
-  { state, outOfMemory, startedAt }: Workload,
+  { state, outOfMemory, startedAt, evicted, interrupted }: Workload,
   signal: AbortSignal,
 ): Promise<boolean> {
-  if (state !== 'exited' || outOfMemory === true || startedAt === undefined) return false;
+  if (state !== 'exited' || outOfMemory === true) return false;
+  if (evicted || interrupted) return true;
+  if (startedAt === undefined) return false;
   const upSince = Date.parse((await runtime.upSince?.(signal)) ?? '');
   // After the clock is set back, the engine's start would seem to follow every run's.
   return Date.parse(startedAt) < upSince && upSince <= environment.now();

@@ -6,7 +6,12 @@ import type { RunOrder } from '../../../machines/pipelines/runners/attempt.ts';
 import type { Callback } from '../../../machines/pipelines/runners/run.machine.ts';
 import type { ExecutorSpec } from '../../../machines/pipelines/spec.ts';
 import { CONTAINER_FOLDERS } from '../../../machines/pipelines/template-data.ts';
-import type { Labels, Mount, WorkloadSpec } from '../../../machines/workloads/workload.ts';
+import {
+  hostInUrl,
+  type Labels,
+  type Mount,
+  type WorkloadSpec,
+} from '../../../machines/workloads/workload.ts';
 import { placing } from '../executors/host.ts';
 import type { Needs } from '../executors/needs.ts';
 import type { Stage } from '../stage.ts';
@@ -24,7 +29,7 @@ const ADDRESS_VARIABLES = [
 export function addressVariables(callback: Callback | undefined): Labels {
   if (callback === undefined) return {};
   return Object.fromEntries(
-    ADDRESS_VARIABLES.map((variable) => [variable, `${callback.host}:${callback.port}`]),
+    ADDRESS_VARIABLES.map((variable) => [variable, `${hostInUrl(callback.host)}:${callback.port}`]),
   );
 }
 

@@ -13,7 +13,9 @@ export interface RunSettings {
 const PLAIN = new Set([
   ...['URL', 'CREDS', 'USER', 'CA', 'CERT', 'KEY'].map((name) => `TROUPE_NATS_${name}`),
   ...['REPLICAS', 'SETTINGS', 'SOURCE_KEY_FILE', 'SOURCE_INTERVAL', 'STATELY_URL'].map((n) => `TROUPE_${n}`),
-  ...['HOST', 'TLS_VERIFY', 'CERT_PATH', 'PATH_PREFIX', 'CLIENT_TIMEOUT'].map((name) => `DOCKER_${name}`),
+  ...['HOST', 'CONTEXT', 'CONFIG', 'TLS', 'TLS_VERIFY', 'CERT_PATH', 'PATH_PREFIX', 'CLIENT_TIMEOUT'].map(
+    (name) => `DOCKER_${name}`,
+  ),
   ...['OPTIONS', 'EXTRA_CA_CERTS', 'TLS_REJECT_UNAUTHORIZED', 'USE_ENV_PROXY'].map((name) => `NODE_${name}`),
   ...['HTTP_PROXY', 'HTTPS_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]),
   ...'PATH HOME TMPDIR XDG_CACHE_HOME LANG LC_ALL TZ'.split(' '),

@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import type { Installation } from '../../../actors/ports/agent.ts';
-import { nonEmpty } from '../arguments/parse.ts';
+import { nonEmpty, wholeNumber } from '../arguments/parse.ts';
 import { troupeVariables } from '../arguments/run-settings.ts';
 import type { Cli } from '../context.ts';
 import { note, print } from '../terminal/output.ts';
@@ -23,6 +23,14 @@ export function addKubernetesCommands({ command, tools }: Cli): void {
     )
     .option('--node <name>', 'keep the agent on this node, whose disk then holds its state', nonEmpty)
     .option('--state-claim <name[/path]>', "keep the agent's state on this claim", nonEmpty)
+    .option('--user <id>', 'run the agent as this user (default: 65532 on a claim, else 0)', wholeNumber(0))
+    .option('--memory <amount>', "the memory limit of the agent's Pod", nonEmpty, '1Gi')
+    .option('--cpus <amount>', "the CPU limit of the agent's Pod", nonEmpty, '1')
+    .option(
+      '--tolerate <taint>',
+      'let the agent and its Pods run on nodes with this taint (repeatable)',
+      (taint: string, others?: string[]) => [...(others ?? []), taint],
+    )
     .addOption(new Option('--only <part>', 'print one part').choices(['crds', 'rbac', 'agent']))
     .action(async (flags: Installation) => {
       await print((await tools.kubernetesManifests(flags)).trimEnd());

@@ -5,17 +5,17 @@ import { onAbort } from '../../../machines/kit/waiting.ts';
 import { childController, pause } from '../shared/signals.ts';
 import type { Engine } from './engine/engine.ts';
 import { chunksOf, outputLinesOf, outputOf } from './engine/streams.ts';
-import { POLL_MS } from './observing.ts';
+import { exitCodeOf, POLL_MS } from './observing.ts';
 
 /** This dials by hand, because dockerode's own `attach` writes its options into the container's input. */
 function hijack(
   engine: Engine,
   what: string,
   path: string,
-  options: object,
+  request: { options: object; file?: Buffer },
   signal: AbortSignal,
 ): Promise<Duplex> {
-  const dial = { method: 'POST', path, options, isStream: true, hijack: true, statusCodes: { 200: true } };
+  const dial = { method: 'POST', path, ...request, isStream: true, hijack: true, statusCodes: { 200: true } };
   return engine.call(
     { what, signal },
     (docker) =>
@@ -33,8 +33,10 @@ function hijack(
 export async function attach(engine: Engine, id: string, signal: AbortSignal): Promise<Terminal> {
   const scope = childController(signal, engine.closed);
   const options = { _query: { stream: true, stdin: true, stdout: true, stderr: true }, _body: {} };
+  // With no body at all the request is chunked, and Podman passes its last chunk on as input.
+  const request = { options, file: Buffer.alloc(0) };
   const path = `/containers/${encodeURIComponent(id)}/attach?`;
-  const socket = await hijack(engine, `attach to ${id}`, path, options, scope.signal);
+  const socket = await hijack(engine, `attach to ${id}`, path, request, scope.signal);
   return { write: (text) => void socket.write(text), lines: outputLinesOf(chunksOf(socket, scope.signal)) };
 }
 
@@ -53,7 +55,13 @@ export async function execIn(
       .getContainer(id)
       .exec({ _query: {}, _body: { Cmd: command, Tty, ...streams }, abortSignal } as never),
   );
-  const socket = await hijack(engine, call.what, `/exec/${exec.id}/start`, { _body: { Tty } }, scope.signal);
+  const socket = await hijack(
+    engine,
+    call.what,
+    `/exec/${exec.id}/start`,
+    { options: { _body: { Tty } } },
+    scope.signal,
+  );
   // The command may have ended already.
   const resize = ({ rows: h, columns: w }: TerminalSize): Promise<void> =>
     engine
@@ -71,10 +79,8 @@ export async function execIn(
     try {
       yield* outputOf(chunksOf(socket, scope.signal), Tty);
       for (;;) {
-        const { ExitCode: exitCode } = await engine.call(call, (_, abortSignal) =>
-          exec.inspect({ abortSignal }),
-        );
-        if (exitCode !== null) {
+        const exitCode = await exitCodeOf(engine, exec, call);
+        if (exitCode !== undefined) {
           yield { exitCode };
           return;
         }

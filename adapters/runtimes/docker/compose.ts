@@ -76,7 +76,7 @@ export class ComposeProjects {
     );
     const body = containerConfig(
       { name, labels, image, entrypoint, args, mounts, env: {}, network: { kind: 'none' } },
-      { fileMounts: [], extraHosts: [], labels: {} },
+      { extraHosts: [], labels: {} },
     );
     await this.#engine
       .call({ what: `create ${name}`, signal, refusesWith500: true }, (docker, abortSignal) =>

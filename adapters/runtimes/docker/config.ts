@@ -10,7 +10,6 @@ import type {
 
 /** What the adapter has made ready for a container. */
 export interface Prepared {
-  readonly fileMounts: readonly Mount[];
   readonly extraHosts: readonly string[];
   readonly labels: Labels;
 }
@@ -52,7 +51,7 @@ export function containerConfig(spec: WorkloadSpec, prepared: Prepared): Contain
       Init: spec.init,
       Binds: copy(spec.volumes),
       VolumeDriver: spec.volumeDriver,
-      Mounts: [...(spec.mounts ?? []), ...prepared.fileMounts].map(mountConfig),
+      Mounts: (spec.mounts ?? []).map(mountConfig),
       Privileged: spec.privileged,
       ReadonlyRootfs: spec.readOnlyRoot,
       CapAdd: copy(spec.capAdd),

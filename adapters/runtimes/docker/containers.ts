@@ -5,6 +5,14 @@ import { type Engine, tolerate } from './engine/engine.ts';
 /** Labels under this prefix are the adapter's own notes, and are not shown to its callers. */
 export const OWN_LABEL_PREFIX = 'troupe.docker.';
 
+/** The states that Podman passes through, in Docker's words. */
+const PODMAN_STATES = new Map([
+  ['configured', 'created'],
+  ['initialized', 'created'],
+  ['stopping', 'running'],
+  ['stopped', 'exited'],
+]);
+
 export function isContainerName(name: string): boolean {
   return /^[a-zA-Z0-9][\w.-]*$/.test(name);
 }
@@ -40,6 +48,8 @@ export async function findContainer(
       docker.getContainer(id).inspect({ abortSignal }),
     )
     .catch(tolerate(404));
+  const Status = PODMAN_STATES.get(found?.State.Status ?? '');
+  if (found && Status) Object.assign(found.State, { Status, Running: Status === 'running' });
   // The engine also takes a name such as "db" for the start of a stranger's id.
   return found && (found.Id === id || nameOf(found) === id) ? found : undefined;
 }
@@ -53,15 +63,26 @@ export function nameOf({ Name }: ContainerInspectInfo): string {
   return Name.slice(1);
 }
 
-/** The address at which the host reaches a running container. */
-export function hostOf({
-  HostConfig,
+/** The network on which the host reaches a running container, and its address there. */
+export function addressIn({
   NetworkSettings,
-}: ContainerInfo | ContainerInspectInfo): string | undefined {
-  if (HostConfig.NetworkMode === 'host') return '127.0.0.1';
+}: ContainerInfo | ContainerInspectInfo): { network: string; host: string } | undefined {
+  const all = Object.entries(NetworkSettings?.Networks ?? {}).flatMap(([network, { IPAddress: host }]) =>
+    host ? { network, host } : [],
+  );
   // An executor may have joined an application's network too, where other executors do not reach it.
-  const { bridge, ...others } = NetworkSettings.Networks;
-  return [bridge, ...Object.values(others)].find((network) => network?.IPAddress)?.IPAddress;
+  return all.find(({ network }) => isDefaultNetwork(network)) ?? all[0];
+}
+
+export function isDefaultNetwork(name: string): boolean {
+  return name === 'bridge' || name === 'podman';
+}
+
+export function hostOf(container: ContainerInfo | ContainerInspectInfo): string | undefined {
+  // Podman's listings have no HostConfig.
+  return (
+    addressIn(container)?.host ?? (container.HostConfig?.NetworkMode === 'host' ? '127.0.0.1' : undefined)
+  );
 }
 
 /** From the status word, since `State.Running` is also true while paused or restarting. */
@@ -91,7 +112,7 @@ export function fromInspection(container: ContainerInspectInfo): Workload {
 }
 
 export function fromListing(container: ContainerInfo): Workload {
-  const state = stateOf(container.State);
+  const state = stateOf(PODMAN_STATES.get(container.State) ?? container.State);
   const exitCode = /^Exited \((-?\d+)\)/.exec(container.Status)?.[1];
   return {
     id: container.Id,

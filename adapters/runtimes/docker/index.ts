@@ -1,6 +1,5 @@
 import { join } from 'node:path';
 import type { Runtime, RuntimeDefinition } from '../../../actors/ports/runtime.ts';
-import { Refused } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 import { classified } from '../shared/failures.ts';
 import { attach, execIn } from './attach.ts';
@@ -12,7 +11,7 @@ import { ensureImage, removeImage } from './images/images.ts';
 import { keepImages } from './images/keepers.ts';
 import { ContainerMemoryKills, wasSignalled } from './kills.ts';
 import { ContainerLifecycle } from './lifecycle.ts';
-import { gatewayOf, Networks } from './networks/networks.ts';
+import { Networks } from './networks/networks.ts';
 import { DockerServices } from './networks/services.ts';
 import { addressOf, dialled, probeContainer, readLogs, scratchBytes, waitForExit } from './observing.ts';
 import { type DockerSettings, defaultDockerSettings } from './settings.ts';
@@ -22,21 +21,25 @@ import { UnnamedVolumes } from './volumes.ts';
 export { type DockerSettings, defaultDockerSettings };
 
 export interface DockerOptions extends Partial<DockerSettings> {
-  /** A `DOCKER_HOST` value. Without it: the environment's, or else the usual socket. */
+  /** A `DOCKER_HOST` value. Without it, the engine that the `docker` command would use. */
   readonly host?: string;
   /** A private folder for the files that are bound into containers, and for notes on volumes. */
   readonly folder: string;
+  /** What is mounted from here is the agent's own. Default: `folder`. */
+  readonly stateFolder?: string;
   readonly report?: (notice: Notice) => void;
 }
 
 /** Runs workloads as Docker containers. Nothing is loaded or dialled before the first call. */
-export function dockerRuntime({ host, folder, report = () => {}, ...settings }: DockerOptions): Runtime {
+export function dockerRuntime(options: DockerOptions): Runtime {
+  const { host, folder, stateFolder = folder, report = () => {}, ...settings } = options;
   const given = Object.entries(settings).filter(([, value]) => value !== undefined);
   const engine = new Engine(host, { ...defaultDockerSettings, ...Object.fromEntries(given) });
   const networks = new Networks(engine);
   const services = new DockerServices(engine, networks);
   const volumes = new UnnamedVolumes(engine, folder, report);
-  const lifecycle = new ContainerLifecycle(engine, new WorkloadFiles(folder), networks, services, volumes);
+  const files = new WorkloadFiles(folder);
+  const lifecycle = new ContainerLifecycle(engine, files, networks, services, volumes, stateFolder);
   const signalled = new Set<string>();
   const memoryKills = new ContainerMemoryKills(engine);
 
@@ -57,6 +60,7 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
     hasVolumes: async (labels) => volumes.has(labels),
     removeVolumes: (labels, signal) => classified('remove volumes', () => volumes.remove(labels, signal)),
     handBack: (spec, signal) => lifecycle.projects.handBack(spec, signal),
+    unlock: async (path, signal) => (await import('./unlocking.ts')).unlockFolder(engine, path, signal),
 
     async inspect(id, signal) {
       const container = await findContainer(engine, id, signal);
@@ -78,7 +82,9 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
     exec: (id, request, signal) => execIn(engine, id, request, signal),
     usage: (id, signal) => usageOf(engine, id, signal),
     // Docker has no call for this, but makes its default bridge anew unless it took running containers over.
-    upSince: async (signal) => (await networks.find('bridge', signal))?.Created,
+    // Podman's is as old as its service, which comes and goes while containers run.
+    upSince: async (signal) =>
+      (await engine.isPodman(signal)) ? undefined : (await networks.find('bridge', signal))?.Created,
     wasSignalled: (id, signal) => wasSignalled(engine, id, signal),
     killedForMemory: (name, signal) => memoryKills.struck(name, signal),
     scratchBytes: (id, signal) => scratchBytes(engine, id, signal),
@@ -87,9 +93,8 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
     addressOf: (id, port, signal) => addressOf(engine, id, port, signal),
     dialled: (id, connection, signal) => dialled(engine, id, connection, signal),
     async agentHost(signal) {
-      const bridge = await networks.find('bridge', signal);
-      if (!bridge) throw new Refused('Docker has no default bridge, so containers cannot reach the agent');
-      return gatewayOf(bridge);
+      await networks.holdDefaultGateway(signal);
+      return networks.defaultGateway(signal);
     },
     expose: (service, signal) => services.expose(service, signal),
 
@@ -100,5 +105,5 @@ export function dockerRuntime({ host, folder, report = () => {}, ...settings }: 
 export const definition: RuntimeDefinition<DockerSettings> = {
   defaults: defaultDockerSettings,
   create: ({ stateFolder, report }, settings) =>
-    dockerRuntime({ folder: join(stateFolder, 'docker'), report, ...settings }),
+    dockerRuntime({ folder: join(stateFolder, 'docker'), stateFolder, report, ...settings }),
 };

@@ -19,7 +19,7 @@ const OF_MEMORY = { type: ['container'], event: ['oom', 'destroy'], label: [LABE
 async function openEvents(
   engine: Engine,
   scope: AbortController,
-  query: { filters: Filters; until?: string },
+  query: { filters: Filters; until?: string; stream?: boolean },
 ): Promise<AsyncIterable<EngineEvent>> {
   const request = { method: 'GET', path: '/events', query: { since: 1, ...query } } as const;
   const reply = await engine.open({ what: "read the engine's events" }, scope, request);
@@ -29,7 +29,11 @@ async function openEvents(
 /** Those among the engine's last 256. */
 function pastEvents(engine: Engine, filters: Filters, signal?: AbortSignal): Promise<EngineEvent[]> {
   return engine.scoped(signal, async (scope) => {
-    const stream = await openEvents(engine, scope, { filters, until: ((Date.now() + 1) / 1000).toFixed(3) });
+    // Given an `until` that has come, Podman stops before it has read its log.
+    const end = (await engine.isPodman(scope.signal))
+      ? { stream: false }
+      : { until: ((Date.now() + 1) / 1000).toFixed(3) };
+    const stream = await openEvents(engine, scope, { filters, ...end });
     const enough = new Unavailable('the rest lies in the future');
     const timer = setTimeout(() => scope.abort(enough), PAST_EVENTS_MS);
     const events: EngineEvent[] = [];
@@ -46,7 +50,8 @@ function pastEvents(engine: Engine, filters: Filters, signal?: AbortSignal): Pro
 
 /** A container's state does not tell an exit from an answer to `docker stop`. Only the engine's events do. */
 export async function wasSignalled(engine: Engine, id: string, signal?: AbortSignal): Promise<boolean> {
-  return (await pastEvents(engine, { container: [id], event: ['kill'] }, signal)).length > 0;
+  const event = (await engine.isPodman(signal)) ? ['kill', 'stop'] : ['kill'];
+  return (await pastEvents(engine, { container: [id], event }, signal)).length > 0;
 }
 
 /** Follows the engine's events from the first question on, since older engines set `OOMKilled` only at the exit. */

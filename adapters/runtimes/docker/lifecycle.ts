@@ -11,6 +11,7 @@ import {
 } from '../../../machines/workloads/workload.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { pause } from '../shared/signals.ts';
+import { proxyVariables } from './client/config.ts';
 import { ComposeProjects } from './compose.ts';
 import { containerConfig, endpointOf } from './config.ts';
 import { findContainer, fromInspection, nameOf } from './containers.ts';
@@ -21,6 +22,8 @@ import type { Networks } from './networks/networks.ts';
 import { joinNetwork, routesToPeers } from './networks/peers.ts';
 import { type DockerServices, serviceNetwork } from './networks/services.ts';
 import { POLL_MS } from './observing.ts';
+import { askToEnd, fitToPodman } from './podman.ts';
+import { withProxies, withSelinuxLabels } from './surroundings.ts';
 import type { UnnamedVolumes } from './volumes.ts';
 
 /** Room for 61 containers. */
@@ -43,6 +46,7 @@ export class ContainerLifecycle {
   readonly #networks: Networks;
   readonly #services: DockerServices;
   readonly #volumes: UnnamedVolumes;
+  readonly #stateFolder: string;
   readonly #names = new Turns();
   readonly #starts = new Turns();
 
@@ -52,7 +56,9 @@ export class ContainerLifecycle {
     networks: Networks,
     services: DockerServices,
     volumes: UnnamedVolumes,
+    stateFolder: string,
   ) {
+    this.#stateFolder = stateFolder;
     this.#engine = engine;
     this.#files = files;
     this.#networks = networks;
@@ -72,7 +78,9 @@ export class ContainerLifecycle {
       // Looking first keeps a repeated call from touching the files of a container that exists.
       const found = isBareRun(spec) ? undefined : await findContainer(this.#engine, spec.name, signal);
       const isNew = found === undefined || found.State.Status === 'created';
-      const peers = isNew ? await routesToPeers(this.#engine, spec, signal) : { hosts: [], networks: [] };
+      const peers = isNew
+        ? await routesToPeers(this.#engine, this.#networks, spec, signal)
+        : { hosts: [], networks: [] };
       const container = found ?? (await this.#createNew(spec, peers.hosts, signal));
       const workload = fromInspection(container);
       if (!carries(workload.labels, spec.labels)) {
@@ -111,11 +119,10 @@ export class ContainerLifecycle {
           await this.#networks.provide(attachment, ownerOf(spec), signal);
         await this.#volumes.checkExternal(spec, signal);
         const named = await this.#volumes.name(spec, signal);
-        const body = containerConfig(named, {
-          ...routes,
-          extraHosts: [...routes.extraHosts, ...peerHosts],
-          fileMounts: this.#files.write(spec),
-        });
+        const extraHosts = [...routes.extraHosts, ...peerHosts];
+        const mounts = [...(named.mounts ?? []), ...this.#files.write(spec)];
+        const fitted = await this.#fit({ ...named, mounts }, extraHosts, signal);
+        const body = containerConfig(fitted, { ...routes, extraHosts });
         await this.#engine
           .call({ what, signal, refusesWith500: true }, (docker, abortSignal) =>
             // Given plain options, dockerode copies them all into the URL, secrets included.
@@ -132,6 +139,22 @@ export class ContainerLifecycle {
     if (!container)
       throw new Unavailable(`cannot ${what}: Docker is still busy with a container of that name`);
     return container;
+  }
+
+  async #fit(
+    given: WorkloadSpec,
+    extraHosts: readonly string[],
+    signal?: AbortSignal,
+  ): Promise<WorkloadSpec> {
+    let spec = await fitToPodman(this.#engine, given, signal);
+    const proxies = proxyVariables(this.#engine.endpoint.host);
+    if (Object.keys(proxies).length > 0) {
+      const agent = LABEL.task in spec.labels ? [await this.#networks.defaultGateway(signal)] : [];
+      spec = withProxies(spec, proxies, [...agent, ...extraHosts.map((entry) => entry.replace(/:.*/, ''))]);
+    }
+    const isLabelled =
+      spec.mounts?.some(({ type }) => type === 'bind') && (await this.#engine.hasSelinux(signal));
+    return isLabelled ? withSelinuxLabels(spec, this.#stateFolder) : spec;
   }
 
   async start(id: string, signal?: AbortSignal): Promise<void> {
@@ -157,6 +180,7 @@ export class ContainerLifecycle {
   async stop(id: string, graceMs: number, signal?: AbortSignal): Promise<void> {
     const container = await findContainer(this.#engine, id, signal);
     if (!container?.State.Running) return;
+    if (await askToEnd(this.#engine, container, graceMs, signal)) return;
     const t = Math.ceil(graceMs / 1000);
     const timeoutMs = t * 1000 + this.#engine.settings.callTimeoutMs;
     await this.#engine

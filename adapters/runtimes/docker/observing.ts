@@ -1,4 +1,4 @@
-import type { ContainerInspectOptions } from 'dockerode';
+import type { ContainerInspectOptions, Exec } from 'dockerode';
 import type { Address, Connection, LogRequest } from '../../../actors/ports/runtime.ts';
 import { NotFound, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Probe, Workload } from '../../../machines/workloads/workload.ts';
@@ -6,10 +6,18 @@ import { linesOf } from '../shared/lines.ts';
 import { checkWithin, commandVerdict, dial, PROBE_OUTPUT_KEPT, type ProbeResult } from '../shared/probes.ts';
 import { cancelled, childController, duration, pause } from '../shared/signals.ts';
 import { findContainer, fromInspection, hostOf, isOnlyAName } from './containers.ts';
-import { type Engine, EngineRefusal, tolerate } from './engine/engine.ts';
+import { type Engine, type EngineCall, EngineRefusal, tolerate } from './engine/engine.ts';
 import { chunksOf, messagesOf, outputLinesOf } from './engine/streams.ts';
+import { isOnOurNetworks } from './networks/subnets.ts';
 
 export const POLL_MS = 100;
+const LOOKS_FOR_EXIT = 10;
+
+/** Nothing while the command runs, for which time Podman gives the code 0. */
+export async function exitCodeOf(engine: Engine, exec: Exec, call: EngineCall): Promise<number | undefined> {
+  const { Running, ExitCode } = await engine.call(call, (_, abortSignal) => exec.inspect({ abortSignal }));
+  return Running ? undefined : (ExitCode ?? undefined);
+}
 
 export function waitForExit(engine: Engine, id: string, signal?: AbortSignal): Promise<Workload | undefined> {
   return engine.scoped(signal, async (scope) => {
@@ -44,9 +52,25 @@ function whileRunning(engine: Engine, id: string, signal: AbortSignal): Promise<
 export async function* readLogs(
   engine: Engine,
   id: string,
+  request: LogRequest,
+  signal?: AbortSignal,
+): AsyncGenerator<string, void> {
+  const { tail, follow } = request;
+  if (!tail || !(await engine.isPodman(signal))) return yield* streamLogs(engine, id, request, signal);
+  // Podman's own tail joins a last line that has no end to the one before.
+  const whole = { ...request, tail: undefined };
+  let count = 0;
+  for await (const _ of streamLogs(engine, id, { ...whole, follow: false }, signal)) count++;
+  for await (const line of streamLogs(engine, id, { ...whole, follow }, signal))
+    if (count-- <= tail) yield line;
+}
+
+async function* streamLogs(
+  engine: Engine,
+  id: string,
   { tail, follow = false, since, timestamps = false }: LogRequest,
   signal?: AbortSignal,
-): AsyncGenerator<string> {
+): AsyncGenerator<string, void> {
   const { callTimeoutMs } = engine.settings;
   const scope = childController(signal, engine.closed);
   const what = `read the logs of ${id}`;
@@ -122,9 +146,11 @@ export async function probeContainer(
   if (probe.kind === 'command') return runCheck(engine, container.Id, probe.command, timeoutMs, signal);
   const host = hostOf(container);
   if (!host) return 'it has no address';
-  return checkWithin(timeoutMs, [signal, engine.closed], (limit) =>
+  const problem = await checkWithin(timeoutMs, [signal, engine.closed], (limit) =>
     dial({ host, port: probe.port }, probe, limit),
   );
+  if (problem === undefined || isOnOurNetworks(host)) return problem;
+  return `${problem} (${host} is on no network of this machine: with a remote or rootless engine, use a command check)`;
 }
 
 /** Only the command's own time counts against `timeoutMs`: a slow engine says nothing of a workload's health. */
@@ -152,9 +178,13 @@ function runCheck(
         }
         return undefined;
       });
-      const { ExitCode } = await engine.call(call, (_, abortSignal) => exec.inspect({ abortSignal }));
-      if (ExitCode !== null) return commandVerdict(ExitCode, output);
-      if (late) return late;
+      // Podman closes the output a moment before it knows the exit code.
+      for (let look = 0; look < LOOKS_FOR_EXIT; look++) {
+        const exitCode = await exitCodeOf(engine, exec, call);
+        if (exitCode !== undefined) return commandVerdict(exitCode, output);
+        if (late) return late;
+        await pause(POLL_MS, scope.signal);
+      }
       throw new Unavailable(`cannot ${call.what}: its output ended before it did`);
     } catch (error) {
       if (error instanceof EngineRefusal) return error.said;

@@ -11,7 +11,7 @@ import { Turns } from '../../../machines/kit/turns.ts';
 import { readRecord, writeRecord } from '../shared/records.ts';
 import { VolumeFolders } from '../shared/volume-folders.ts';
 import { findContainer, OWN_LABEL_PREFIX } from './containers.ts';
-import { getJson } from './engine/client.ts';
+import { getJson } from './client/client.ts';
 import { type Engine, EngineRefusal, tolerate } from './engine/engine.ts';
 
 /** Which volume holds what a container has at `target`. */
@@ -137,10 +137,11 @@ export class UnnamedVolumes {
       if (!volumeOptions?.external) continue;
       const found = await this.#engine
         .call({ what: `look up the volume ${source}`, signal }, (docker, abortSignal) =>
-          getJson<object>(docker, `/volumes/${encodeURIComponent(source)}`, abortSignal),
+          getJson<{ Name: string }>(docker, `/volumes/${encodeURIComponent(source)}`, abortSignal),
         )
         .catch(tolerate(404));
-      if (!found) throw new Refused(`the external volume ${source} does not exist`);
+      // Podman also answers to the start of a name.
+      if (found?.Name !== source) throw new Refused(`the external volume ${source} does not exist`);
     }
   }
 

@@ -1,12 +1,13 @@
-import { networkInterfaces } from 'node:os';
-import type { V1Node } from '@kubernetes/client-node';
+import { hostname, networkInterfaces } from 'node:os';
+import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { Refused } from '../../../machines/kit/errors.ts';
-import { type Api, NODES, PODS, type ResourceList } from './api/api.ts';
+import { type Api, NODES, PODS, tolerate } from './api/api.ts';
 
 /** Where the agent is, as the cluster sees it. */
 export class AgentLocation {
   readonly #api: Api;
   #node: string | undefined;
+  #pod: { readonly found: V1Pod | undefined } | undefined;
   /** What `host` last gave. */
   knownHost: string | undefined;
 
@@ -28,6 +29,13 @@ export class AgentLocation {
     );
   }
 
+  /** The Pod that the agent runs in, if that is in the namespace of its workloads. */
+  async ownPod(signal?: AbortSignal): Promise<V1Pod | undefined> {
+    if (!process.env.KUBERNETES_SERVICE_HOST) return undefined;
+    const call = { what: "look for the agent's Pod", kind: PODS, name: hostname(), signal };
+    return (this.#pod ??= { found: await this.#api.json<V1Pod>(call).catch(tolerate(404)) }).found;
+  }
+
   /** The address by which we reach the API server is the one by which the cluster can reach us. */
   async host(signal?: AbortSignal): Promise<string> {
     if (this.#api.localAddress === undefined)
@@ -41,7 +49,7 @@ export class AgentLocation {
 
   async #ownNode(signal?: AbortSignal): Promise<{ name?: string; address: string } | undefined> {
     const what = "find the agent's node (--node names it)";
-    const { items } = await this.#api.json<ResourceList<V1Node>>({ what, kind: NODES, signal });
+    const { items } = await this.#api.list<V1Node>({ what, kind: NODES, signal });
     const own = new Set(
       Object.values(networkInterfaces()).flatMap((each = []) => each.map(({ address }) => address)),
     );

@@ -3,8 +3,9 @@ import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { HeldUp } from '../../../machines/workloads/workload.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { isLocalName, isOutOfReach, OutOfReach } from '../shared/registry.ts';
-import type { PodLifecycle } from './lifecycle.ts';
-import { shortHash } from './names.ts';
+import type { AgentLocation } from './agent-location.ts';
+import type { Parts, PodLifecycle } from './lifecycle.ts';
+import { HELPER_LABEL, shortHash } from './names.ts';
 import { imageIdOf, imageNamed, obstacleOf } from './pods/pod-state.ts';
 import type { Pods } from './pods/pods.ts';
 
@@ -21,11 +22,13 @@ const REMEMBERED_MS = 60_000;
 export class Images {
   readonly #pods: Pods;
   readonly #lifecycle: PodLifecycle;
+  readonly #location: AgentLocation;
   readonly #agentName: string;
   readonly #turns = new Turns();
   readonly #fetched = new Map<string, { readonly id: string; readonly at: number }>();
 
-  constructor(pods: Pods, lifecycle: PodLifecycle, agentName: string) {
+  constructor({ pods, location, agentName }: Parts, lifecycle: PodLifecycle) {
+    this.#location = location;
     this.#pods = pods;
     this.#lifecycle = lifecycle;
     this.#agentName = agentName;
@@ -85,11 +88,13 @@ export class Images {
   ): Promise<string> {
     const name = `troupe-pull-${shortHash(`${this.#agentName}/${image}`)}`;
     await this.#lifecycle.remove(name, signal);
+    // So that the Pod goes there. An agent that is on no node leaves the choice to the scheduler.
+    await this.#location.node(signal).catch(() => {});
     try {
       await this.#lifecycle.create(
         {
           name,
-          labels: { 'troupe.pull': this.#agentName },
+          labels: { [HELPER_LABEL]: this.#agentName },
           image,
           imageAuth: auth,
           entrypoint: ['/troupe-runs-nothing'],

@@ -9,6 +9,6 @@ export { type ClusterOptions, defaultKubernetesSettings, type KubernetesSettings
 
 export const definition: RuntimeDefinition<KubernetesSettings> = {
   defaults: defaultKubernetesSettings,
-  create: ({ agentName, stateFolder, stopGraceMs, cluster }, settings) =>
-    kubernetesRuntime({ ...settings, ...cluster, agentName, stateFolder, stopGraceMs }),
+  create: ({ agentName, stateFolder, stopGraceMs, cluster, report }, settings) =>
+    kubernetesRuntime({ ...settings, ...cluster, agentName, stateFolder, stopGraceMs, report }),
 };

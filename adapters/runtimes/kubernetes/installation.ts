@@ -1,7 +1,11 @@
 /** The objects that install an agent in a cluster. */
 import type { Installation } from '../../../actors/ports/agent.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
+import { parseQuantity } from '../../shared/units.ts';
 import { isDnsLabel } from './names.ts';
+import { NOT_ROOT } from './pods/admission.ts';
+import { affinityFor } from './pods/pod-spec.ts';
+import { tolerationsOf } from './pods/tolerations.ts';
 import { COUNTS } from './resource-status.ts';
 import { PIPELINES, RESOURCE_VERSION, type ResourceKind, TASK_EXECUTORS } from './resources.ts';
 
@@ -57,6 +61,7 @@ function access(namespace: string): object[] {
     rule('', 'pods/exec', 'get', 'create'),
     rule('', 'pods/attach', 'get', 'create'),
     rule('', 'secrets', 'create'),
+    rule('', 'configmaps', 'get', 'create'),
     rule('', 'services', 'get', 'list', 'create', 'patch', 'delete'),
     rule('', 'events', 'list'),
     rule(PIPELINES.group, PIPELINES.plural, 'get', 'list', 'watch'),
@@ -76,7 +81,29 @@ function access(namespace: string): object[] {
   ];
 }
 
-function agent({ namespace, image, stateClaim, node }: Installation): object[] {
+/** With limits, without which a namespace that has a quota takes no Pod. */
+function resourcesOf({ memory = '1Gi', cpus = '1' }: Installation): object {
+  const least = (flag: string, limit: string, request: string): string => {
+    const amount = parseQuantity(limit);
+    if (!amount)
+      throw new Refused(`${flag} takes an amount such as ${request}, and not ${JSON.stringify(limit)}`);
+    return amount < (parseQuantity(request) ?? 0) ? limit : request;
+  };
+  const requests = { cpu: least('--cpus', cpus, '100m'), memory: least('--memory', memory, '256Mi') };
+  return { requests, limits: { cpu: cpus, memory } };
+}
+
+function agent(installation: Installation): object[] {
+  const {
+    namespace,
+    image,
+    stateClaim,
+    node,
+    tolerate = [],
+    user = stateClaim ? NOT_ROOT : 0,
+  } = installation;
+  if (user !== 0 && !stateClaim)
+    throw new Refused('--user needs --state-claim, since the folder that a node makes belongs to root');
   const metadata = { name: NAME, namespace, labels };
   // The same path inside the Pod and on the node, since the agent hands its own paths to the kubelet.
   const folder = `/var/lib/troupe/${namespace}`;
@@ -95,7 +122,7 @@ function agent({ namespace, image, stateClaim, node }: Installation): object[] {
       `--name=${NAME}`,
       '--node=$(NODE_NAME)',
       ...(stateClaim ? [`--state-claim=${stateClaim}`] : []),
-      `--listen=0.0.0.0:${HTTP_PORT}`,
+      `--listen=[::]:${HTTP_PORT}`,
       ...[NAME, `${NAME}.${namespace}`, `${NAME}.${namespace}.svc`].map((host) => `--allow-host=${host}`),
     ],
     env: [
@@ -106,20 +133,30 @@ function agent({ namespace, image, stateClaim, node }: Installation): object[] {
     ports: [{ name: 'http', containerPort: HTTP_PORT }],
     readinessProbe: { ...check, periodSeconds: 5 },
     livenessProbe: { ...check, periodSeconds: 30, failureThreshold: 10 },
-    resources: { requests: { cpu: '100m', memory: '256Mi' } },
+    resources: resourcesOf(installation),
     securityContext: {
       allowPrivilegeEscalation: false,
       readOnlyRootFilesystem: true,
-      // Executors write their outputs as any user, and the agent must move and remove them.
-      capabilities: { drop: ['ALL'], add: ['CHOWN', 'DAC_OVERRIDE', 'FOWNER'] },
+      // Executors write their outputs as any user, and with these root can read and remove them.
+      capabilities: { drop: ['ALL'], add: user === 0 ? ['CHOWN', 'DAC_OVERRIDE', 'FOWNER'] : undefined },
       seccompProfile: { type: 'RuntimeDefault' },
     },
     volumeMounts: [{ name: 'state', mountPath: folder, subPath: claimPath.join('/') || undefined }],
   };
+  // Otherwise every start would change the mode of every file on the claim.
+  const group = { fsGroup: user, fsGroupChangePolicy: 'OnRootMismatch' };
+  // A Deployment replaces a deleted Pod at once. All nodes have this label alike, so the new one waits for the old to go.
+  const alone = { labelSelector: { matchLabels: labels }, topologyKey: 'kubernetes.io/os' };
   const pod = {
     serviceAccountName: NAME,
     enableServiceLinks: false,
-    nodeSelector: node && { 'kubernetes.io/hostname': node },
+    securityContext:
+      user === 0 ? undefined : { runAsNonRoot: true, runAsUser: user, runAsGroup: user, ...group },
+    affinity: {
+      nodeAffinity: node && affinityFor({ name: node, required: true }).nodeAffinity,
+      podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [alone] },
+    },
+    tolerations: tolerate.length > 0 ? tolerationsOf(tolerate.join()) : undefined,
     containers: [container],
     volumes: [{ name: 'state', ...volume }],
   };

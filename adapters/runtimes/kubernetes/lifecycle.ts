@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { chmod, mkdir } from 'node:fs/promises';
 import type { CoreV1Event, V1Pod } from '@kubernetes/client-node';
 import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import type { Notice } from '../../../machines/kit/events.ts';
 import {
   carries,
   flawOf,
@@ -11,8 +12,10 @@ import {
 } from '../../../machines/workloads/workload.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import type { AgentLocation } from './agent-location.ts';
-import { type Api, EVENTS, PODS, type ResourceList, SECRETS, tolerate } from './api/api.ts';
-import { ANNOTATION, GATE, givenLabels } from './names.ts';
+import { type Api, ApiRefusal, EVENTS, PODS, SECRETS, tolerate } from './api/api.ts';
+import { ANNOTATION, GATE, givenLabels, HELPER_LABEL } from './names.ts';
+import { controllerOf } from './owner.ts';
+import { amended, type Demands } from './pods/admission.ts';
 import { needsNode, podFor, secretFor } from './pods/pod-spec.ts';
 import {
   gateIndex,
@@ -24,6 +27,7 @@ import {
   workloadOf,
 } from './pods/pod-state.ts';
 import type { Pods } from './pods/pods.ts';
+import { tolerationsOf } from './pods/tolerations.ts';
 import { type Storage, volumesOf } from './pods/volumes.ts';
 import type { ClusterServices } from './services.ts';
 
@@ -34,12 +38,19 @@ export interface Parts {
   readonly location: AgentLocation;
   readonly storage: Storage;
   readonly stopGraceMs: number;
+  readonly agentName: string;
+  readonly report: (notice: Notice) => void;
 }
+
+const REQUESTS = { memory: '32Mi', cpu: '10m', 'ephemeral-storage': '16Mi' };
+/** Small, so that it fits into a quota beside the version that runs. */
+const HELPER_LIMITS = { memory: '64Mi', cpu: '100m', 'ephemeral-storage': '16Mi' };
 
 /** Creates, starts, stops and removes Pods. */
 export class PodLifecycle {
   readonly #parts: Parts;
   readonly #names = new Turns();
+  readonly #told = new Set<string>();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -71,11 +82,12 @@ export class PodLifecycle {
   }
 
   async #createNew(spec: WorkloadSpec, signal?: AbortSignal): Promise<V1Pod> {
-    const { api, pods, services, location, storage, stopGraceMs } = this.#parts;
+    const { api, pods, services, location, storage, stopGraceMs, agentName } = this.#parts;
     const volumes = volumesOf(spec, storage);
-    const required = needsNode(spec, volumes);
-    const usesClaim = volumes.volumes.some((volume) => volume.persistentVolumeClaim);
-    const node = required ? await location.node(signal) : usesClaim && location.knownNode;
+    const node = needsNode(spec, volumes) ? await location.node(signal) : location.knownNode;
+    // An image must come to the node that will run it, and without a claim that is the agent's.
+    const required = needsNode(spec, volumes) || (HELPER_LABEL in spec.labels && !storage.stateClaim);
+    const inherited = (await location.ownPod(signal))?.spec?.tolerations ?? [];
     const body = podFor(spec, {
       // The Secret of an earlier Pod of this name may not have been collected yet.
       secret: `${spec.name}-${randomBytes(4).toString('hex')}`,
@@ -83,6 +95,8 @@ export class PodLifecycle {
       serviceDomain: `${(await api.session()).namespace}.svc.${api.settings.clusterDomain}`,
       hostAliases: await services.aliasesFor(spec, signal),
       node: node ? { name: node, required } : undefined,
+      tolerations: [...inherited, ...tolerationsOf(api.settings.tolerate)],
+      controller: await controllerOf(api, agentName, (notice) => this.#tellOnce(notice), signal),
       agentHost: location.knownHost,
       stopGraceMs,
     });
@@ -92,11 +106,34 @@ export class PodLifecycle {
     }
     await services.ensureNetwork(spec, signal);
     const what = `create ${spec.name}`;
-    const call = { what, kind: PODS, query: { fieldValidation: 'Strict' }, body, signal };
-    const made = await api.json<V1Pod>({ ...call, method: 'POST' }).catch(tolerate(409));
+    const made = await this.#submit(spec, body, signal).catch(tolerate(409));
     const pod = made ? pods.note(made) : await pods.holderOf(spec.name, signal);
     if (!pod) throw new Unavailable(`cannot ${what}: Kubernetes is still busy with a Pod of that name`);
     return pod;
+  }
+
+  /** The agent has no right to read a namespace's rules, so it learns them from the refusal. */
+  async #submit(spec: WorkloadSpec, body: V1Pod, signal?: AbortSignal): Promise<V1Pod> {
+    const { api } = this.#parts;
+    const call = { what: `create ${spec.name}`, kind: PODS, query: { fieldValidation: 'Strict' }, signal };
+    try {
+      return await api.json<V1Pod>({ ...call, method: 'POST', body });
+    } catch (error) {
+      const isHelper = HELPER_LABEL in spec.labels;
+      const { memoryLimit: memory, cpuLimit: cpu } = api.settings;
+      const limits = isHelper ? HELPER_LIMITS : { memory, cpu, 'ephemeral-storage': '1Gi' };
+      const defaults: Demands = { requests: REQUESTS, limits };
+      const next = error instanceof ApiRefusal && amended(body, error.message, defaults);
+      if (!next) throw error;
+      const message = `a Pod gets ${next.gets}`;
+      if (!isHelper) this.#tellOnce({ type: 'kubernetes.pod-amended', level: 'info', message });
+      return this.#submit(spec, next.pod, signal);
+    }
+  }
+
+  #tellOnce(notice: Notice): void {
+    if (!this.#told.has(notice.message)) this.#parts.report(notice);
+    this.#told.add(notice.message);
   }
 
   async start(id: string, signal?: AbortSignal): Promise<void> {
@@ -142,7 +179,7 @@ export class PodLifecycle {
   async #latestEvent(pod: V1Pod, signal?: AbortSignal): Promise<string> {
     const query = { fieldSelector: `involvedObject.uid=${pod.metadata?.uid}` };
     const call = { what: 'list events', kind: EVENTS, query, signal };
-    const listing = await this.#parts.api.json<ResourceList<CoreV1Event>>(call).catch(() => undefined);
+    const listing = await this.#parts.api.list<CoreV1Event>(call).catch(() => undefined);
     const event = listing?.items.findLast(({ type }) => type === 'Warning') ?? listing?.items.at(-1);
     return event ? `${event.reason}: ${event.message}` : 'Kubernetes gives no reason';
   }

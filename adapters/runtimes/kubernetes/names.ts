@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { V1ObjectMeta } from '@kubernetes/client-node';
+import type { V1ObjectMeta, V1OwnerReference } from '@kubernetes/client-node';
 import type { Labels } from '../../../machines/workloads/workload.ts';
 
 const MANAGED: Labels = { 'app.kubernetes.io/managed-by': 'troupe' };
@@ -20,6 +20,8 @@ export const ANNOTATION = {
 export const CONTAINER = 'main';
 export const GATE = 'troupe.dev/start';
 export const NETWORK_LABEL = 'troupe.network';
+/** On the brief Pods that the agent runs for itself, to pull an image or unlock a folder. */
+export const HELPER_LABEL = 'troupe.pull';
 export const SERVICE_LABEL = 'troupe.service';
 
 const LABEL_VALUE = /^([a-z0-9]([\w.-]{0,61}[a-z0-9])?)?$/i;
@@ -58,12 +60,13 @@ export function selectorOf(labels: Labels): string {
 export function metadataOf(
   name: string,
   labels: Labels,
-  more: { labels?: Labels; annotations?: Labels } = {},
+  more: { labels?: Labels; annotations?: Labels; owner?: V1OwnerReference } = {},
 ): V1ObjectMeta {
   return {
     name,
     labels: clusterLabels({ ...labels, ...more.labels }),
     annotations: { [ANNOTATION.labels]: JSON.stringify(labels), ...more.annotations },
+    ownerReferences: more.owner && [more.owner],
   };
 }
 

@@ -2,7 +2,7 @@
 import type { Address, LogRequest } from '../../../actors/ports/runtime.ts';
 import { Unavailable } from '../../../machines/kit/errors.ts';
 import type { Probe } from '../../../machines/workloads/workload.ts';
-import { checkWithin, dial, type ProbeResult } from '../shared/probes.ts';
+import { checkWithin, isExit, dial, type ProbeResult } from '../shared/probes.ts';
 import { PODS, tolerate } from './api/api.ts';
 import { execute } from './api/sockets.ts';
 import type { Parts } from './lifecycle.ts';
@@ -58,10 +58,33 @@ export async function probePod(
   // Asked afresh before a command: an API server that has gone silent must not pass for a sick workload.
   const pod = await (probe.kind === 'command' ? eyes.pods.fetch(id, signal) : eyes.pods.find(id, signal));
   if (!pod || workloadOf(pod).state !== 'running') return 'it is not running';
-  if (probe.kind === 'command')
-    return checkWithin(timeoutMs, [signal, eyes.api.closed], (over) =>
-      execute(eyes.api, nameOf(pod), probe.command, over),
-    );
+  if (probe.kind === 'command') return runCheck(eyes, nameOf(pod), probe.command, timeoutMs, signal);
   const address = await addressOf(eyes, id, probe.port, signal);
   return checkWithin(timeoutMs, [signal, eyes.api.closed], (over) => dial(address, probe, over));
+}
+
+/**
+ * The API server takes a command whether or not it reaches the node. So a check that has no exit code counts only if
+ * the kubelet answers, and the check then ends in that way again.
+ */
+async function runCheck(
+  { api }: Eyes,
+  name: string,
+  command: readonly string[],
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<ProbeResult> {
+  const check = (): Promise<ProbeResult> =>
+    checkWithin(timeoutMs, [signal, api.closed], (over) => execute(api, name, command, over));
+  const verdict = await check();
+  if (verdict === undefined || isExit(verdict)) return verdict;
+  const query = { container: CONTAINER, tailLines: 0 };
+  const call = { what: `reach the node of ${name}`, kind: PODS, name, subresource: 'log', query, signal };
+  try {
+    for await (const _ of api.lines(call)) break;
+  } catch (error) {
+    tolerate(400, 404)(error);
+    return 'it is not running';
+  }
+  return check();
 }

@@ -4,7 +4,7 @@ import type { Source, SourceFile } from '../../../actors/ports/source.ts';
 import { messageOf } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
 import { pause } from '../shared/signals.ts';
-import { Api, type Kind, type ResourceList, tolerate } from './api/api.ts';
+import { Api, type Kind, tolerate } from './api/api.ts';
 import { Informer } from './api/informer.ts';
 import { pipelineStatus } from './resource-status.ts';
 import type { ClusterOptions } from './settings.ts';
@@ -60,7 +60,7 @@ export function resourceSource(options: ClusterOptions): ResourceSource {
   const published = new WeakMap<Written, string>();
 
   async function list(kind: Kind, signal: AbortSignal): Promise<Written[]> {
-    const listing = api.json<ResourceList<Written>>({ what: `list ${kind.plural}`, kind, signal });
+    const listing = api.list<Written>({ what: `list ${kind.plural}`, kind, signal });
     // A cluster without the definition has no such resources. One that had it a moment ago gives no news.
     const items = (await (installed.has(kind) ? listing : listing.catch(tolerate(404))))?.items;
     if (items) installed.add(kind);

@@ -1,5 +1,6 @@
 import type { Runtime } from '../../../actors/ports/runtime.ts';
 import { messageOf, NotFound } from '../../../machines/kit/errors.ts';
+import type { Notice } from '../../../machines/kit/events.ts';
 import { LABEL } from '../../../machines/workloads/workload.ts';
 import { classified } from '../shared/failures.ts';
 import { AgentLocation } from './agent-location.ts';
@@ -12,11 +13,13 @@ import { ANNOTATION } from './names.ts';
 import { addressOf, probePod, readLogs } from './observing.ts';
 import { containerFor } from './pods/container.ts';
 import { onOneNetwork } from './pods/network.ts';
-import { hasEnded, nameOf, workloadOf } from './pods/pod-state.ts';
+import { hasEnded, nameOf, wasEvicted, workloadOf } from './pods/pod-state.ts';
 import { Pods } from './pods/pods.ts';
+import { tolerationsOf } from './pods/tolerations.ts';
 import { type Storage, unnamedVolumes, volumesOf } from './pods/volumes.ts';
 import { ClusterServices } from './services.ts';
 import type { ClusterOptions } from './settings.ts';
+import { unlockFolder } from './unlocking.ts';
 
 export interface KubernetesOptions extends ClusterOptions, Storage {
   readonly agentName: string;
@@ -24,18 +27,22 @@ export interface KubernetesOptions extends ClusterOptions, Storage {
   readonly node?: string;
   /** The grace period of Pods other than applications', which bring their own. */
   readonly stopGraceMs: number;
+  readonly report?: (notice: Notice) => void;
 }
 
 /** Runs workloads as Pods. Nothing is loaded or dialled before the first call. */
 export function kubernetesRuntime(options: KubernetesOptions): Runtime {
+  const { agentName, stopGraceMs, report = () => {} } = options;
   const api = new Api(options);
+  // A mistake is refused at the start, and not with the first Pod.
+  tolerationsOf(api.settings.tolerate);
   const pods = new Pods(api);
   const services = new ClusterServices(api, pods);
   const location = new AgentLocation(api, options.node);
-  const parts = { api, pods, services, location, storage: options, stopGraceMs: options.stopGraceMs };
+  const parts = { api, pods, services, location, storage: options, stopGraceMs, agentName, report };
   const lifecycle = new PodLifecycle(parts);
   const volumes = unnamedVolumes(options.stateFolder);
-  const images = new Images(pods, lifecycle, options.agentName);
+  const images = new Images(parts, lifecycle);
   const memoryKills = new PodMemoryKills(parts);
 
   return {
@@ -66,7 +73,12 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
     remove: (id, signal) => lifecycle.remove(id, signal),
     tidy: (labels, signal) => services.tidy(labels, signal),
     hasVolumes: async (labels) => volumes.has(labels),
-    removeVolumes: (labels) => classified('remove volumes', () => volumes.remove(labels)),
+    removeVolumes: (labels, signal) =>
+      classified('remove volumes', async () => {
+        if (process.geteuid?.() !== 0) await unlockFolder(parts, lifecycle, volumes.groupOf(labels), signal);
+        await volumes.remove(labels);
+      }),
+    unlock: (folder, signal) => unlockFolder(parts, lifecycle, folder, signal),
 
     async inspect(id, signal) {
       const pod = await pods.find(id, signal);
@@ -80,9 +92,13 @@ export function kubernetesRuntime(options: KubernetesOptions): Runtime {
     },
     list: async (labels, signal) => (await pods.list(labels, signal)).map(workloadOf),
     async wait(id, signal) {
-      const found = await pods.find(id, signal);
-      const pod = found && (await pods.until(found, hasEnded, signal));
-      return pod && workloadOf(pod);
+      let last = await pods.find(id, signal);
+      const pod = last && (await pods.until(last, (now) => hasEnded((last = now)), signal));
+      if (pod || !last || !wasEvicted(last)) return pod && workloadOf(pod);
+      // An evicted Pod goes the moment that it has ended.
+      return workloadOf(
+        Object.assign({}, last, { status: Object.assign({}, last.status, { phase: 'Failed' }) }),
+      );
     },
     killedForMemory: (name, signal) => memoryKills.struck(name, signal),
     watch: (labels, listener) => pods.watch(labels, listener),

@@ -3,7 +3,8 @@ import type { ServiceSpec } from '../../../actors/ports/runtime.ts';
 import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { carries, LABEL, type Labels, type WorkloadSpec } from '../../../machines/workloads/workload.ts';
 import { onAbort } from '../../../machines/kit/waiting.ts';
-import { type Api, type ResourceList, SERVICES, tolerate } from './api/api.ts';
+import { childController, pause } from '../shared/signals.ts';
+import { type Api, SERVICES, tolerate } from './api/api.ts';
 import {
   ANNOTATION,
   clusterLabels,
@@ -46,7 +47,23 @@ export class ClusterServices {
       ports: ports.map(({ port, targetPort }) => ({ name: `tcp-${port}`, port, targetPort })),
     };
     await this.#ensure({ metadata, spec }, signal);
+    void this.#guard({ metadata, spec }, signal);
     return hostname;
+  }
+
+  /** Makes the Service again if someone deletes it, since its clients would wait for ever. */
+  async #guard(service: V1Service, signal: AbortSignal): Promise<void> {
+    const name = service.metadata?.name ?? '';
+    const scope = childController(signal, this.#api.closed).signal;
+    for (;;) {
+      await pause(this.#api.settings.pollMs, scope);
+      if (scope.aborted || this.#exposed.get(name) !== signal) return;
+      await this.#api
+        .json({ what: `look for the Service ${name}`, kind: SERVICES, name, signal: scope })
+        .catch(tolerate(404))
+        .then((found) => found ?? this.#ensure(service, scope))
+        .catch(() => {});
+    }
   }
 
   async ensureNetwork({ network }: WorkloadSpec, signal?: AbortSignal): Promise<void> {
@@ -104,7 +121,7 @@ export class ClusterServices {
       query: { labelSelector: selectorOf(labels) },
       signal,
     };
-    return (await this.#api.json<ResourceList<V1Service>>(call)).items;
+    return (await this.#api.list<V1Service>(call)).items;
   }
 
   async #ensure(service: V1Service, signal?: AbortSignal): Promise<void> {

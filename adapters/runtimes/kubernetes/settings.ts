@@ -1,7 +1,7 @@
 export interface KubernetesSettings {
   /** How long the API server may take to answer, and a Pod to go. A stop has its grace period on top. */
   readonly callTimeoutMs: number;
-  /** How often a Pod that is waited on is asked for, in case the watch has gone silent. */
+  /** How often a Pod that is waited on, and a task's Service, is asked for. */
   readonly pollMs: number;
   /** How long a watch lasts before everything is listed again. */
   readonly resyncMs: number;
@@ -13,6 +13,11 @@ export interface KubernetesSettings {
   readonly statusMs: number;
   readonly concurrentCalls: number;
   readonly clusterDomain: string;
+  /** Taints that Pods tolerate, beside those that the agent's own Pod does, with commas between them. */
+  readonly tolerate: string;
+  /** For a container that names none, where a quota demands one. */
+  readonly memoryLimit: string;
+  readonly cpuLimit: string;
 }
 
 export const defaultKubernetesSettings: KubernetesSettings = {
@@ -24,6 +29,9 @@ export const defaultKubernetesSettings: KubernetesSettings = {
   statusMs: 2000,
   concurrentCalls: 16,
   clusterDomain: 'cluster.local',
+  tolerate: '',
+  memoryLimit: '512Mi',
+  cpuLimit: '500m',
 };
 
 /** Which cluster, and where in it. */

@@ -10,6 +10,7 @@ import { orAbort } from '../../../machines/kit/waiting.ts';
 export type ProbeResult = string | undefined;
 
 export const PROBE_OUTPUT_KEPT = 500;
+const EXITED = 'the command exited with code';
 
 /** A check that outlasts `timeoutMs` has failed. Its signal aborts when it is over, either way. */
 export async function checkWithin(
@@ -35,7 +36,11 @@ export async function checkWithin(
 export function commandVerdict(exitCode: number, output: string): ProbeResult {
   if (exitCode === 0) return undefined;
   const said = output.trim();
-  return `the command exited with code ${exitCode}${said && `: ${said}`}`;
+  return `${EXITED} ${exitCode}${said && `: ${said}`}`;
+}
+
+export function isExit(verdict: string): boolean {
+  return verdict.startsWith(EXITED);
 }
 
 export function dial(

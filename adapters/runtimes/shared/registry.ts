@@ -5,6 +5,10 @@ import { Unavailable } from '../../../machines/kit/errors.ts';
 /** The registry gave no verdict on the image, so a copy on the machine may stand in. */
 export class OutOfReach extends Unavailable {}
 
+export function registryOf(image: string): string {
+  return /^(localhost|[^/]*[.:][^/]*)\//.exec(image)?.[1] ?? 'docker.io';
+}
+
 const OUT_OF_REACH =
   /dial tcp|connection re|timeout|timed out|deadline exceeded|no such host|unreachable|RegistryUnavailable|\bEOF\b|too ?many ?requests|pull QPS exceeded|status:? 5\d\d|: 5\d\d [a-z]/i;
 
@@ -21,5 +25,6 @@ export function isOutOfReach(image: string, said: string): boolean {
  * can only be one of Docker Hub's official images, so if it is none, no registry has a newer one.
  */
 export function isLocalName({ image, auth, forced }: ImageRequest, said: string): boolean {
-  return !image.includes('/') && !auth && !forced && said.includes('repository does not exist');
+  const isUnknown = /repository does not exist|requested access to the resource is denied/.test(said);
+  return !image.includes('/') && !auth && !forced && isUnknown;
 }

@@ -26,6 +26,8 @@ export interface FileStoreOptions {
   /** Files of up to this size are not stored, but ride in their URI. Without it, none does. */
   readonly inlineBytes?: number;
   readonly now?: () => number;
+  /** Makes a folder removable that holds folders of other users. */
+  readonly unlock?: (folder: string) => Promise<void>;
 }
 
 export const defaultFileSettings = { inlineBytes: 512 };
@@ -35,8 +37,9 @@ export function fileStore({
   sync = true,
   inlineBytes = 0,
   now = Date.now,
+  unlock,
 }: FileStoreOptions): PayloadCache {
-  const layout = new StoreLayout(withoutLinks(resolve(folder)), sync);
+  const layout = new StoreLayout(withoutLinks(resolve(folder)), sync, unlock);
   const payloads = new Payloads(layout, now);
   const workspaces = new Workspaces(layout, payloads, inlineBytes);
   const volumesPath = join(dirname(layout.root), 'volumes');
@@ -155,6 +158,7 @@ export function fileStore({
       payloads.withCutoff(graceMs, (cutoff) =>
         onDisk(async () => {
           await layout.tidy();
+          await layout.removeLeftovers();
           await payloads.recover();
           return sweep(payloads, workspaces, fromCaller(needed), cutoff);
         }),

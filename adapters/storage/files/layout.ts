@@ -31,8 +31,10 @@ export class StoreLayout {
   readonly condemned: string;
   readonly #incoming: string;
   readonly #leftovers: string;
+  readonly #unlock: ((folder: string) => Promise<void>) | undefined;
 
-  constructor(root: string, sync: boolean) {
+  constructor(root: string, sync: boolean, unlock?: (folder: string) => Promise<void>) {
+    this.#unlock = unlock;
     this.root = root;
     this.sync = sync;
     this.payloads = join(root, 'payloads');
@@ -81,8 +83,21 @@ export class StoreLayout {
       await removeTree(path);
     } catch (error) {
       if (!hasCode(error, 'EACCES', 'EPERM', 'ENOTEMPTY', 'EBUSY', 'EMFILE')) throw error;
-      await rename(path, join(this.#leftovers, uniqueName()));
+      const leftover = join(this.#leftovers, uniqueName());
+      await rename(path, leftover);
+      await this.#removeLeftover(leftover).catch(() => {});
     }
+  }
+
+  /** Has the runtime's help, so it may take long. */
+  async removeLeftovers(): Promise<void> {
+    for (const name of await readdir(this.#leftovers))
+      await this.#removeLeftover(join(this.#leftovers, name)).catch(() => {});
+  }
+
+  async #removeLeftover(path: string): Promise<void> {
+    await this.#unlock?.(path);
+    await removeTree(path);
   }
 
   /** Removes the temporary files of writers that died, and has another try at the leftovers. */

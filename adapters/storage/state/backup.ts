@@ -20,6 +20,7 @@ export const STATE = 'state/';
  * pass for all of it after a restore, whereas a missing one has the run repeated.
  */
 const LEFT_OUT = [
+  /^claim\.lock$/,
   /^files\/(incoming|leftovers)\/./s,
   /^partials\/./s,
   /^files\/work\/[^/]+\/(?!held\.jsonl$)/,
@@ -40,10 +41,9 @@ export async function backUp(
     throw new Refused(`${given} is not a state folder, since it has no ${STAMP}. Name one with --state-dir`);
   const folder = await realpath(given);
   await checkStateFolder(folder);
-  const release = await lockFolder(
-    folder,
-    'A backup is consistent only while it is stopped; stopping it leaves its workloads running',
-  );
+  const release = await lockFolder(folder, {
+    advice: 'A backup is consistent only while it is stopped; stopping it leaves its workloads running',
+  });
   try {
     const writer = await otherWriter(folder);
     if (writer) throw new Refused(writer);

@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { chmod, readFile, realpath } from 'node:fs/promises';
+import { chmod, readFile, realpath, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import type { Records } from '../../../actors/ports/state.ts';
@@ -47,15 +47,27 @@ export async function checkStateFolder(path: string): Promise<void> {
   await readStamped(join(path, STAMP), FORMAT);
 }
 
+/** Another user's files would serve at first, and fail later. */
+async function checkOwner(path: string): Promise<void> {
+  const owner = (await stat(join(path, STAMP)).catch(ignoring('ENOENT', 'EACCES')))?.uid;
+  const user = process.geteuid?.();
+  if (owner !== undefined && user && owner !== user)
+    throw new Refused(
+      `the state in ${path} belongs to the user ${owner}, and the agent runs as ${user}. Install it with --user ${owner}`,
+    );
+}
+
 /** Makes the folder if need be, and holds it against other agents until it is closed or the process ends. */
-export async function openStateFolder(given: string, name?: string): Promise<StateFolder> {
+export async function openStateFolder(given: string, name?: string, onClaim = false): Promise<StateFolder> {
   let release: (() => Promise<void>) | undefined;
   try {
     await makeLastingFolder(given, 0o700);
     const path = await realpath(given);
+    if (onClaim) await checkOwner(path);
     await checkStateFolder(path);
-    await chmod(path, 0o700);
-    release = await lockFolder(path);
+    // The top of a claim is root's, and Kubernetes decides who sees it.
+    await chmod(path, 0o700).catch(ignoring(...(onClaim ? ['EPERM'] : [])));
+    release = await lockFolder(path, { shared: onClaim });
     if (existsSync(join(path, RESTORING)))
       throw new Refused(`a restore into ${path} was cut short. Remove the folder, and restore again`);
     const { stamp, formerName } = await stampOf(path, name);

@@ -1,38 +1,78 @@
+import { spawn } from 'node:child_process';
 import { randomBytes, randomInt } from 'node:crypto';
-import { readdir, rename, rm } from 'node:fs/promises';
+import { once } from 'node:events';
+import { open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Refused } from '../../../machines/kit/errors.ts';
-import { hasCode } from '../../shared/disk/basics.ts';
+import { hasCode, ignoring } from '../../shared/disk/basics.ts';
 import { connectTo, listenAt } from './sockets.ts';
 
 const CLAIM = /^claim-[0-9a-f]{12}\.sock$/;
+const LOCK_FILE = 'claim.lock';
 const ATTEMPTS = 12;
 
 type Release = () => Promise<void>;
 
-/**
- * Makes this process the folder's only agent. A claim is a listening socket, so the kernel ends it with its
- * process. Each contender first claims and then looks for others: of two, at least one sees the other.
- */
-export async function lockFolder(
-  folder: string,
-  advice = 'Stop it, or use another --state-dir',
-): Promise<Release> {
+export interface LockOptions {
+  readonly advice?: string;
+  /** Other machines may have the folder too, so it is refused unless the lock reaches them. */
+  readonly shared?: boolean;
+}
+
+/** Makes this process the folder's only agent. The kernel ends both parts of the lock with their process. */
+export async function lockFolder(folder: string, options: LockOptions = {}): Promise<Release> {
+  const { advice = 'Stop it, or use another --state-dir', shared = false } = options;
   for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
-    const name = `claim-${randomBytes(6).toString('hex')}.sock`;
-    const release = await claim(join(folder, name));
-    let alone = false;
+    // First, since the socket of an agent on another machine would pass for a dead one.
+    const unlock = await lockFile(join(folder, LOCK_FILE), shared);
+    let release: Release | undefined;
     try {
-      alone = !(await anotherLives(folder, name));
+      release = unlock && (await claimAlone(folder));
     } finally {
-      if (!alone) await release();
+      if (!release) await unlock?.();
     }
-    if (alone) return release;
+    if (release) return () => release().finally(unlock);
     await sleep(randomInt(10, 20 * attempt));
   }
   throw new Refused(`another agent is running in ${folder}. ${advice}`);
+}
+
+/**
+ * A file lock holds across the machines that share a file system. Node has no call for one, so `flock` takes it on
+ * our descriptor, where it stays when that program has ended. Gives nothing if another process has it.
+ */
+async function lockFile(path: string, shared: boolean): Promise<Release | undefined> {
+  const file = await open(path, 'a', 0o600);
+  const release = (): Promise<void> => rm(path, { force: true }).finally(() => file.close());
+  const flock = spawn('flock', ['-n', '3'], { stdio: ['ignore', 'ignore', 'pipe', file.fd] });
+  let said = '';
+  flock.stderr?.on('data', (chunk: Buffer) => (said += chunk.toString()));
+  const [code] = await once(flock, 'close').catch(() => ((said = 'there is no flock on PATH'), []));
+  if (code !== 0 && said !== '') {
+    if (!shared) return release;
+    await file.close();
+    throw new Refused(`cannot lock ${path} against agents on other nodes: ${said.trim()}`);
+  }
+  // Its last holder may have removed the file after we opened it.
+  if (code === 0 && (await stat(path).catch(ignoring('ENOENT')))?.ino === (await file.stat()).ino)
+    return release;
+  await file.close();
+  return undefined;
+}
+
+/** A claim is a listening socket. Each contender first claims and then looks: of two, at least one sees the other. */
+async function claimAlone(folder: string): Promise<Release | undefined> {
+  const name = `claim-${randomBytes(6).toString('hex')}.sock`;
+  const release = await claim(join(folder, name));
+  let alone = false;
+  try {
+    alone = !(await anotherLives(folder, name));
+  } finally {
+    if (!alone) await release();
+  }
+  return alone ? release : undefined;
 }
 
 async function claim(path: string): Promise<Release> {

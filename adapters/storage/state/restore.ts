@@ -16,7 +16,7 @@ import { checkStateFolder, RESTORING, STAMP } from './folder.ts';
 import { lockFolder } from './lock.ts';
 
 const NOT_A_BACKUP = 'this is not a backup that "troupe backup" made';
-const NO_CONTENT = new RegExp(`^(claim-.*\\.sock|lost\\+found|${RESTORING})$`);
+const NO_CONTENT = new RegExp(`^(claim-.*\\.sock|claim\\.lock|lost\\+found|${RESTORING})$`);
 
 /** Fills an empty or missing folder from a backup, whole or not at all. */
 export async function restore(given: string, bytes: AsyncIterable<Uint8Array>): Promise<void> {

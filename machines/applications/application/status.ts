@@ -115,6 +115,11 @@ function obstacle(context: Context): Remark | undefined {
   if (fetchOutage) {
     const advice =
       "Check the image's name, `auth` and the link to the registry. The pull is tried again. An image built on this device needs a tag other than `latest`.";
+    if (fetchOutage.reason.startsWith('cannot create'))
+      return {
+        reason: fetchOutage.reason,
+        advice: 'The cluster does not take the Pod that fetches the image. It is tried again.',
+      };
     const isBuild = fetchOutage.reason.startsWith('cannot build');
     return {
       reason: fetchOutage.reason,

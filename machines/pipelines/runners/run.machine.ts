@@ -38,7 +38,7 @@ export interface RunObservation extends Pick<Workload, 'state' | 'exitCode' | 'o
   readonly startedAt: string | undefined;
   readonly finishedAt: string | undefined;
   readonly ranForMs: number;
-  /** It has ended, and the engine has been restarted since it began. */
+  /** It has ended, and the engine has been restarted since it began, or its node drained. */
   readonly endedWithEngine?: boolean;
   /** It exited with 0, but may only have been obeying a signal, or was abandoned. */
   readonly untrusted?: boolean;

@@ -1,5 +1,6 @@
 import * as assert from 'uvu/assert';
-import { Bench } from '../../contracts/runtime.ts';
+import { Unavailable } from '../../../machines/kit/errors.ts';
+import { Bench, rejection, SCRIPTS } from '../../contracts/runtime.ts';
 import { startTestAgent, type TestAgent, troupe } from '../../support/agent.ts';
 import { all } from '../../support/guarantees/helpers.ts';
 import { cluster, kubectl } from '../../support/rig.ts';
@@ -73,31 +74,34 @@ test.before(async (context) => {
   await agent.apply({ name: 'site', spec: { containers: [idle] } });
 });
 
-const disruptions = {
-  deleted: (pod: string) => kubectl('delete', 'pod', pod, '--wait=false'),
-  evicted(pod: string, context: Context) {
-    const eviction = JSON.stringify({ apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: pod } });
-    const file = `${tempDir(context, { eviction })}/eviction`;
-    return kubectl('create', '--raw', `/api/v1/namespaces/default/pods/${pod}/eviction`, '--filename', file);
-  },
-};
-for (const [how, disrupt] of Object.entries(disruptions)) {
-  test(`a Pod that is ${how} in its run is no success, though it exits with 0`, async (context) => {
-    await declare(context, how, { executor: halting }, ' and whole');
-    const first = await readyPod(how);
-    // The Pod stays, so that the agent is sure to see it with the phase that its exit code gave it.
-    await kubectl('patch', 'pod', first, '--patch={"metadata":{"finalizers":["example.com/hold"]}}');
-    await disrupt(first, context);
-    await until(
-      async () => (await get('pod', first)).status.containerStatuses[0].state.terminated.exitCode === 0,
-      slowly,
-    );
-    await until(async () => (await taskOf(how))?.reason.includes(`its Pod was ${how}`), patiently);
-    await kubectl('patch', 'pod', first, '--patch={"metadata":{"finalizers":null}}');
-    await release(await readyPod(how, first));
-    assert.equal(await results(how, 1), ['half and whole']);
-  });
-}
+test('a Pod that is deleted in its run is no success, though it exits with 0', async (context) => {
+  await declare(context, 'deleted', { executor: halting }, ' and whole');
+  const first = await readyPod('deleted');
+  // The Pod stays, so that the agent is sure to see it with the phase that its exit code gave it.
+  await kubectl('patch', 'pod', first, '--patch={"metadata":{"finalizers":["example.com/hold"]}}');
+  await kubectl('delete', 'pod', first, '--wait=false');
+  await until(
+    async () => (await get('pod', first)).status.containerStatuses[0].state.terminated.exitCode === 0,
+    slowly,
+  );
+  await until(async () => (await taskOf('deleted'))?.reason.includes('its Pod was deleted'), patiently);
+  await kubectl('patch', 'pod', first, '--patch={"metadata":{"finalizers":null}}');
+  await release(await readyPod('deleted', first));
+  assert.equal(await results('deleted', 1), ['half and whole']);
+});
+
+test('a Pod that is evicted in its run is no success either, and costs no retry', async (context) => {
+  await declare(context, 'evicted', { retries: 0, executor: halting }, ' and whole');
+  const name = await readyPod('evicted');
+  const uid = async () => (await get('pod', name)).metadata.uid;
+  const first = await uid();
+  const eviction = JSON.stringify({ apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name } });
+  const file = `${tempDir(context, { eviction })}/eviction`;
+  await kubectl('create', '--raw', `/api/v1/namespaces/default/pods/${name}/eviction`, '--filename', file);
+  await until(async () => (await uid()) !== first, slowly);
+  await release(await readyPod('evicted'));
+  assert.equal(await results('evicted', 1), ['half and whole']);
+});
 
 for (const [name, more] of Object.entries({ cold: {}, warm: { warm: true } })) {
   test(`a ${name} run in which a process was killed for memory has failed`, async (context) => {
@@ -166,6 +170,19 @@ test('the cache knows an image by its digest', async (context) => {
   const [pod] = await results('cached', 1);
   await agent.drop('cached/drop', 'same');
   assert.equal(await results('cached', 2), [pod, pod]);
+});
+
+whole('a command check is no miss while the kubelet is out of reach', async (context) => {
+  const bench = await Bench.of(context, kubernetesSubject());
+  const { id } = await bench.ready(SCRIPTS.idle);
+  const check = { kind: 'command', command: ['true'] } as const;
+  const impatient = kubernetesSubject({ callTimeoutMs: 3000 }).setUp(context)();
+  context.defer(() => impatient.close());
+  cluster.kubelet.freeze();
+  context.defer(() => cluster.kubelet.thaw());
+  await rejection(impatient.probe(id, check, 500), Unavailable, /cannot reach the node/);
+  cluster.kubelet.thaw();
+  assert.is(await bench.runtime.probe(id, check, 30_000), undefined);
 });
 
 whole('a silent watch loses nothing', async (context) => {

@@ -41,7 +41,8 @@ test.before(async (context) => {
     console.error(await kubectl('get', HERE, 'pods,pipelines', '--output=wide'));
     console.error(await kubectl('logs', HERE, 'deployment/troupe', '--tail=40'));
   });
-  const { stdout } = await troupe(['kubernetes', 'manifests', HERE, `--image=${AGENT_IMAGE}`]);
+  const { stdout } = await troupe(['kubernetes', 'manifests', HERE, `--image=${AGENT_IMAGE}`, '--node=rig']);
+  await kubectl('label', '--overwrite', 'node/rig', 'kubernetes.io/hostname=not-its-name');
   const items = parseAllDocuments(stdout).map((document) => document.toJS());
   const pod = items.find(({ kind }) => kind === 'Deployment').spec.template.spec;
   pod.volumes.push({ name: 'project', hostPath: { path: PROJECT.path } });

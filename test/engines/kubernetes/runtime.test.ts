@@ -172,6 +172,16 @@ promise('a Pod that calls the agent at an address that it no longer has is not a
   assert.is(await bench.stateOf(id), 'unknown');
 });
 
+promise("a task's Service that someone deletes is made again", async (bench) => {
+  const name = `${bench.agent}-web`;
+  const { labels } = bench;
+  const ports = [{ port: 80, targetPort: 80 }];
+  const service = { name, hostname: `${name}.default.svc`, labels, selector: { none: 'x' }, ports };
+  await bench.runtime.expose(service, new AbortController().signal);
+  await kubectl('delete', 'service', name, '--wait=false');
+  await until(() => get('service', name), patiently);
+});
+
 promise('a Pod that is held up says why, and after a stop can never run', async (bench) => {
   for (const [more, reason] of [
     [{ cpus: 4096 }, /Unschedulable.*Insufficient cpu/],

@@ -1,15 +1,14 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { readFileSync } from 'node:fs';
 import * as assert from 'uvu/assert';
 import { parseAllDocuments } from 'yaml';
 import { installationManifests, kubernetesRuntime } from '../../../adapters/runtimes/kubernetes/index.ts';
 import { podFor } from '../../../adapters/runtimes/kubernetes/pods/pod-spec.ts';
 import { workloadOf } from '../../../adapters/runtimes/kubernetes/pods/pod-state.ts';
 import { volumesOf } from '../../../adapters/runtimes/kubernetes/pods/volumes.ts';
-import { Unavailable } from '../../../machines/kit/errors.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import type { WorkloadSpec } from '../../../machines/workloads/workload.ts';
 import { rejection } from '../../contracts/runtime.ts';
+import { startStandIn } from '../../support/kubernetes/stand-in.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 
@@ -130,30 +129,12 @@ test('a kubeconfig that cannot be read is an outage, and is not quoted', async (
 
 test("a quota's passing trouble is never taken for a Secret that exists, or for a refusal", async (context) => {
   let answer = { code: 0, message: '' };
-  const server = createServer((request, response) => {
-    if (request.method === 'GET') response.writeHead(404).end();
-    else if (request.url?.includes('/pods')) request.pipe(response);
-    else response.writeHead(answer.code).end(JSON.stringify(answer));
-  }).listen(0, '127.0.0.1');
-  context.defer(() => server.close().closeAllConnections());
-  await once(server, 'listening');
-  const cluster = {
-    server: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    'insecure-skip-tls-verify': true,
-  };
-  const config = {
-    clusters: [{ name: 'c', cluster }],
-    contexts: [{ name: 'c', context: { cluster: 'c' } }],
-    'current-context': 'c',
-  };
-  const folder = tempDir(context, { config: JSON.stringify(config) });
-  const runtime = kubernetesRuntime({
-    agentName: 'a',
-    stateFolder: folder,
-    stopGraceMs: 0,
-    kubeconfig: `${folder}/config`,
-  });
-  context.defer(() => runtime.close());
+  const { open } = await startStandIn(
+    context,
+    ({ url }, response) =>
+      url.pathname.endsWith('/secrets') && response.writeHead(answer.code).end(JSON.stringify(answer)),
+  );
+  const runtime = open();
   const create = () => runtime.create({ name: 'one', image: 'busybox', labels: {}, env: { WORD: 'hi' } });
 
   for (answer of [
@@ -183,6 +164,34 @@ test('an installation on a claim mounts it, and tells the agent', async () => {
     [{ claimName: 'shared' }, 'a/b'],
   );
   assert.ok(containers[0].args.includes('--state-claim=shared/a/b'));
+});
+
+test("an installation's flags are checked, and root keeps its rights over what executors write", async () => {
+  const print = (more: object) =>
+    installationManifests({ namespace: 'n', image: 'i', only: 'agent', ...more });
+  await rejection(print({ user: 1000 }), Refused, /--user needs --state-claim/);
+  await rejection(
+    print({ memory: 'lots' }),
+    Refused,
+    /--memory takes an amount such as 256Mi, and not "lots"/,
+  );
+  await rejection(print({ tolerate: ['a=b=c'] }), Refused, /is not a taint/);
+  const [deployment] = parseAllDocuments(await print({ stateClaim: 'c', user: 0, memory: '200Mi' }));
+  const { securityContext, containers } = deployment.toJS().spec.template.spec;
+  assert.is(securityContext, undefined);
+  assert.ok(containers[0].securityContext.capabilities.add.includes('DAC_OVERRIDE'));
+  assert.equal(containers[0].resources, {
+    requests: { cpu: '100m', memory: '200Mi' },
+    limits: { cpu: '1', memory: '200Mi' },
+  });
+});
+
+test("a Pod has no token, and the pages that name Koalja's DBQuery say that its image cannot run", () => {
+  assert.is(podOf({ container: {} }).spec.automountServiceAccountToken, false);
+  for (const page of ['migrating', 'pipeline-manifest', 'task-types']) {
+    const text = readFileSync(new URL(`../../../docs/${page}.md`, import.meta.url), 'utf8');
+    assert.match(text, /DBQuery.*\n?.*Koalja's (own image )?cannot/, page);
+  }
 });
 
 test.run();

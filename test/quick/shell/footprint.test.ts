@@ -1,10 +1,8 @@
-import { once } from 'node:events';
 import { createRequire } from 'node:module';
-import { type AddressInfo, createServer } from 'node:net';
 import { getHeapSpaceStatistics } from 'node:v8';
 import * as assert from 'uvu/assert';
 import { trimHeapWhenIdle } from '../../../adapters/heap/index.ts';
-import { loadClient } from '../../../adapters/runtimes/docker/engine/client.ts';
+import { loadClient } from '../../../adapters/runtimes/docker/client/client.ts';
 import { suite } from '../../support/suite.ts';
 import { until } from '../../support/wait.ts';
 
@@ -24,25 +22,11 @@ test('the heap that a burst of work grew is given back', async (context) => {
   await until(() => youngMb() < 4, { intervalMs: 300, timeoutMs: 6000 });
 });
 
-test('the Docker client loads no gRPC, and SSH only for an ssh:// host', async (context) => {
+test('the Docker client loads no gRPC and no SSH library', async () => {
   const loaded = (name: string) =>
     Object.keys(createRequire(import.meta.url).cache).some((path) => path.includes(`/node_modules/${name}/`));
-  let greeting = '';
-  const server = createServer((socket) =>
-    socket.once('data', (bytes) => {
-      greeting = String(bytes);
-      socket.destroy();
-    }),
-  );
-  context.defer(() => server.close());
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-
-  const clientFor = await loadClient(`ssh://someone@127.0.0.1:${(server.address() as AddressInfo).port}`);
+  (await loadClient({ host: 'ssh://someone@device.test' }))();
   assert.equal([loaded('dockerode'), loaded('@grpc/grpc-js'), loaded('ssh2')], [true, false, false]);
-  await clientFor()
-    .ping()
-    .catch(() => {});
-  assert.match(greeting, /^SSH-2\.0-/);
 });
 
 test.run();

@@ -129,6 +129,32 @@ test('is held by a frozen agent, and free after kill -9', async (context) => {
   assert.equal(readdirSync(path).sort(), ['token', 'troupe.json']);
 });
 
+test("is held against an agent on another machine, which cannot reach the holder's socket", async (context) => {
+  const path = tempDir(context);
+  const folder = await openStateFolder(path, undefined, true);
+  for (const name of readdirSync(path)) if (name.endsWith('.sock')) rmSync(join(path, name));
+  assert.match((await failureOf(openStateFolder(path))).message, /another agent is running/);
+  await folder.close();
+
+  const before = process.env.PATH;
+  context.defer(() => (process.env.PATH = before));
+  process.env.PATH = '/nonexistent';
+  assert.match((await failureOf(openStateFolder(path, undefined, true))).message, /cannot lock .* no flock/);
+  const local = await openStateFolder(path);
+  assert.match((await failureOf(openStateFolder(path))).message, /another agent is running/);
+  await local.close();
+});
+
+test("on a claim, is refused when it is another user's", async (context) => {
+  const path = tempDir(context);
+  await (await openStateFolder(path)).close();
+  const [real, owner] = [process.geteuid, statSync(path).uid];
+  context.defer(() => (process.geteuid = real));
+  process.geteuid = () => owner + 1;
+  const { message } = await failureOf(openStateFolder(path, undefined, true));
+  assert.match(message, `Install it with --user ${owner}`);
+});
+
 test('has a working lock and control socket under a path too long for a socket address', async (context) => {
   const path = join(tempDir(context), 'é '.repeat(60), 'state');
   const folder = await openStateFolder(path);

@@ -10,9 +10,13 @@ export const PROJECT = {
   mountPath: '/opt/troupe',
 };
 
-/** Puts a stand-in for the Dockerfile's image on the node, made of this machine's Node and nats-server. */
+/** Puts a stand-in for the Dockerfile's image on the node, made of this machine's Node, nats-server and flock. */
 export async function loadAgentImage(): Promise<void> {
-  const programs = { 'bin/node': process.execPath, 'bin/nats-server': findProgram('nats-server-2.10') ?? '' };
+  const programs = {
+    'bin/node': process.execPath,
+    'bin/nats-server': findProgram('nats-server-2.10') ?? '',
+    'bin/flock': findProgram('flock') ?? '',
+  };
   const linked = await Promise.all(
     Object.values(programs).map((path) => runProgram('ldd', [path]).catch(() => '')),
   );

@@ -4,7 +4,8 @@ import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors
 import { cancelled, childController, duration, sharedController } from '../../shared/signals.ts';
 import { onAbort, orAbort } from '../../../../machines/kit/waiting.ts';
 import type { DockerSettings } from '../settings.ts';
-import { chooseApiVersion, getJson, loadClient } from './client.ts';
+import { chooseApiVersion, getJson, loadClient } from '../client/client.ts';
+import { type Endpoint, findEndpoint } from '../client/endpoint.ts';
 import { ConcurrencyLimit } from './concurrency.ts';
 
 /** The engine answered with an error status. */
@@ -38,11 +39,13 @@ export interface EngineCall {
 }
 
 export interface StreamRequest {
-  readonly method: 'GET' | 'POST';
+  readonly method: 'GET' | 'POST' | 'PUT';
   readonly path: string;
   readonly query?: object;
   readonly body?: object;
   readonly auth?: object;
+  /** A build's logins, by registry. */
+  readonly logins?: object;
   /** A tar archive, in place of `body`. */
   readonly file?: NodeJS.ReadableStream;
 }
@@ -50,6 +53,9 @@ export interface StreamRequest {
 type Send<T> = (docker: Docker, abortSignal: AbortSignal) => Promise<T>;
 
 const ENGINE_TROUBLE = /context canceled|shutting down|containerd\.sock|transport is closing|no space left/i;
+
+/** From a proxy in front of the engine. */
+const PROXY_IS_BUSY = [408, 429];
 
 /** The connection to one Docker engine: API version, deadlines, the pool of calls, and the two kinds of error. */
 export class Engine {
@@ -60,6 +66,9 @@ export class Engine {
   readonly #host: string | undefined;
   readonly #life = sharedController();
   #client: Promise<Docker> | undefined;
+  #endpoint: Endpoint | undefined;
+  #podmanMajor: number | undefined;
+  #hasSelinux: boolean | undefined;
   #answers = 0;
 
   constructor(host: string | undefined, settings: DockerSettings) {
@@ -72,6 +81,29 @@ export class Engine {
 
   get closed(): AbortSignal {
     return this.#life.signal;
+  }
+
+  /** Found once, so that `docker context use` does not move a running agent away from its containers. */
+  get endpoint(): Endpoint {
+    return (this.#endpoint ??= findEndpoint(this.#host));
+  }
+
+  /** Podman serves the same API, with ways of its own. */
+  async podmanMajor(signal?: AbortSignal): Promise<number | undefined> {
+    await this.scoped(signal, (scope) => orAbort(this.#connect(), scope.signal));
+    return this.#podmanMajor;
+  }
+
+  async isPodman(signal?: AbortSignal): Promise<boolean> {
+    return (await this.podmanMajor(signal)) !== undefined;
+  }
+
+  async hasSelinux(signal?: AbortSignal): Promise<boolean> {
+    return (this.#hasSelinux ??=
+      (await this.call({ what: 'ask about the engine', signal }, async (docker, abortSignal) => {
+        const info = await getJson<{ SecurityOptions?: string[] | null }>(docker, '/info', abortSignal);
+        return (info.SecurityOptions ?? []).includes('name=selinux');
+      }).catch(tolerate(403))) ?? false);
   }
 
   close(): void {
@@ -106,10 +138,18 @@ export class Engine {
     scope: AbortController,
     request: StreamRequest,
   ): Promise<IncomingMessage> {
-    const { method, path, query = {}, body = {}, auth, file } = request;
+    const { method, path, query = {}, body = {}, auth, logins, file } = request;
     return this.#attempt(call, scope, (docker, abortSignal) => {
       const options = { _query: query, _body: body };
-      const dial = { method, path: `${path}?`, options, file, authconfig: auth, abortSignal, isStream: true };
+      // dockerode would write it in the other base64, which the engine ignores without a word.
+      const registryconfig = logins && {
+        base64: Buffer.from(JSON.stringify(logins))
+          .toString('base64')
+          .replaceAll('+', '-')
+          .replaceAll('/', '_'),
+      };
+      const login = { authconfig: auth, registryconfig };
+      const dial = { method, path: `${path}?`, options, file, ...login, abortSignal, isStream: true };
       return new Promise((resolve, reject) => {
         docker.modem.dial({ ...dial, statusCodes: { 200: true } }, (error, reply) => {
           if (error) reject(error);
@@ -172,14 +212,18 @@ export class Engine {
   }
 
   async #negotiate(): Promise<Docker> {
-    const clientFor = await loadClient(this.#host);
+    const clientFor = await loadClient(this.endpoint);
     return this.scoped(undefined, async (scope) => {
       const { callTimeoutMs } = this.settings;
       const silent = new Unavailable(`Docker did not answer within ${duration(callTimeoutMs)}`);
       const timer = setTimeout(() => scope.abort(silent), callTimeoutMs);
       try {
         const asking = getJson<Docker.DockerVersion>(clientFor(), '/version', scope.signal);
-        return clientFor(chooseApiVersion(await orAbort(asking, scope.signal)));
+        const version = await orAbort(asking, scope.signal);
+        const podman = version.Components?.find(({ Name }) => Name.startsWith('Podman'));
+        this.#podmanMajor = podman && Number.parseInt(podman.Version, 10);
+        this.#hasSelinux = undefined;
+        return clientFor(chooseApiVersion(version));
       } catch (error) {
         throw error instanceof Unavailable ? error : this.#unreachable(error);
       } finally {
@@ -202,7 +246,7 @@ export class Engine {
     this.#answers++;
     // 501: it cannot do this at all, as with logs under the driver "none".
     const refused =
-      statusCode < 500 ||
+      (statusCode < 500 && !PROXY_IS_BUSY.includes(statusCode)) ||
       statusCode === 501 ||
       (statusCode === 500 && refusesWith500 && !ENGINE_TROUBLE.test(said));
     return refused ? new EngineRefusal(what, statusCode, said) : new Unavailable(`cannot ${what}: ${said}`);

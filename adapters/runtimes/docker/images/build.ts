@@ -9,7 +9,9 @@ import dockerignore from '@balena/dockerignore';
 import { type Pack, pack } from 'tar-stream';
 import type { ImageRequest } from '../../../../actors/ports/runtime.ts';
 import type { ImageBuild } from '../../../../machines/applications/spec.ts';
-import { messageOf, Refused } from '../../../../machines/kit/errors.ts';
+import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
+import { proxyVariables } from '../client/config.ts';
+import { storedLogins, withoutSecrets } from '../client/logins.ts';
 import { type Engine, EngineRefusal } from '../engine/engine.ts';
 import { chunksOf, messagesOf } from '../engine/streams.ts';
 
@@ -19,12 +21,20 @@ const BORROWED = '.troupe.Dockerfile';
 /** The engine answers only when it has the whole context. */
 const UPLOAD_MS = 3_600_000;
 const SHOWN_LINES = 5;
+/** Newer engines take the first line for the whole command, and so leave the rest out without a word. */
+const HERE_DOCUMENT = /^[ \t]*(?:RUN|COPY|ADD)[ \t](?:[^'"\n]*[ \t])?\d?<<-?(["']?)(\w+)\1[^]*?^\t*\2\r?$/im;
+
+interface BuildMessage {
+  readonly stream?: string;
+  readonly aux?: { readonly ID?: string };
+  readonly error?: string;
+  readonly errorDetail?: { readonly message?: string };
+}
 
 /** The engine needs the Dockerfile and the ignore file, and drops them itself if they are ignored. */
-async function fill(archive: Pack, context: string, dockerfile: string): Promise<void> {
-  const rules = existsSync(join(context, IGNORE_FILE))
-    ? new TextDecoder().decode(await readFile(join(context, IGNORE_FILE)))
-    : '';
+async function fill(archive: Pack, context: string, dockerfile: string, source: string): Promise<void> {
+  const ignoreFile = [source + IGNORE_FILE, join(context, IGNORE_FILE)].find((path) => existsSync(path));
+  const rules = ignoreFile ? new TextDecoder().decode(await readFile(ignoreFile)) : '';
   // Its types describe an ES module, which it is not.
   const ignore = (dockerignore as unknown as typeof dockerignore.default)({ ignorecase: false }).add(rules);
   const hasExceptions = /^\s*!/m.test(rules);
@@ -53,20 +63,29 @@ export async function buildImage(
   build: ImageBuild,
   scope: AbortController,
 ): Promise<void> {
-  const refusal = (reason: string): Refused => new Refused(`cannot build ${image}: ${reason}`);
+  const logins = await storedLogins(scope.signal);
+  const refusal = (reason: string): Refused =>
+    new Refused(`cannot build ${image}: ${withoutSecrets(reason, Object.values(logins))}`);
   const path = resolve(build.context, build.dockerfile ?? 'Dockerfile');
   if (!existsSync(path)) throw refusal(`there is no ${path}`);
+  const recipe = await readFile(path).catch((error: unknown) => Promise.reject(refusal(messageOf(error))));
+  const hereDocument = HERE_DOCUMENT.exec(recipe.toString());
+  if (hereDocument && !(await engine.isPodman(scope.signal))) {
+    const line = hereDocument.input.slice(0, hereDocument.index).split('\n').length;
+    throw refusal(`${path}:${line}: a here-document needs BuildKit; build it with "docker compose build"`);
+  }
+  const buildargs = { ...proxyVariables(engine.endpoint.host), ...build.variables };
   const inside = relative(build.context, path);
   const dockerfile = inside.startsWith('../') || isAbsolute(inside) ? BORROWED : inside;
   const archive = pack().on('error', () => {});
-  if (dockerfile === BORROWED) archive.entry({ name: BORROWED }, await readFile(path));
+  if (dockerfile === BORROWED) archive.entry({ name: BORROWED }, recipe);
   scope.signal.addEventListener('abort', () => archive.destroy());
-  fill(archive, build.context, dockerfile).then(
+  fill(archive, build.context, dockerfile, path).then(
     () => archive.finalize(),
     (error: unknown) => scope.abort(refusal(messageOf(error))),
   );
 
-  const { target, variables: buildargs, labels, network: networkmode, noCache: nocache, pull } = build;
+  const { target, labels, network: networkmode, noCache: nocache, pull } = build;
   const options = {
     t: image,
     dockerfile,
@@ -85,17 +104,19 @@ export async function buildImage(
       method: 'POST',
       path: '/build',
       query,
+      logins,
       file: Readable.from(archive, { objectMode: false }),
     })
     .catch((error: unknown) =>
       Promise.reject(error instanceof EngineRefusal ? refusal(error.said) : (error as Error)),
     );
   let lines: string[] = [];
-  for await (const { stream = '', error } of messagesOf<{ stream?: string; error?: string }>(
-    chunksOf(reply, scope.signal),
-  )) {
-    if (error) throw refusal([error, ...lines].join(' | '));
-    const step = /^Step (\d+)\/(\d+) /.exec(stream);
+  let isBuilt = false;
+  for await (const message of messagesOf<BuildMessage>(chunksOf(reply, scope.signal))) {
+    const { stream = '', aux, errorDetail, error = errorDetail?.message } = message;
+    if (error !== undefined || errorDetail) throw refusal([error ?? 'it failed', ...lines].join(' | '));
+    const step = /^Step (\d+)\/(\d+)\b/i.exec(stream);
+    isBuilt = !step && (isBuilt || aux?.ID !== undefined);
     if (step) onProgress?.({ doneBytes: 0, totalBytes: 0, step: `step ${step[1]} of ${step[2]}` });
     const said = stripVTControlCharacters(stream)
       .split('\n')
@@ -103,4 +124,6 @@ export async function buildImage(
     const kept = said.filter((line) => line && !/^(--->|Removing intermediate)/.test(line));
     lines = step ? [] : [...lines, ...kept].slice(-SHOWN_LINES);
   }
+  // An earlier image may still have the name.
+  if (!isBuilt) throw new Unavailable(`cannot build ${image}: the build ended without an image`);
 }

@@ -2,7 +2,8 @@ import type { Image, ImageRequest } from '../../../../actors/ports/runtime.ts';
 import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
 import { isLocalName, isOutOfReach, OutOfReach } from '../../shared/registry.ts';
 import { cancelled, duration } from '../../shared/signals.ts';
-import { getJson } from '../engine/client.ts';
+import { getJson } from '../client/client.ts';
+import { type Login, type StoredLogin, storedLogin, withoutSecrets } from '../client/logins.ts';
 import { type Engine, EngineRefusal, tolerate } from '../engine/engine.ts';
 import { chunksOf, messagesOf } from '../engine/streams.ts';
 import { type CheckConfig, imageCheckOf } from './image-check.ts';
@@ -48,13 +49,14 @@ export async function ensureImage(
   const before = await engine.call({ what: 'list images', signal }, (docker, abortSignal) =>
     docker.listImages({ abortSignal }),
   );
+  const used = await engine.scoped(signal, (scope) => loginFor(request, scope.signal));
   try {
     await engine.scoped(signal, (scope) =>
-      engine.pulls.run(scope.signal, () => pullImage(engine, request, scope)),
+      engine.pulls.run(scope.signal, () => pullImage(engine, request, used.login, scope)),
     );
   } catch (error) {
     if (signal?.aborted || engine.closed.aborted) throw cancelled();
-    const failure = pullFailure(request, error);
+    const failure = pullFailure(image, used, error);
     if (local && isLocalName(request, failure.message)) return { ...local, pulled: false };
     if (local && failure instanceof OutOfReach)
       return { ...local, pulled: false, pullFailure: failure.message };
@@ -108,8 +110,18 @@ function repositoryOf(image: string): string {
   return image.replace(/(:[^/@]*)?(@.*)?$/, '').replace(/^((index\.)?docker\.io\/)?(library\/)?/, '');
 }
 
-async function pullImage(engine: Engine, request: ImageRequest, scope: AbortController): Promise<void> {
-  const { image, auth, platform, onProgress } = request;
+async function loginFor({ image, auth }: ImageRequest, signal: AbortSignal): Promise<StoredLogin> {
+  if (!auth) return storedLogin(image, signal);
+  const { username, password, serverAddress: serveraddress, email } = auth;
+  return { login: { username, password, serveraddress, email } };
+}
+
+async function pullImage(
+  engine: Engine,
+  { image, platform, onProgress }: ImageRequest,
+  auth: Login | undefined,
+  scope: AbortController,
+): Promise<void> {
   const { pullStallMs } = engine.settings;
   const stalled = new OutOfReach(`no progress for ${duration(pullStallMs)}`);
   const stall = setTimeout(() => scope.abort(stalled), pullStallMs);
@@ -123,12 +135,7 @@ async function pullImage(engine: Engine, request: ImageRequest, scope: AbortCont
         fromImage: /[:@][^/]*$/.test(image) ? image : `${image}:latest`,
         ...(platform && { platform }),
       },
-      auth: auth && {
-        username: auth.username,
-        password: auth.password,
-        serveraddress: auth.serverAddress,
-        email: auth.email,
-      },
+      auth,
     });
     for await (const message of messagesOf<PullMessage>(chunksOf(reply, scope.signal))) {
       stall.refresh();
@@ -157,10 +164,10 @@ function countProgress(layers: Map<string, { done: number; total: number }>, mes
   return true;
 }
 
-function pullFailure({ image, auth }: ImageRequest, error: unknown): Error {
+function pullFailure(image: string, { login, trouble }: StoredLogin, error: unknown): Error {
   let said = error instanceof EngineRefusal ? error.said : messageOf(error).replace(/^cannot pull: /, '');
   const outOfReach = error instanceof Refused ? isOutOfReach(image, said) : error instanceof OutOfReach;
   const passing = !(error instanceof Refused) || /no space left/i.test(said);
-  if (auth?.password) said = said.replaceAll(auth.password, '***');
+  said = withoutSecrets(said, [login]) + (trouble ? ` (${trouble})` : '');
   return new (outOfReach ? OutOfReach : passing ? Unavailable : Refused)(`cannot pull ${image}: ${said}`);
 }

@@ -1,15 +1,18 @@
 import type { ContainerInfo, NetworkInspectInfo } from 'dockerode';
-import { Refused, Unavailable } from '../../../../machines/kit/errors.ts';
+import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
 import { type Attachment, carries, LABEL, type Labels } from '../../../../machines/workloads/workload.ts';
 import { Turns } from '../../../../machines/kit/turns.ts';
 import { labelFilter, listContainers, OWN_LABEL_PREFIX } from '../containers.ts';
 import { type Engine, EngineRefusal, tolerate } from '../engine/engine.ts';
+import { ANCHOR_LABEL, announceChanges, ensureAnchor, removeAnchor } from './anchors.ts';
 import { firstHostOf, freeSubnet, hostSubnets } from './subnets.ts';
 
 export interface NetworkPlan {
   readonly name: string;
   readonly labels: Labels;
   readonly prefix: number;
+  /** The subnet that it had before, which it gets again if that is still free. */
+  readonly subnet?: string;
   readonly internal?: boolean;
   readonly docker?: Attachment['docker'];
 }
@@ -22,7 +25,7 @@ function sharedBy(owner: Labels): Labels {
   return { [LABEL.agent]: owner[LABEL.agent] ?? '', [`${OWN_LABEL_PREFIX}shared`]: '1' };
 }
 
-/** The label on a container that has this network's gateway in its hosts file. */
+/** The label on a container that has this network's gateway in its hosts file. Its value is that gateway. */
 export function reachesLabel(network: string): string {
   return `${OWN_LABEL_PREFIX}reaches.${network}`;
 }
@@ -52,7 +55,23 @@ export class Networks {
   }
 
   async find(name: string, signal?: AbortSignal): Promise<NetworkInspectInfo | undefined> {
-    return (await this.#list({ name: [name] }, signal)).find(({ Name }) => Name === name);
+    // Podman lists its default network as "bridge", and filters by another name.
+    const filters: Record<string, string[]> = name === 'bridge' ? { driver: [name] } : { name: [name] };
+    return (await this.#list(filters, signal)).find(({ Name }) => Name === name);
+  }
+
+  /** The host's address on the network that containers are on unless they are given another. */
+  async defaultGateway(signal?: AbortSignal): Promise<string> {
+    const bridge = await this.find('bridge', signal);
+    if (!bridge) throw new Refused('Docker has no default bridge, so containers cannot reach the agent');
+    return gatewayOf(bridge);
+  }
+
+  /** Sees to it that the host has that address, and that containers go on reaching it. */
+  async holdDefaultGateway(signal?: AbortSignal): Promise<void> {
+    if (!(await this.#engine.isPodman(signal))) return;
+    await this.holding(['bridge'], () => ensureAnchor(this.#engine, 'bridge', signal));
+    await announceChanges(await this.defaultGateway(signal));
   }
 
   /** Call it while `holding` the network. */
@@ -83,12 +102,13 @@ export class Networks {
   }
 
   async remove({ Id, Name }: NetworkInspectInfo, signal?: AbortSignal): Promise<void> {
+    await removeAnchor(this.#engine, Name, signal);
     await this.#engine
       .call({ what: `remove the network ${Name}`, signal }, (docker, abortSignal) =>
         docker.getNetwork(Id).remove({ abortSignal }),
       )
-      // 403 and 409: somebody has attached a container since we looked.
-      .catch(tolerate(403, 404, 409));
+      // Somebody may have attached a container since we looked. Podman says so with status 500.
+      .catch((error: unknown) => /is being used/.test(messageOf(error)) || tolerate(403, 404, 409)(error));
   }
 
   async tidy(labels: Labels, isServed: (name: string) => boolean, signal?: AbortSignal): Promise<void> {
@@ -101,7 +121,9 @@ export class Networks {
       await this.holding([network.Name], async () => {
         if (isServed(network.Name)) return;
         // The engine would let us remove a network from under a container that is not running.
-        const members = await listContainers(this.#engine, { network: [network.Name] }, signal);
+        const members = (await listContainers(this.#engine, { network: [network.Name] }, signal)).filter(
+          ({ Labels: own }) => !(ANCHOR_LABEL in (own ?? {})),
+        );
         // An executor is only a guest in an application's network.
         const isGuest = ({ Labels: own }: ContainerInfo): boolean =>
           LABEL.application in (network.Labels ?? {}) && LABEL.task in (own ?? {});
@@ -142,7 +164,8 @@ export class Networks {
       const taken = existing.flatMap(({ IPAM }) =>
         (IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet ?? []),
       );
-      const subnet = freeSubnet(subnetPools, plan.prefix, [...taken, ...lost, ...hostSubnets()]);
+      const pools = plan.subnet ? [plan.subnet, ...subnetPools] : subnetPools;
+      const subnet = freeSubnet(pools, plan.prefix, [...taken, ...lost, ...hostSubnets()]);
       if (!subnet) throw new Refused(`cannot ${what}: no subnet is free in ${subnetPools.join(', ')}`);
       const body = {
         Name: plan.name,
@@ -160,7 +183,7 @@ export class Networks {
       } catch (error) {
         if (!(error instanceof EngineRefusal)) throw error;
         // Another agent on this engine took the subnet first, or our own earlier call has made the network.
-        if (!(plan.docker?.IPAM ? /already exists/i : /overlap|already exists/i).test(error.said))
+        if (!(plan.docker?.IPAM ? /already exists/i : /overlap|already (exists|used)/i).test(error.said))
           throw error;
       }
       const made = await this.find(plan.name, signal);

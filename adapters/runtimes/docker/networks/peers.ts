@@ -2,12 +2,14 @@
 import type { EndpointSettings, NetworkConnectOptions } from 'dockerode';
 import { Unavailable } from '../../../../machines/kit/errors.ts';
 import type { WorkloadSpec } from '../../../../machines/workloads/workload.ts';
-import { findContainer, hostOf } from '../containers.ts';
+import { addressIn, findContainer, hostOf, isDefaultNetwork } from '../containers.ts';
 import { type Engine, tolerate } from '../engine/engine.ts';
+import type { Networks } from './networks.ts';
 
 /** The entries for its hosts file, and the networks that it must join besides the default bridge. */
 export async function routesToPeers(
   engine: Engine,
+  known: Networks,
   { name, peers = [] }: WorkloadSpec,
   signal?: AbortSignal,
 ): Promise<{ hosts: string[]; networks: string[] }> {
@@ -17,9 +19,9 @@ export async function routesToPeers(
     const container = await findContainer(engine, peer.id, signal);
     const host = container?.State.Running ? hostOf(container) : undefined;
     if (!container || !host) throw new Unavailable(`${name} waits for ${peer.name} to run`);
-    const { NetworkMode: network = 'bridge' } = container.HostConfig;
-    hosts.push(`${peer.name}:${network === 'host' ? 'host-gateway' : host}`);
-    if (!['host', 'bridge', 'default'].includes(network)) networks.add(network);
+    const network = addressIn(container)?.network;
+    hosts.push(`${peer.name}:${network === undefined ? await known.defaultGateway(signal) : host}`);
+    if (network !== undefined && !isDefaultNetwork(network)) networks.add(network);
   }
   return { hosts, networks: [...networks] };
 }

@@ -67,3 +67,7 @@ export function hostSubnets(): string[] {
     return attached;
   }
 }
+
+export function isOnOurNetworks(host: string): boolean {
+  return freeSubnet([host], 32, hostSubnets()) === undefined;
+}

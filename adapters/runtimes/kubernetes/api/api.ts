@@ -3,12 +3,14 @@ import { Agent as HttpsAgent, request as httpsRequest, type RequestOptions } fro
 import { text } from 'node:stream/consumers';
 import type { KubeConfig, V1ListMeta, V1Status } from '@kubernetes/client-node';
 import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
+import { certain } from '../../../../machines/kit/invariant.ts';
 import { HeldUp } from '../../../../machines/workloads/workload.ts';
 import { LineSplitter } from '../../shared/lines.ts';
-import { cancelled, childController, duration, sharedController } from '../../shared/signals.ts';
+import { cancelled, childController, duration, pause, sharedController } from '../../shared/signals.ts';
 import { orAbort } from '../../../../machines/kit/waiting.ts';
 import { isDnsLabel } from '../names.ts';
 import { type ClusterOptions, defaultKubernetesSettings, type KubernetesSettings } from '../settings.ts';
+import { findCluster } from './kubeconfig.ts';
 
 /** A kind of object, by the start of its path and its plural. */
 export interface Kind {
@@ -20,9 +22,14 @@ export interface Kind {
 const core = (plural: string): Kind => ({ root: '/api/v1', plural });
 export const PODS = core('pods');
 export const SECRETS = core('secrets');
+export const CONFIG_MAPS = core('configmaps');
 export const SERVICES = core('services');
 export const EVENTS = core('events');
 export const NODES: Kind = { ...core('nodes'), clusterWide: true };
+
+const PAGE = 500;
+/** How often a call is sent to a server that asks for time, as in Kubernetes' own client. */
+const TRIES = 10;
 
 export interface ApiCall {
   /** Completes "cannot ...". */
@@ -93,6 +100,8 @@ export class Api {
   readonly #closing = sharedController();
   readonly #pools: { readonly http: HttpAgent; readonly https: HttpsAgent };
   #session?: Promise<Session>;
+  /** By `performance.now()`, when the server has asked us to come back. */
+  #quietUntil = 0;
   /** This machine's end of the latest connection. */
   localAddress?: string;
 
@@ -118,19 +127,13 @@ export class Api {
   session(): Promise<Session> {
     return (this.#session ??= this.#load().catch((error: unknown) => {
       this.#session = undefined;
-      // A parser's message goes on to quote the file, which holds credentials.
-      throw new Unavailable(`cannot find a Kubernetes cluster: ${messageOf(error).split('\n')[0]}`);
+      throw new Unavailable(`cannot find a Kubernetes cluster: ${messageOf(error)}`);
     }));
   }
 
   async #load(): Promise<Session> {
-    const config = new (await import('@kubernetes/client-node')).KubeConfig();
-    if (this.#options.kubeconfig) config.loadFromFile(this.#options.kubeconfig);
-    else config.loadFromDefault();
-    const cluster = config.getCurrentCluster();
-    // With nothing to go by, the library guesses at an open port on this machine.
-    if (!cluster || (cluster.name === 'cluster' && cluster.server === 'http://localhost:8080'))
-      throw new Error('there is no kubeconfig with a current context; set KUBECONFIG');
+    const config = await findCluster(this.#options.kubeconfig);
+    const cluster = certain(config.getCurrentCluster() ?? undefined);
     const usual = config.getContextObject(config.getCurrentContext())?.namespace?.trim();
     const namespace = this.#options.namespace ?? (usual || 'default');
     return { config, server: cluster.server.replace(/\/$/, ''), namespace };
@@ -144,6 +147,24 @@ export class Api {
       });
     } finally {
       scope.abort(cancelled());
+    }
+  }
+
+  /** All pages, which are of one moment. A page may be empty and yet not the last. */
+  async list<T>(call: ApiCall): Promise<ResourceList<T>> {
+    const items: T[] = [];
+    for (let next: string | undefined; ; ) {
+      const query = { ...call.query, limit: PAGE, continue: next };
+      const page = await this.json<{ items: T[] | null; metadata?: V1ListMeta & { continue?: string } }>({
+        ...call,
+        query,
+      }).catch((error: unknown) => {
+        tolerate(410)(error);
+        throw new Unavailable(`cannot ${call.what}: the listing expired before its last page`);
+      });
+      items.push(...(page.items ?? []));
+      next = page.metadata?.continue;
+      if (!next) return { items, metadata: page.metadata ?? {} };
     }
   }
 
@@ -177,6 +198,21 @@ export class Api {
   }
 
   async #send(call: ApiCall, signal: AbortSignal, pooled: boolean): Promise<IncomingMessage> {
+    for (let tries = 1; ; tries++) {
+      if (this.#quietUntil > performance.now()) await pause(this.#quietUntil - performance.now(), signal);
+      const response = await this.#request(call, signal, pooled);
+      const code = response.statusCode ?? 500;
+      if (code < 300) return response;
+      const failure = failureOf(call.what, code, await text(response));
+      const waitMs = 1000 * Number(response.headers['retry-after'] ?? Number.NaN);
+      if (!(code === 429 || code >= 500) || !(waitMs >= 0)) throw failure;
+      const { callTimeoutMs } = this.settings;
+      this.#quietUntil = Math.max(this.#quietUntil, performance.now() + Math.min(waitMs, callTimeoutMs));
+      if (tries === TRIES || waitMs >= callTimeoutMs) throw failure;
+    }
+  }
+
+  async #request(call: ApiCall, signal: AbortSignal, pooled: boolean): Promise<IncomingMessage> {
     const { config, server, namespace } = await this.session();
     const { kind, name, subresource, method = 'GET', body } = call;
     const steps = [...(kind.clusterWide ? [] : ['namespaces', namespace]), kind.plural, name, subresource];
@@ -210,8 +246,6 @@ export class Api {
       request.end(payload);
     });
     this.localAddress = response.socket.localAddress ?? this.localAddress;
-    const code = response.statusCode ?? 500;
-    if (code >= 300) throw failureOf(call.what, code, await text(response));
     return response;
   }
 }

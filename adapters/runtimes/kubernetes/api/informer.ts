@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { backoffMs } from '../../../../machines/kit/backoff.ts';
 import { messageOf, Unavailable } from '../../../../machines/kit/errors.ts';
 import { cancelled, childController, pause } from '../../shared/signals.ts';
-import { type Api, ApiRefusal, type Kind, type ResourceList } from './api.ts';
+import { type Api, ApiRefusal, type Kind } from './api.ts';
 
 export interface Resource {
   readonly metadata?: V1ObjectMeta;
@@ -114,7 +114,7 @@ export class Informer<T extends Resource> {
   async #list(): Promise<string | undefined> {
     const kind = this.#kind;
     this.#overtaken.clear();
-    const { items, metadata } = await this.#api.json<ResourceList<T>>({
+    const { items, metadata } = await this.#api.list<T>({
       what: `list ${kind.plural}`,
       kind,
       query: { labelSelector: this.#labelSelector },

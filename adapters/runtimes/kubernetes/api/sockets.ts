@@ -5,8 +5,8 @@ import type { ExecRequest, ExecSession, Terminal } from '../../../../actors/port
 import { messageOf, Refused, Unavailable } from '../../../../machines/kit/errors.ts';
 import { LineSplitter } from '../../shared/lines.ts';
 import { commandVerdict, PROBE_OUTPUT_KEPT, type ProbeResult } from '../../shared/probes.ts';
-import { childController } from '../../shared/signals.ts';
-import { onAbort } from '../../../../machines/kit/waiting.ts';
+import { cancelled, childController, duration } from '../../shared/signals.ts';
+import { onAbort, orAbort } from '../../../../machines/kit/waiting.ts';
 import { CONTAINER } from '../names.ts';
 import type { Api } from './api.ts';
 
@@ -28,6 +28,31 @@ const sink = (take: (chunk: Buffer) => void): Writable =>
 /** A socket rejects with an event, not an error. */
 const failure = (what: string, error: unknown): Unavailable =>
   new Unavailable(`cannot ${what}: ${(error as { message?: string }).message ?? messageOf(error)}`);
+
+/** The library has no deadline for a socket to open, and takes no signal. */
+async function promptly(
+  api: Api,
+  what: string,
+  opening: Promise<Socket>,
+  signal: AbortSignal,
+): Promise<Socket> {
+  const { callTimeoutMs } = api.settings;
+  const scope = childController(signal, api.closed);
+  const late = new Error(`no answer within ${duration(callTimeoutMs)}`);
+  const timer = setTimeout(() => scope.abort(late), callTimeoutMs);
+  try {
+    return await orAbort(opening, scope.signal);
+  } catch (error) {
+    opening.then(
+      (socket) => socket.terminate(),
+      () => {},
+    );
+    throw failure(what, error);
+  } finally {
+    clearTimeout(timer);
+    scope.abort(cancelled());
+  }
+}
 
 export async function execute(
   api: Api,
@@ -89,21 +114,18 @@ export async function execIn(
     else output.end({ exitCode });
   };
   const stdin = Readable.from(input, { objectMode: false }).on('error', () => {});
-  const opened: Socket = await new Exec(config)
-    .exec(
-      namespace,
-      pod,
-      CONTAINER,
-      [...command],
-      stdout,
-      terminal ? null : into('stderr'),
-      stdin,
-      terminal !== undefined,
-      ended,
-    )
-    .catch((error: unknown) => {
-      throw failure(`run a command in ${pod}`, error);
-    });
+  const opening = new Exec(config).exec(
+    namespace,
+    pod,
+    CONTAINER,
+    [...command],
+    stdout,
+    terminal ? null : into('stderr'),
+    stdin,
+    terminal !== undefined,
+    ended,
+  );
+  const opened = await promptly(api, `run a command in ${pod}`, opening, signal);
   socket = opened;
   const scope = childController(signal, api.closed);
   onAbort(scope.signal, () => opened.terminate());
@@ -131,11 +153,8 @@ export async function attach(
     const splitter = new LineSplitter();
     return sink((chunk) => splitter.push(chunk).forEach((line) => lines.write(line)));
   };
-  const socket: Socket = await new Attach(config)
-    .attach(namespace, pod, CONTAINER, output(), output(), input, false)
-    .catch((error: unknown) => {
-      throw failure(`attach to ${pod}`, error);
-    });
+  const opening = new Attach(config).attach(namespace, pod, CONTAINER, output(), output(), input, false);
+  const socket = await promptly(api, `attach to ${pod}`, opening, signal);
   const scope = childController(signal, api.closed);
   onAbort(scope.signal, () => socket.terminate());
   socket.on('close', () => {

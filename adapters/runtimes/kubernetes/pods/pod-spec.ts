@@ -1,7 +1,16 @@
 /** Turns a workload into a Pod and its Secret. */
-import type { V1Affinity, V1HostAlias, V1Pod, V1PodSpec, V1Secret } from '@kubernetes/client-node';
+import type {
+  V1Affinity,
+  V1HostAlias,
+  V1OwnerReference,
+  V1Pod,
+  V1PodSpec,
+  V1Secret,
+  V1Toleration,
+} from '@kubernetes/client-node';
 import { OWN_LABEL } from '../../../../machines/applications/placement.ts';
-import type { WorkloadSpec } from '../../../../machines/workloads/workload.ts';
+import { hostInUrl, type WorkloadSpec } from '../../../../machines/workloads/workload.ts';
+import { registryOf } from '../../shared/registry.ts';
 import { ANNOTATION, GATE, isDnsLabel, metadataOf, NETWORK_LABEL, serviceName } from '../names.ts';
 import { containerFor, variableKey } from './container.ts';
 import { imageNamed } from './pod-state.ts';
@@ -15,6 +24,8 @@ export interface PodSurroundings {
   readonly serviceDomain: string;
   readonly hostAliases: V1HostAlias[];
   readonly node?: { readonly name: string; readonly required: boolean };
+  readonly tolerations?: V1Toleration[];
+  readonly controller?: V1OwnerReference;
   readonly agentHost: string | undefined;
   /** For a workload whose labels give none. */
   readonly stopGraceMs: number;
@@ -31,10 +42,6 @@ export function needsNode(spec: WorkloadSpec, { volumes }: Volumes): boolean {
   return (
     volumes.some(({ hostPath }) => hostPath) || Boolean(spec.ports?.length) || spec.network?.kind === 'host'
   );
-}
-
-function registryOf(image: string): string {
-  return /^(localhost|[^/]*[.:][^/]*)\//.exec(image)?.[1] ?? 'docker.io';
 }
 
 function secretData({
@@ -65,7 +72,7 @@ export function secretFor(spec: WorkloadSpec, { metadata = {} }: V1Pod): V1Secre
   if (name === undefined) return undefined;
   const owner = { apiVersion: 'v1', kind: 'Pod', name: spec.name, uid: metadata.uid ?? '' };
   return {
-    metadata: Object.assign(metadataOf(name, spec.labels), { ownerReferences: [owner] }),
+    metadata: metadataOf(name, spec.labels, { owner }),
     type: spec.imageAuth ? 'kubernetes.io/dockerconfigjson' : 'Opaque',
     immutable: true,
     data: secretData(spec),
@@ -73,7 +80,7 @@ export function secretFor(spec: WorkloadSpec, { metadata = {} }: V1Pod): V1Secre
 }
 
 /** Not `nodeName`, which would pass by the scheduler and its gate. */
-function affinityFor({ name, required }: NonNullable<PodSurroundings['node']>): V1Affinity {
+export function affinityFor({ name, required }: NonNullable<PodSurroundings['node']>): V1Affinity {
   const term = { matchFields: [{ key: 'metadata.name', operator: 'In', values: [name] }] };
   return {
     nodeAffinity: required
@@ -106,7 +113,7 @@ function networkFor({ network, hostname }: WorkloadSpec, serviceDomain: string):
 function hostAliasOf(entry: string): V1HostAlias {
   const [host = '', ...address] = entry.split(':');
   if (address[0] === 'host-gateway') throw unsupported('host-gateway in extraHosts');
-  return { ip: address.join(':'), hostnames: [host] };
+  return { ip: address.join(':').replace(/^\[|\]$/g, ''), hostnames: [host] };
 }
 
 /** The Pod waits behind a scheduling gate, which is what makes it `created` and not yet started. */
@@ -114,7 +121,9 @@ export function podFor(spec: WorkloadSpec, around: PodSurroundings): V1Pod {
   const { name, labels, network, files = [] } = spec;
   const { secret, volumes, agentHost } = around;
   const callsAgent =
-    agentHost && spec.container && Object.values(spec.env).some((value) => value.startsWith(`${agentHost}:`));
+    agentHost &&
+    spec.container &&
+    Object.values(spec.env).some((value) => value.startsWith(`${hostInUrl(agentHost)}:`));
   const container = containerFor(spec, secret);
   const fileMounts = files.map(({ path }, index) => ({
     name: FILES_VOLUME,
@@ -133,6 +142,7 @@ export function podFor(spec: WorkloadSpec, around: PodSurroundings): V1Pod {
   const sysctls = Object.entries(spec.sysctls ?? {}).map(([key, value]) => ({ name: key, value }));
   return {
     metadata: metadataOf(name, labels, {
+      owner: around.controller,
       labels: network?.kind === 'named' ? { [NETWORK_LABEL]: network.name } : {},
       annotations: {
         ...(Object.keys(secretData(spec)).length > 0 && { [ANNOTATION.secret]: secret }),
@@ -148,6 +158,7 @@ export function podFor(spec: WorkloadSpec, around: PodSurroundings): V1Pod {
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       affinity: around.node && affinityFor(around.node),
+      tolerations: around.tolerations,
       hostAliases: [...around.hostAliases, ...(spec.extraHosts ?? []).map(hostAliasOf)],
       imagePullSecrets: spec.imageAuth && [{ name: secret }],
       securityContext: { sysctls },

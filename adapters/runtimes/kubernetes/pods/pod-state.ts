@@ -66,6 +66,14 @@ function disruptionOf({ metadata, status }: V1Pod): string | undefined {
   return metadata?.deletionTimestamp ? 'its Pod was deleted' : undefined;
 }
 
+/** It had to make way, as in a drain. The kubelet's own evictions are left out: those may be for what the Pod did. */
+export function wasEvicted({ status }: V1Pod): boolean {
+  return (status?.conditions ?? []).some(
+    ({ type, status, reason }) =>
+      type === 'DisruptionTarget' && status === 'True' && reason !== 'TerminationByKubelet',
+  );
+}
+
 /** The kubelet ended it to shut its node down, or came up and found its container gone. */
 function wentWithNode(pod: V1Pod): boolean {
   return pod.status?.reason === 'Terminated' || statusOf(pod)?.state?.terminated?.reason === 'Unknown';
@@ -116,6 +124,7 @@ export function workloadOf(pod: V1Pod): Workload {
       reason: disruption ?? startFailureOf(pod),
       finishedAt: isoTime(terminated?.finishedAt),
       ...(wentWithNode(pod) && { interrupted: true }),
+      ...(wasEvicted(pod) && { evicted: true }),
       ...(disruption && { stoppedFromOutside: true }),
     };
   }

@@ -2,7 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { RuntimeEvent } from '../../../../actors/ports/runtime.ts';
 import { carries, isWorkloadName, type Labels } from '../../../../machines/workloads/workload.ts';
 import { cancelled, childController, pause } from '../../shared/signals.ts';
-import { type Api, PODS, type ResourceList, tolerate } from '../api/api.ts';
+import { type Api, PODS, tolerate } from '../api/api.ts';
 import { Informer } from '../api/informer.ts';
 import { givenLabels, selectorOf } from '../names.ts';
 import { idOf, nameOf, workloadOf } from './pod-state.ts';
@@ -51,7 +51,7 @@ export class Pods {
   /** Never from the cache, since a listing decides whether another version may start. */
   async list(labels: Labels, signal?: AbortSignal): Promise<V1Pod[]> {
     const query = { labelSelector: selectorOf(labels) };
-    const { items } = await this.#api.json<ResourceList<V1Pod>>({
+    const { items } = await this.#api.list<V1Pod>({
       what: 'list Pods',
       kind: PODS,
       query,

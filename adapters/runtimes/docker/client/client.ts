@@ -1,6 +1,10 @@
+import type { Agent as HttpAgent } from 'node:http';
+import { Agent as HttpsAgent } from 'node:https';
 import type Docker from 'dockerode';
 import { Refused } from '../../../../machines/kit/errors.ts';
+import type { Endpoint } from './endpoint.ts';
 import { loadDockerode } from './library.ts';
+import { sshAgent } from './ssh.ts';
 
 /** The newest API that this adapter was written against. */
 const NEWEST_MINOR = 56;
@@ -13,23 +17,20 @@ export function chooseApiVersion(engine: { ApiVersion: string; MinAPIVersion?: s
 }
 
 /** Every key is given, since dockerode fills those left out from the environment's `DOCKER_HOST`. */
-function addressOptions(host: string | undefined): Docker.DockerOptions {
+function addressOptions({ host, tls }: Endpoint): Docker.DockerOptions & { agent?: HttpAgent } {
   if (!host || host === 'unix://') return {};
+  const plain = { protocol: 'http', ca: undefined, cert: undefined, key: undefined } as const;
   const socketPath = /^(?:unix|npipe):\/\/(.+)$/.exec(host)?.[1];
-  if (socketPath) return { socketPath, host: undefined, protocol: 'http' };
+  if (socketPath) return { ...plain, socketPath, host: undefined };
 
   const address = host.includes('://') ? host : `tcp://${host}`;
   const url = URL.canParse(address) ? new URL(address) : undefined;
-  if (url?.protocol === 'ssh:') {
-    const sshOptions = { agent: process.env.SSH_AUTH_SOCK };
-    return { protocol: 'ssh', host: url.hostname, port: url.port || 22, username: url.username, sshOptions };
-  }
-  if (!url?.hostname || !['tcp:', 'http:', 'https:'].includes(url.protocol)) {
+  if (!url?.hostname || !['tcp:', 'http:', 'https:', 'ssh:'].includes(url.protocol)) {
     throw new Refused('the Docker host must look like unix:///path, tcp://host:port or ssh://user@host');
   }
-  // For Docker any value turns it on, and for dockerode only "1".
-  const tls = url.protocol === 'https:' || url.port === '2376' || Boolean(process.env.DOCKER_TLS_VERIFY);
-  return { protocol: tls ? 'https' : 'http', host: url.hostname, port: url.port || (tls ? 2376 : 2375) };
+  if (url.protocol === 'ssh:') return { ...plain, host: 'docker', port: 80, agent: sshAgent(url) };
+  const place = { host: url.hostname.replace(/^\[|\]$/g, ''), port: url.port || (tls ? 2376 : 2375) };
+  return { ...plain, ...place, ...(tls && { protocol: 'https', agent: new HttpsAgent(tls) }) };
 }
 
 /** For the calls to which dockerode takes no signal, and whose connection would stay open to a silent engine. */
@@ -43,8 +44,8 @@ export function getJson<T>(docker: Docker, path: string, abortSignal: AbortSigna
 }
 
 /** Loads dockerode, and gives a function that makes a client for one API version. */
-export async function loadClient(host: string | undefined): Promise<(version?: string) => Docker> {
-  const address = addressOptions(host ?? process.env.DOCKER_HOST);
+export async function loadClient(endpoint: Endpoint): Promise<(version?: string) => Docker> {
+  const address = addressOptions(endpoint);
   const Client = await loadDockerode();
   // A connection kept open would be found dead by the first call after an engine restart.
   return (version) => new Client({ ...address, version, headers: { Connection: 'close' } });
