@@ -55,10 +55,9 @@ await runCli(process.argv.slice(2), {
   kubernetesManifests: async (installation) =>
     (await import('./adapters/runtimes/kubernetes/index.ts')).installationManifests(installation),
   charts: () => import('./inspector/charts/index.ts'),
-  async readRecording(path) {
-    const { findRecording, joined } = await import('./inspector/recorder/recordings.ts');
-    return joined(await findRecording(path));
-  },
+  readRecording: async (path) => (await import('./assembly/recordings.ts')).readRecording(path),
+  bundleOfFolder: async (folder, cause) =>
+    (await import('./assembly/recordings.ts')).bundleOfFolder(folder, cause),
   serveRecording: async (path, listen) => (await import('./assembly/index.ts')).serveRecording(path, listen),
   examineNatsServer: async (stateFolder, options) =>
     (await import('./adapters/nats/server/examine.ts')).examineServer(stateFolder, options),

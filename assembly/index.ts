@@ -19,6 +19,7 @@ import type { Catalog } from '../machines/desired/catalog.ts';
 import { messageOf, NotFound, Refused } from '../machines/kit/errors.ts';
 import type { AgentEvent, Notice } from '../machines/kit/events.ts';
 import { type Closer, chooseParts, digest } from './parts.ts';
+import { redactorOf } from './recordings.ts';
 import { loadRuntimes, RUNTIMES } from './runtimes.ts';
 import { type AssemblyOptions, defaultSettings, type Settings } from './settings.ts';
 import { manifestReader } from './task-types.ts';
@@ -108,12 +109,17 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
     );
     const report = (notice: Notice): void => parts.environment.report(notice);
     const tree: AgentTree = createAgent(
-      { ...parts, nameMatcher, inspectorUrl: () => http?.siteUrl },
+      { ...parts, nameMatcher, inspectorUrl: () => http?.siteUrl, bundle: inspector.bundle },
       settings.agent,
     );
     // Each call under way listens to it. Node would warn of a leak at the eleventh, in the middle of the log.
     setMaxListeners(0, tree.stopped);
-    const site = inspector.attach({ control: tree.control, drop: tree.ingress.drop, links });
+    const site = inspector.attach({
+      control: tree.control,
+      insight: tree.insight,
+      drop: tree.ingress.drop,
+      links,
+    });
 
     const limit = settings.pipelines.maxUploadBytes;
     // The socket comes before HTTP and its calls wait for the start, so whoever hears one can use the other.
@@ -188,7 +194,7 @@ export async function serveRecording(
   path: string,
   listen: Address,
 ): Promise<{ readonly url: string; close(): Promise<void> }> {
-  const site = await (await import('../inspector/server/replay.ts')).replaySite(path);
+  const site = await (await import('../inspector/server/replay.ts')).replaySite(path, await redactorOf(path));
   const absent = (): Promise<never> => Promise.reject(new NotFound('this is a recording, and no agent'));
   const access = { token: randomBytes(32).toString('base64url'), allowedHosts: [], maxUploadBytes: 0 };
   const http = await listenHttp(

@@ -31,6 +31,7 @@ import { type Inspector, learningFromStore, learningFromUse, openInspector } fro
 import { isoTime } from '../machines/kit/iso-time.ts';
 import type { Notice } from '../machines/kit/events.ts';
 import { certain } from '../machines/kit/invariant.ts';
+import { askDoctor } from './doctor.ts';
 import { pathSources } from './paths.ts';
 import { loadRuntimes } from './runtimes.ts';
 import { type AssemblyOptions, type Settings } from './settings.ts';
@@ -61,9 +62,9 @@ export async function chooseParts(
   const events = await openEventLog(folder.path, settings.events);
   function report(notice: Notice): void {
     const event = { time: isoTime(Date.now()), ...notice };
+    inspector.note(event);
     if (event.level !== 'debug') {
       events.add(event);
-      inspector.note(event);
       links.announce(`troupe.events.${event.type}`, event);
     }
     try {
@@ -81,7 +82,7 @@ export async function chooseParts(
     stately,
     statelyUrl,
   };
-  const inspector = await openInspector({ ...recording, report });
+  const inspector = await openInspector({ ...recording, report, doctor: () => askDoctor(folder.path) });
   closers.push(() => inspector.close());
   inspector.redactor.learn(folder.token);
   if (options.notify !== undefined) {

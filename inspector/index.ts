@@ -4,11 +4,14 @@ import type { InspectionEvent } from 'xstate';
 import type { AgentIngress } from '../actors/ports/agent.ts';
 import type { Site } from '../actors/ports/site.ts';
 import type { AgentEvent, Notice } from '../machines/kit/events.ts';
+import { certain } from '../machines/kit/invariant.ts';
 import { Overview, type Subject } from './recorder/overview.ts';
 import { Recorder } from './recorder/recorder.ts';
 import { RECORDER_FOLDER, type Segment, segmentsIn } from './recorder/recordings.ts';
-import { growingFile, rotatingFiles, writeOut } from './recorder/writers.ts';
+import { growingFile, RecordingWriter, rotatingFiles } from './recorder/writers.ts';
+import { Trends } from './recorder/trends.ts';
 import { Redactor } from './redaction.ts';
+import type { Live } from './server/agent.ts';
 import { tokenFor } from './server/site.ts';
 import type { InspectorSettings } from './settings.ts';
 
@@ -23,6 +26,8 @@ export interface InspectorOptions {
   readonly stateDir: string;
   readonly settings: InspectorSettings;
   readonly report: (notice: Notice) => void;
+  /** What `troupe doctor` prints, for a support bundle. */
+  readonly doctor?: () => Promise<string>;
   /** A file that also gets the recording, without a bound. */
   readonly record?: string;
   /** Offers the page that frames Stately's. */
@@ -35,10 +40,12 @@ export interface Inspector {
   readonly redactor: Redactor;
   /** For XState's `inspect` option. */
   readonly observe: (event: InspectionEvent) => void;
-  /** Records one of the agent's events. */
+  /** Hears each of the agent's events, and records those above `debug`. */
   note(event: AgentEvent): void;
   /** Starts to record this agent, and gives the pages that show it. */
   attach(subject: Subject & Pick<AgentIngress, 'drop'>): Site;
+  /** A support bundle of the agent that is attached. */
+  readonly bundle: (signal: AbortSignal) => AsyncIterable<Uint8Array>;
   close(): Promise<void>;
 }
 
@@ -70,7 +77,9 @@ export async function openInspector(options: InspectorOptions): Promise<Inspecto
   if (options.statelyUrl !== undefined) feed?.dial(options.statelyUrl);
 
   const folder = join(options.stateDir, RECORDER_FOLDER);
-  let writing: Promise<unknown> = Promise.resolve();
+  const trends = new Trends();
+  let writers: RecordingWriter[] = [];
+  let attached: Live | undefined;
 
   return {
     redactor,
@@ -80,17 +89,41 @@ export async function openInspector(options: InspectorOptions): Promise<Inspecto
           feed.observe(event);
         }
       : recorder.observe,
-    note: (event) => recorder.note(event),
+    note(event) {
+      if (event.level === 'debug') trends.hear(event);
+      else recorder.note(event);
+    },
+    async *bundle(signal) {
+      yield* (await import('./bundle/live.ts')).liveBundle(certain(attached), signal);
+    },
     attach(subject) {
-      const toDisk = recorder.follow();
-      writing = Promise.all([
-        writeOut(toDisk, rotatingFiles(folder, settings), warn),
-        copy && writeOut(recorder.follow(), copy, warn),
-      ]);
-      const segments = (): Promise<Segment[]> => patiently(toDisk.drained()).then(() => segmentsIn(folder));
-      overview = new Overview(subject, recorder, redactor, settings);
+      const toDisk = new RecordingWriter(recorder.follow(), rotatingFiles(folder, settings), warn);
+      writers = copy ? [toDisk, new RecordingWriter(recorder.follow(), copy, warn)] : [toDisk];
+      function segments(): Promise<Segment[]> {
+        recorder.flush();
+        return patiently(toDisk.drained())
+          .then(() => redactor.scrubbed)
+          .then(() => segmentsIn(folder));
+      }
+      overview = new Overview(subject.insight, recorder, trends, settings);
       const stately = options.stately ? feed : undefined;
-      const live = { ...subject, recorder, overview, redactor, segments, stately };
+      const { doctor } = options;
+      const live = {
+        ...subject,
+        recorder,
+        overview,
+        redactor,
+        trends,
+        segments,
+        stately,
+        doctor,
+        secretsLearnt: 0,
+      };
+      attached = live;
+      redactor.onNews = () => {
+        live.secretsLearnt += 1;
+        return patiently(Promise.all(writers.map((writer) => writer.scrub(redactor))));
+      };
       let site: Promise<Site> | undefined;
       return {
         tokenFor,
@@ -104,7 +137,7 @@ export async function openInspector(options: InspectorOptions): Promise<Inspecto
       overview?.close();
       feed?.close();
       recorder.close();
-      return patiently(writing);
+      return patiently(Promise.all(writers.map(({ done }) => done)));
     },
   };
 }

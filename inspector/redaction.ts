@@ -1,6 +1,6 @@
 import { encodingsOf } from '../machines/kit/secret-encodings.ts';
 
-const REMOVED = '[removed]';
+export const REMOVED = '[removed]';
 
 /** A shorter value would match all over. */
 const SHORTEST_SECRET = 4;
@@ -25,6 +25,10 @@ export interface SampleLimits {
 export class Redactor {
   /** Longest first, so that a secret which contains another goes whole. */
   #secrets: string[] = [];
+  /** Removes a new secret from what was written before it was known. */
+  onNews: () => Promise<void> = () => Promise.resolve();
+  /** Resolves when that is done for all that it has learnt. */
+  scrubbed = Promise.resolve();
 
   /** A value is never forgotten, since a log may quote it long after it was changed. */
   learn(secret: Uint8Array | string): void {
@@ -38,6 +42,19 @@ export class Redactor {
     ];
     if (text.length < SHORTEST_SECRET || forms.every((form) => this.#secrets.includes(form))) return;
     this.#secrets = [...new Set([...this.#secrets, ...forms])].sort((a, b) => b.length - a.length);
+    this.scrubbed = this.onNews();
+  }
+
+  /** One that knows the same, and can be taught more. */
+  copy(): Redactor {
+    const copy = new Redactor();
+    copy.#secrets = this.#secrets;
+    return copy;
+  }
+
+  /** Whether a string in this JSON text may hold a secret. */
+  mayBeIn(json: string): boolean {
+    return this.#secrets.some((secret) => json.includes(JSON.stringify(secret).slice(1, -1)));
   }
 
   /** How far past a cut a secret that begins before it can reach, in bytes. */

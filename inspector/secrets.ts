@@ -16,8 +16,9 @@ export async function learningFromStore<T extends { readonly base64: string }>(
     all: () => records.all(),
     get: (key) => records.get(key),
     delete: (key) => records.delete(key),
-    put(key, record) {
+    async put(key, record) {
       learn(record);
+      await redactor.scrubbed;
       return records.put(key, record);
     },
   };

@@ -9,11 +9,13 @@ import { Unavailable } from '../../machines/kit/errors.ts';
 import type { Branch } from '../ports/branch.ts';
 import { agentControl, type Controls } from '../control/agent.ts';
 import { fleetControl } from '../control/fleet.ts';
+import { agentInsight } from '../control/insight.ts';
 import type { Fleet } from '../fleet/index.ts';
 import type { AgentControl, AgentIngress, NatsAccess } from '../ports/agent.ts';
 import type { ApplicationControl, PipelineControl } from '../ports/control.ts';
 import type { DesiredControl } from '../ports/desired.ts';
 import type { Environment } from '../ports/environment.ts';
+import type { Insight } from '../ports/insight.ts';
 import type { EventLog } from '../ports/state.ts';
 import { createRoot } from '../root.ts';
 
@@ -31,6 +33,7 @@ export interface AgentParts extends Pick<ActorOptions<AnyActorLogic>, 'inspect' 
   readonly events: EventLog;
   readonly natsAccess: (signal: AbortSignal) => Promise<NatsAccess>;
   readonly inspectorUrl?: () => string | undefined;
+  readonly bundle?: Controls['bundle'];
   /** Without it, a glob matches only itself. */
   readonly nameMatcher?: Controls['nameMatcher'];
 }
@@ -39,6 +42,7 @@ export interface AgentTree {
   readonly actor: AnyActorRef;
   readonly control: AgentControl;
   readonly ingress: AgentIngress;
+  readonly insight: Insight;
   /** Aborts when the tree has stopped. */
   readonly stopped: AbortSignal;
   /** Resolves once the stored desired state is declared. */
@@ -89,11 +93,11 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
       .map((name) => `the ${name} branch is down, and will be started again: ${crashes[name]?.reason}`);
   }
 
-  const { events, natsAccess, inspectorUrl } = parts;
+  const { events, natsAccess, inspectorUrl, bundle } = parts;
   let isLoaded = false;
   let endStart = (): void => {};
   const started = new Promise<void>((resolve) => (endStart = resolve));
-  const control = agentControl({
+  const controls: Controls = {
     desired,
     applications,
     pipelines,
@@ -101,15 +105,18 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
     events,
     natsAccess,
     inspectorUrl,
+    bundle,
     nameMatcher: parts.nameMatcher ?? (async (glob) => (name) => name === glob),
     faults,
     started,
     stopped,
-  });
+  };
+  const control = agentControl(controls);
 
   return {
     actor,
     control,
+    insight: agentInsight(controls),
     stopped,
     ingress: {
       faults: () => (isLoaded ? faults() : ['the desired state is not loaded yet']),

@@ -2,7 +2,7 @@ import { toBase64 } from '../../machines/kit/base64.ts';
 import { messageOf, NotFound, Refused } from '../../machines/kit/errors.ts';
 import { either } from '../../machines/kit/waiting.ts';
 import { own } from '../../machines/kit/own.ts';
-import type { AgentControl, NatsAccess } from '../ports/agent.ts';
+import type { AgentControl, AgentStatus, NatsAccess } from '../ports/agent.ts';
 import type { ApplicationControl, ApplicationStatus, PipelineControl } from '../ports/control.ts';
 import type { Applied, Declared, DesiredControl } from '../ports/desired.ts';
 import type { EventLog } from '../ports/state.ts';
@@ -18,6 +18,7 @@ export interface Controls {
   readonly events: EventLog;
   readonly natsAccess: (signal: AbortSignal) => Promise<NatsAccess>;
   readonly inspectorUrl?: () => string | undefined;
+  readonly bundle?: (signal: AbortSignal) => AsyncIterable<Uint8Array>;
   readonly nameMatcher: (glob: string) => Promise<(name: string) => boolean>;
   /** What is wrong with the agent itself. */
   readonly faults: () => string[];
@@ -27,9 +28,38 @@ export interface Controls {
   readonly stopped: AbortSignal;
 }
 
+/** A part that cannot be read becomes an error, and the rest is still given. */
+export async function statusOf<Pipeline>(
+  { desired, applications, faults, started }: Controls,
+  readPipelines: () => Promise<Pipeline[]>,
+): Promise<Omit<AgentStatus, 'pipelines'> & { readonly pipelines: Pipeline[] }> {
+  await started;
+  const errors = faults().map((message) => ({ file: 'agent', message }));
+  const attempt = async <T>(read: () => T[] | Promise<T[]>): Promise<T[]> => {
+    try {
+      return await read();
+    } catch (error) {
+      errors.push({ file: 'agent', message: messageOf(error) });
+      return [];
+    }
+  };
+  const withSharing = (): ApplicationStatus[] => {
+    const shared = desired.sharedVolumes();
+    return applications.status().map((each) => ({
+      ...each,
+      reason: [each.reason, ...(shared.get(each.name) ?? [])].filter(Boolean).join('; '),
+    }));
+  };
+  return {
+    applications: await attempt(withSharing),
+    pipelines: await attempt(readPipelines),
+    errors: [...(await attempt(() => desired.errors())), ...errors],
+  };
+}
+
 /** Joins the branches' controls into one. Nothing is answered before the desired state is loaded. */
 export function agentControl(controls: Controls): AgentControl {
-  const { desired, applications, pipelines, events, faults, started, stopped } = controls;
+  const { desired, applications, pipelines, events, started, stopped } = controls;
 
   function call<Request, Result>(answer: (request: Request, signal: AbortSignal) => Promise<Result>) {
     return async (request: Request, given?: AbortSignal): Promise<Result> => {
@@ -86,30 +116,7 @@ export function agentControl(controls: Controls): AgentControl {
 
   return {
     // These two must answer even while the sources cannot load, since they say why.
-    async status() {
-      await started;
-      const errors = faults().map((message) => ({ file: 'agent', message }));
-      const attempt = async <T>(read: () => T[] | Promise<T[]>): Promise<T[]> => {
-        try {
-          return await read();
-        } catch (error) {
-          errors.push({ file: 'agent', message: messageOf(error) });
-          return [];
-        }
-      };
-      const withSharing = (): ApplicationStatus[] => {
-        const shared = desired.sharedVolumes();
-        return applications.status().map((each) => ({
-          ...each,
-          reason: [each.reason, ...(shared.get(each.name) ?? [])].filter(Boolean).join('; '),
-        }));
-      };
-      return {
-        applications: await attempt(withSharing),
-        pipelines: await attempt(() => pipelines.status()),
-        errors: [...(await attempt(() => desired.errors())), ...errors],
-      };
-    },
+    status: () => statusOf(controls, () => pipelines.status()),
     async *events(options, given) {
       const { signal, release } = either(stopped, given);
       try {
@@ -260,6 +267,13 @@ export function agentControl(controls: Controls): AgentControl {
       if (url === undefined)
         throw new Refused('this agent does not listen for HTTP, so it serves no inspector');
       return url;
+    },
+    // It is wanted most when the sources cannot load.
+    async *bundle(_, signal = stopped) {
+      await started;
+      if (controls.bundle === undefined)
+        throw new Refused('this agent has no recorder, so it makes no bundle');
+      for await (const bytes of controls.bundle(signal)) yield { base64: toBase64(bytes) };
     },
   };
 }

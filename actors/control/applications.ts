@@ -1,15 +1,8 @@
 import type { ActorRefFrom, AnyActorRef, Observer, Subscription } from 'xstate';
+import { type Account, accountOf } from '../../machines/applications/application/account.ts';
 import type { applicationMachine } from '../../machines/applications/application/application.machine.ts';
 import type { ApplicationEvent } from '../../machines/applications/application/context.ts';
-import {
-  type ApplicationSnapshot,
-  doingOf,
-  ENGINE_ADVICE,
-  outcomeOf,
-  type Remark,
-  remarksOf,
-  stateOf,
-} from '../../machines/applications/application/status.ts';
+import { type ApplicationSnapshot, outcomeOf } from '../../machines/applications/application/status.ts';
 import type { janitorMachine } from '../../machines/applications/janitor.machine.ts';
 import { type Observation, ownerLabels } from '../../machines/applications/placement.ts';
 import {
@@ -144,33 +137,12 @@ export function applicationControl(
     });
   }
 
-  function describe(name: string): { status: ApplicationStatus; remarks: Remark[] } {
+  function describe(name: string): Omit<Account, 'state'> & Pick<ApplicationStatus, 'state'> {
     const snapshot = snapshotOf(name);
-    const remarks = snapshot
-      ? [...outage(snapshot), ...remarksOf(snapshot)]
-      : [
-          {
-            reason: `recovering from an internal error: ${supervisor()?.getSnapshot().context.crashes[applicationId(name)]?.reason}`,
-          },
-        ];
-    const { record, wanted } = snapshot?.context ?? {};
-    const status = {
-      name,
-      state: snapshot ? stateOf(snapshot) : 'unknown',
-      version: record?.current?.version ?? wanted?.version ?? '',
-      restarts: record?.restarts ?? 0,
-      ...(snapshot?.matches({ store: 'loading' }) !== false && { uncounted: true as const }),
-      reason: remarks.map(({ reason }) => reason).join('; '),
-    } as const;
-    return { status, remarks };
-  }
-
-  /** An application that has had no cause to list knows nothing of an outage, but the watcher does. */
-  function outage({ context }: ApplicationSnapshot): Remark[] {
-    const trouble = child<ActorRefFrom<typeof watcherMachine>>(watcherId('containers'))?.getSnapshot().context
-      .outage;
-    if (!trouble || !context.record.usesEngine || context.listingOutage) return [];
-    return [{ reason: `the runtime is unreachable: ${trouble.reason}`, advice: ENGINE_ADVICE }];
+    const watcher = child<ActorRefFrom<typeof watcherMachine>>(watcherId('containers'));
+    if (snapshot) return accountOf(snapshot, watcher?.getSnapshot().context.outage);
+    const reason = `recovering from an internal error: ${supervisor()?.getSnapshot().context.crashes[applicationId(name)]?.reason}`;
+    return { state: 'unknown', version: '', restarts: 0, reason, why: [{ reason }] };
   }
 
   const labelsOf = (name: string): Labels => ownerLabels(deps.environment.agentName, name);
@@ -216,22 +188,18 @@ export function applicationControl(
 
     has: (whole) => supervisedOf(partsOfName(whole).name) !== undefined,
 
-    status: () => view.names().map((name) => describe(name).status),
+    status: () =>
+      view.names().map((name) => {
+        const { state, version, restarts, reason } = describe(name);
+        const isUncounted = snapshotOf(name)?.matches({ store: 'loading' }) !== false;
+        return { name, state, version, restarts, ...(isUncounted && { uncounted: true as const }), reason };
+      }),
 
     async why(whole) {
       const { name } = partsOfName(whole);
       mustExist(name);
-      const { status, remarks } = describe(name);
-      const { state, version } = status;
-      if (remarks.length > 0) return remarks.map((remark) => ({ name, state, ...remark }));
-      const snapshot = certain(snapshotOf(name));
-      if (state !== 'running') return [{ name, state, reason: doingOf(snapshot) }];
-      const earlier = snapshot.context.members.flatMap(({ last, role }) =>
-        last && !role
-          ? [{ name, state, reason: `before its last restart, ${last.reason}`, logTail: last.logTail }]
-          : [],
-      );
-      return [{ name, state, reason: `version ${version} runs as declared` }, ...earlier];
+      const { state, why } = describe(name);
+      return why.map((remark) => ({ name, state, ...remark }));
     },
 
     async *logs(whole, request, signal) {

@@ -102,17 +102,17 @@ export function desiredControl(
           .map(asSourceError),
       ];
     },
-    why(name) {
-      const files = store.plan.catalog.entries.flatMap(({ document: { spec, file } }) =>
-        spec.name === name ? file : [],
+    manifests: () => store.plan.catalog.entries.map(({ document }) => document),
+    why(only) {
+      const problems = store.problems().filter(({ severity }) => severity !== 'note');
+      const namesIn = new Map(problems.map(({ file }) => [file, new Set<string>()]));
+      for (const { document } of store.plan.catalog.entries)
+        namesIn.get(document.file)?.add(document.spec.name);
+      return problems.flatMap((problem) =>
+        [...(namesIn.get(problem.file) ?? [])]
+          .filter((name) => name === (problem.document ?? name) && name === (only ?? name))
+          .map((name) => explanationOf(name, problem)),
       );
-      return store
-        .problems()
-        .filter(
-          ({ severity, file, document = name }) =>
-            severity !== 'note' && document === name && files.includes(file),
-        )
-        .map((problem) => explanationOf(name, problem));
     },
     sharedVolumes() {
       const remarks = new Map<string, string[]>();

@@ -2,6 +2,7 @@ import { NotFound } from '../../machines/kit/errors.ts';
 import { defaultPipelineSettings, type PipelineSettings } from '../../machines/pipelines/settings.ts';
 import { isStill } from '../../machines/pipelines/task/diagnosis.ts';
 import type { Branch } from '../ports/branch.ts';
+import { browse } from '../control/pipelines/browsing.ts';
 import { deliver } from '../control/pipelines/deliveries.ts';
 import { drained, flush } from '../control/pipelines/flushing.ts';
 import { logsOf } from '../control/pipelines/logs.ts';
@@ -10,7 +11,7 @@ import { gone, has, purge, restart, setStopped, settled } from '../control/pipel
 import { repair } from '../control/pipelines/repair.ts';
 import { replay, replayStale } from '../control/pipelines/replay.ts';
 import { decideEach, discard, discardAll, failed, retry, retryAll } from '../control/pipelines/set-aside.ts';
-import { status, untilAll, why } from '../control/pipelines/status.ts';
+import { reports, status, untilAll, why } from '../control/pipelines/status.ts';
 import { drop, dropForm, push, pushAll } from '../control/pipelines/uploads.ts';
 import { lineageOf } from '../control/pipelines/lineage.ts';
 import { valueOf, valuesOf } from '../control/pipelines/values.ts';
@@ -28,6 +29,7 @@ export function controlOf(front: Front): PipelineControl {
   return {
     has: (name) => has(front, name),
     status: () => status(front),
+    reports: () => reports(front),
     why: (name) => why(front, name),
     logs: (name, request, signal) => logsOf(front, name, request, signal),
     stop: (name) => setStopped(front, name, true),
@@ -46,12 +48,13 @@ export function controlOf(front: Front): PipelineControl {
     dropForm: (to, form, signal) => dropForm(front, to, form, signal),
     deliver: (to, parcel, signal) => deliver(front, to, parcel, signal),
     values: (of, options, signal) => valuesOf(front, of, options, signal),
+    browse: (of, search, signal) => browse(front, of, search, signal),
     value: (id) => valueOf(front, id),
     async *read(id, signal) {
       yield* stage.files.read((await valueOf(front, id, signal)).uri, signal);
     },
     lineage: (id, direction, signal) => lineageOf(front, id, direction, signal),
-    failed: (signal) => failed(front, signal),
+    failed: (signal, of) => failed(front, signal, of),
     retry: (id) => retry(front, id),
     discard: (id) => discard(front, id),
     decideEach: (verb, ids, signal) => decideEach(front, verb, ids, signal),

@@ -1,5 +1,7 @@
 import type { HistoryEntry } from '../../machines/applications/version/history.ts';
 import type { PipelineSpec } from '../../machines/pipelines/spec.ts';
+import type { TaskReport } from '../../machines/pipelines/task/diagnosis.ts';
+import type { TaskStatus } from '../../machines/pipelines/task/figures.ts';
 import type {
   Keys,
   OutputAddress,
@@ -115,27 +117,39 @@ export interface ApplicationControl extends Operable {
   settled(name: string, signal: AbortSignal): Promise<void>;
 }
 
-export interface TaskStatus {
-  readonly name: string;
-  /** Values that wait for a run. */
-  readonly backlog: number;
-  readonly executing: number;
-  /** Snapshots published; for a task without inputs, values. */
-  readonly published: number;
-  /** Snapshots set aside. */
-  readonly failed: number;
-  /** Values that gave way to a newer one under `SwapNew4Old`, if any did. */
-  readonly replaced?: number;
-  readonly reason: string;
-  /** On a fleet, the agent that runs it. */
-  readonly owner?: string;
-  /** What it has stored could not be read yet, so its counts may be too low. */
-  readonly uncounted?: true;
-}
+export type { TaskStatus };
 
 export interface PipelineStatus {
   readonly name: string;
   readonly tasks: readonly TaskStatus[];
+}
+
+export interface PipelineReport {
+  readonly name: string;
+  readonly tasks: readonly TaskReport[];
+}
+
+export interface ValueSearch {
+  /** A whole name, or without a `/` its last part. This and `keys` pass over most of a log unread. */
+  readonly name?: string;
+  readonly keys?: Keys;
+  /** In any case. */
+  readonly partOfName?: string;
+  /** In ms since 1970. */
+  readonly madeBy?: number;
+  /** The `next` of the page before. */
+  readonly from?: number;
+  readonly limit: number;
+}
+
+export interface ValuePage<Form = Value> {
+  /** Newest first. A long search gives fewer than the limit although more may follow. */
+  readonly values: readonly Form[];
+  /** The older values that were not looked at, and where they begin. */
+  readonly left: number;
+  readonly next?: number;
+  /** Why some could not be read. */
+  readonly damage?: string;
 }
 
 export interface Upload extends Pick<Traits, 'name' | 'keys' | 'time'> {
@@ -207,6 +221,8 @@ export interface Relative<Form = Value> {
 /** `name` is a pipeline; for `has`, `why` and `logs` it may also be `pipeline/task`. */
 export interface PipelineControl extends Operable {
   status(): Promise<PipelineStatus[]>;
+  /** What `status` and `why` are made from. */
+  reports(): Promise<PipelineReport[]>;
   /** Resolves when the spec last declared is open for values; rejects with the reason if it was refused. */
   settled(name: string, signal: AbortSignal): Promise<void>;
   /**
@@ -240,12 +256,13 @@ export interface PipelineControl extends Operable {
     options: { readonly follow?: boolean; readonly sought?: Traits },
     signal: AbortSignal,
   ): AsyncIterable<Value>;
+  browse(of: OutputChoice, search: ValueSearch, signal: AbortSignal): Promise<ValuePage>;
   value(id: string): Promise<Value>;
   read(id: string, signal: AbortSignal): AsyncIterable<Uint8Array>;
   /** Nearest first, each once, without the value itself. */
   lineage(id: string, direction: 'backwards' | 'forwards', signal: AbortSignal): AsyncIterable<Relative>;
 
-  failed(signal: AbortSignal): AsyncIterable<TraitedSetAside>;
+  failed(signal: AbortSignal, of?: TaskAddress): AsyncIterable<TraitedSetAside>;
   retry(snapshotId: string): Promise<void>;
   discard(snapshotId: string): Promise<void>;
   decideEach(verb: 'retry' | 'discard', ids: readonly string[], signal: AbortSignal): AsyncIterable<Decided>;

@@ -1,3 +1,4 @@
+import type { Written } from '../../machines/desired/catalog.ts';
 import type { Comparison } from '../../machines/desired/differences.ts';
 import type { Explanation } from './control.ts';
 import type { Manifest, ManifestFile, Problem } from './manifests.ts';
@@ -51,8 +52,9 @@ export interface DesiredControl {
   down(options?: { readonly final?: boolean }): Promise<Declared[]>;
   declared(): Declared[];
   errors(): SourceError[];
-  /** What is wrong in the file that declares this name. */
-  why(name: string): Explanation[];
+  manifests(): Written[];
+  /** What is wrong in the file that declares this name, or each name. */
+  why(name?: string): Explanation[];
   /** By application, a sentence for each named volume that another writes to as well. */
   sharedVolumes(): ReadonlyMap<string, readonly string[]>;
 

@@ -78,6 +78,8 @@ export interface Toolbox {
   charts(): Promise<Charts>;
   /** `path` is a recording or a state folder. */
   readRecording(path: string): Promise<AsyncIterable<string | Uint8Array>>;
+  /** A support bundle from what an agent has left in its folder. `cause` says why the agent did not make it. */
+  bundleOfFolder(stateFolder: string, cause: string): Promise<AsyncIterable<Uint8Array>>;
   serveRecording(path: string, listen: Address): Promise<{ readonly url: string; close(): Promise<void> }>;
   /** Of the server that an agent would use with these options. Rejects if they name one that cannot be used. */
   examineNatsServer(stateFolder: string, options: NatsOptions): Promise<{ isSound: boolean; detail: string }>;

@@ -102,6 +102,18 @@ function sendJson(
   response.end(text);
 }
 
+/** For a person who has opened the address in a browser. */
+function sendToReader(response: ServerResponse, { status, message, headers }: Denied): void {
+  const cause = status === 401 ? 'The token is missing, or is not that of this agent' : 'Troupe refuses this';
+  response.writeHead(status, {
+    'content-type': 'text/plain; charset=utf-8',
+    'x-content-type-options': 'nosniff',
+    'cache-control': 'no-store',
+    ...headers,
+  });
+  response.end(`${cause}: ${message}.\n`);
+}
+
 function allowOnly(request: IncomingMessage, ...methods: string[]): void {
   if (!methods.includes(request.method ?? ''))
     throw new Denied(405, `use ${methods.join(' or ')}`, { allow: methods.join(', ') });
@@ -205,6 +217,8 @@ export async function listenHttp(ingress: AgentIngress, options: ListenerOptions
   const server = patientServer((exchange) =>
     serve({ ...exchange, stallMs }).catch((error: unknown) => {
       if (exchange.response.headersSent) throw error;
+      if (error instanceof Denied && exchange.request.headers.accept?.includes('text/html'))
+        return sendToReader(exchange.response, error);
       sendJson(
         exchange.response,
         statusOf(error),

@@ -55,6 +55,7 @@ export const METHODS: { readonly [Name in keyof AgentControl]: Shape<AgentContro
   fleetDelete: 'call',
   fleetStatus: 'call',
   inspector: 'call',
+  bundle: 'stream',
 };
 
 /** Requests carry manifests and secrets as bytes, which JSON lacks. */

@@ -4,20 +4,28 @@ export const token = new URLSearchParams(location.search).get('token') ?? '';
 
 export class Denied extends Error {}
 
+/** The agent has answered that there is no such thing. */
+export class Absent extends Error {}
+
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export function addressOf(name: string, parameters: Parameters): string {
+  return `/inspector/api/${name}?${new URLSearchParams(parameters).toString()}`;
+}
 
 export async function request(
   name: string,
   parameters: Parameters = {},
   init: RequestInit = {},
 ): Promise<Response> {
-  const response = await fetch(`/inspector/api/${name}?${new URLSearchParams(parameters).toString()}`, {
+  const response = await fetch(addressOf(name, parameters), {
     ...init,
     headers: { authorization: `Bearer ${token}` },
   });
   if (response.ok) return response;
   const { error } = (await response.json().catch(() => ({}))) as { error?: string };
-  throw new (response.status === 401 ? Denied : Error)(error ?? `the agent answered ${response.status}`);
+  const Kind = { 401: Denied, 404: Absent }[response.status] ?? Error;
+  throw new Kind(error ?? `the agent answered ${response.status}`);
 }
 
 export async function call<T>(name: string, parameters?: Parameters, init?: RequestInit): Promise<T> {

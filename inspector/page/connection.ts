@@ -1,5 +1,5 @@
 import type * as Format from '../format.ts';
-import { call, Denied, linesOf, messageOf, request, sleep } from './api.ts';
+import { Absent, call, Denied, linesOf, messageOf, request, sleep } from './api.ts';
 import type { History } from './model/history.ts';
 import { NOW } from './model/moments.ts';
 import { route } from './route.ts';
@@ -7,24 +7,22 @@ import { redrawSoon } from './ui/redraw.ts';
 
 const VERSION: typeof Format.VERSION = 1;
 const RETRY_MS = 1000;
-const PROBE = { everyMs: 3000, deadlineMs: 10_000 };
+const NEWS_EVERY_MS = 150;
+/** A frozen agent or a dead tunnel answers nothing. */
+const SILENCE_MS = 10_000;
 const RECORDING_SCALE = 10;
 /** A paused page forgets nothing, so past this much it stops reading. The agent then leaves frames out. */
 const READ_WHILE_PAUSED = 8 * 1024 * 1024;
 const TURN_MS = 12;
 
-interface About {
-  readonly live: boolean;
-  readonly stately?: boolean;
-  readonly file?: string;
-}
-
 /** Fills a history from the agent or a recording, and dials again whenever that is gone. */
 export class LiveConnection {
   state: 'loading' | 'live' | 'recording' | 'gone' | 'denied' = 'loading';
-  about: About | undefined;
+  about: Format.About | undefined;
   /** Why some of the stream could not be read. */
   fault: string | undefined;
+  /** Rises whenever all that the agent has said must be forgotten. */
+  edition = 0;
   readonly #history: History;
   #readWhilePaused = 0;
   #isReadable = true;
@@ -34,52 +32,68 @@ export class LiveConnection {
   }
 
   async run(): Promise<void> {
-    for (; ; await sleep(RETRY_MS)) {
-      const attempt = new AbortController();
+    while (this.state !== 'recording') {
       try {
-        this.about = await this.#ask();
-        if (this.about.live) this.#probe(attempt.signal).catch(() => attempt.abort());
-        await this.#read(attempt.signal);
-        this.state = this.about.live ? 'gone' : 'recording';
+        await this.#follow();
       } catch (error) {
         this.state = error instanceof Denied ? 'denied' : 'gone';
+        redrawSoon();
+        await sleep(RETRY_MS);
       }
-      attempt.abort();
-      redrawSoon();
-      if (this.state === 'recording') return;
+    }
+    redrawSoon();
+  }
+
+  async #follow(): Promise<void> {
+    const about = await call<Format.About>('about', {}, { signal: AbortSignal.timeout(SILENCE_MS) });
+    if (about.secretsLearnt && about.secretsLearnt !== this.about?.secretsLearnt) {
+      this.#history.clear();
+      this.edition += 1;
+    }
+    this.about = about;
+    if (this.#history.clock === 0) this.state = 'loading';
+    this.#readWhilePaused = 0;
+    const reader = (await this.#read('stream')).get('troupe-reader') ?? '';
+    this.state = about.live ? 'live' : 'recording';
+    redrawSoon();
+    try {
+      for (; about.live; await sleep(NEWS_EVERY_MS))
+        if (route.at === NOW || this.#readWhilePaused <= READ_WHILE_PAUSED) await this.#read('news', { reader });
+    } catch (error) {
+      // The agent has forgotten this reader, which then begins again.
+      if (!(error instanceof Absent)) throw error;
     }
   }
 
-  #ask(): Promise<About> {
-    return call('about', {}, { signal: AbortSignal.timeout(PROBE.deadlineMs) });
+  async #read(name: string, parameters: Record<string, string> = {}): Promise<Headers> {
+    const silence = new AbortController();
+    let timer = setTimeout(() => silence.abort(), SILENCE_MS);
+    try {
+      const response = await request(name, parameters, { signal: silence.signal });
+      for await (const lines of linesOf(response)) {
+        clearTimeout(timer);
+        await this.#takeAll(lines);
+        timer = setTimeout(() => silence.abort(), SILENCE_MS);
+      }
+      return response.headers;
+    } finally {
+      clearTimeout(timer);
+    }
   }
 
-  /** An idle agent sends nothing, and neither does a frozen one or a dead tunnel. */
-  async #probe(signal: AbortSignal): Promise<void> {
-    for (await sleep(PROBE.everyMs); !signal.aborted; await sleep(PROBE.everyMs)) await this.#ask();
-  }
-
-  async #read(signal: AbortSignal): Promise<void> {
-    const response = await request('stream', {}, { signal });
-    const isLive = this.about?.live === true;
-    this.state = isLive ? 'live' : 'loading';
-    this.#readWhilePaused = 0;
+  async #takeAll(lines: readonly string[]): Promise<void> {
     let turnEndsAt = performance.now() + TURN_MS;
-    for await (const lines of linesOf(response)) {
-      for (const line of lines) {
-        this.#take(line);
-        this.#readWhilePaused += line.length;
-        if (performance.now() < turnEndsAt || document.hidden) continue;
-        await sleep(0);
-        turnEndsAt = performance.now() + TURN_MS;
-      }
-      redrawSoon();
-      if (route.at === NOW || this.#history.clock < route.at) {
-        this.#readWhilePaused = 0;
-        this.#history.trim(isLive ? 1 : RECORDING_SCALE);
-      }
-      const isFull = (): boolean => route.at !== NOW && this.#readWhilePaused > READ_WHILE_PAUSED;
-      while (isLive && isFull() && !signal.aborted) await sleep(100);
+    for (const line of lines) {
+      this.#take(line);
+      this.#readWhilePaused += line.length;
+      if (performance.now() < turnEndsAt || document.hidden) continue;
+      await sleep(0);
+      turnEndsAt = performance.now() + TURN_MS;
+    }
+    redrawSoon();
+    if (route.at === NOW || this.#history.clock < route.at) {
+      this.#readWhilePaused = 0;
+      this.#history.trim(this.about?.live ? 1 : RECORDING_SCALE);
     }
   }
 

@@ -7,7 +7,10 @@ import { empty } from './ui/parts.ts';
 import { drawWith } from './ui/redraw.ts';
 import { restoreTheme, toggleTheme } from './ui/theme.ts';
 import { toastsView } from './ui/toasts.ts';
+import { resumeUploads } from './uploads.ts';
 import { actorView } from './views/actor.ts';
+import { applicationView } from './views/application.ts';
+import { bundleView } from './views/bundle.ts';
 import { banner, TABS, topBar } from './views/frame.ts';
 import { overview } from './views/overview.ts';
 import { pipelineView } from './views/pipeline.ts';
@@ -18,6 +21,8 @@ import type { View } from './views/view.ts';
 
 const VIEWS = new Map([
   ['actor', actorView],
+  ['application', applicationView],
+  ['bundle', bundleView],
   ['pipeline', pipelineView],
   ['value', valueView],
   ['timeline', timeline],
@@ -36,7 +41,11 @@ const KEYS = new Map<string, () => unknown>([
 
 function onKey(event: KeyboardEvent): void {
   const { target, key } = event;
-  if (target instanceof HTMLInputElement && target.type === 'search') {
+  if (target instanceof HTMLInputElement && ['search', 'datetime-local'].includes(target.type)) {
+    if (key === 'Escape') {
+      target.value = '';
+      target.dispatchEvent(new Event('input'));
+    }
     if (key === 'Escape' || key === 'Enter') target.blur();
   } else if (KEYS.has(key) && !event.ctrlKey && !event.metaKey && !event.altKey) {
     event.preventDefault();
@@ -49,6 +58,8 @@ function currentView(): View {
     const isComing = connection.state === 'loading' || connection.state === 'live';
     return { title: 'Inspector', content: empty(isComing ? 'Loading…' : 'Nothing to show') };
   }
+  if (route.at < history.start && !['actor', 'timeline'].includes(route.view))
+    return { title: 'Inspector', content: empty('Nothing is known of this moment') };
   try {
     return (VIEWS.get(route.view) ?? overview)();
   } catch (error) {
@@ -79,3 +90,4 @@ addEventListener('hashchange', readRoute);
 addEventListener('keydown', onKey);
 readRoute();
 void connection.run();
+resumeUploads();

@@ -5,6 +5,7 @@ import { redraw } from './ui/redraw.ts';
 
 /** Browsers limit how often the address may be replaced. */
 const WRITE_MS = 120;
+const TYPING_MS = 250;
 
 /** What the address says: `#/VIEW/SUBJECT?at=MOMENT&...`. */
 export const route = { view: '', subject: '', at: NOW, options: new URLSearchParams() };
@@ -36,6 +37,8 @@ export function linkTo(view: string, subject = '', options: Parameters = {}, at 
   return `#/${view}${path && `/${path}`}${query && `?${query}`}`;
 }
 
+export const linkToApplication = (name: string): string => linkTo('application', name);
+
 export function linkToActor(actor: Actor, options?: Parameters): string {
   return linkTo('actor', (!actor.end && actor.path) || actor.key, options);
 }
@@ -61,6 +64,24 @@ export function setOption(name: string, value: string): void {
   if (value) route.options.set(name, value);
   else route.options.delete(name);
   write();
+}
+
+const typing = new Map<string, { text: string; settled: string; timer?: ReturnType<typeof setTimeout> }>();
+
+/** An option as it stood when typing last paused, for what is costly to ask. */
+export function settledOption(name: string): string {
+  const text = option(name).trim();
+  const state = typing.get(name) ?? { text, settled: text };
+  typing.set(name, state);
+  if (state.text !== text) {
+    clearTimeout(state.timer);
+    state.text = text;
+    state.timer = setTimeout(() => {
+      state.settled = text;
+      redraw();
+    }, TYPING_MS);
+  }
+  return text && state.settled;
 }
 
 /** Whether one of these texts holds what was typed into the filter. */

@@ -43,6 +43,14 @@ export class Outlet {
     return this.#idle ? Promise.resolve() : new Promise((resolve) => this.#onDrained.push(resolve));
   }
 
+  /** All that waits, for a reader that asks from time to time. */
+  take(): string {
+    const text = this.#queue.map((chunk) => chunk.text).join('');
+    const opening = this.#behind ? this.#opening() : '';
+    [this.#queue, this.#bytes, this.#behind] = [[], 0, false];
+    return text + opening;
+  }
+
   async *chunks(): AsyncGenerator<Chunk> {
     for (;;) {
       const chunk = this.#queue.shift();

@@ -1,67 +1,116 @@
+import type { AnyMachineSnapshot } from 'xstate';
 import type { AgentControl } from '../../actors/ports/agent.ts';
-import type { ApplicationStatus, Explanation, PipelineStatus } from '../../actors/ports/control.ts';
+import type { Insight } from '../../actors/ports/insight.ts';
 import type { Links } from '../../actors/ports/links.ts';
-import type { FailureEntry, OverviewEntry, PipelineEntry } from '../format.ts';
-import type { Redactor } from '../redaction.ts';
+import type { ApplicationSnapshot } from '../../machines/applications/application/status.ts';
+import { watcherId } from '../../machines/applications/supervisor.machine.ts';
+import { type Outage, reasonOf } from '../../machines/kit/outage.ts';
+import type { TaskContext } from '../../machines/pipelines/task/context.ts';
 import type { InspectorSettings } from '../settings.ts';
-import { Flow } from './flow.ts';
+import { ApplicationEntries } from './applications.ts';
+import { PipelineEntries } from './pipelines.ts';
 import type { Recorder } from './recorder.ts';
+import { snapshotOf, type Tracked } from './tracker.ts';
+import type { Trends } from './trends.ts';
 
 /** A reading that takes long is made seldom, so that readings take about this share of the time. */
 const SHARE = { watched: 1 / 10, unwatched: 1 / 200 };
 const LONGEST_PAUSE_MS = { watched: 3000, unwatched: 30_000 };
 const DEADLINE_MS = 5000;
-const FAILURES_SHOWN = 20;
+/** A page counts as open for this long after it last asked for news. */
+const WATCHED_MS = 3000;
+/** A disk fills, and another agent works, with no step here. */
+const WATCHED_REST_MS = 5000;
 
 export interface Subject {
   readonly control: AgentControl;
+  readonly insight: Insight;
   readonly links: Pick<Links, 'find'>;
 }
 
-/** Keeps the recorder's entries in step with `status` and `why`. It reads them only after something has happened. */
+/** Keeps the recorder's entries in step with `status` and `why`: within each step, and by readings after them. */
 export class Overview {
-  readonly #subject: Subject;
+  readonly applications: ApplicationEntries;
+  readonly pipelines: PipelineEntries;
+  readonly #insight: Insight;
   readonly #recorder: Recorder;
-  readonly #redactor: Redactor;
   readonly #settings: InspectorSettings;
-  readonly #flow: Flow;
-  readonly #statuses = new Map<string, string>();
+  readonly #activeTasks = new WeakSet<Tracked>();
   #timer: NodeJS.Timeout | undefined;
-  #watchers = 0;
-  #reading = false;
+  #recovery: NodeJS.Timeout | undefined;
+  #watchedUntil = 0;
+  #reading: Promise<void> | undefined;
   #stale = false;
+  #urgent = false;
   #closed = false;
   #last = { endedAt: -Infinity, tookMs: 0 };
 
-  constructor(subject: Subject, recorder: Recorder, redactor: Redactor, settings: InspectorSettings) {
-    this.#subject = subject;
+  constructor(insight: Insight, recorder: Recorder, trends: Trends, settings: InspectorSettings) {
+    this.#insight = insight;
     this.#recorder = recorder;
-    this.#redactor = redactor;
     this.#settings = settings;
-    this.#flow = new Flow(recorder.tracker, subject.links);
+    this.applications = new ApplicationEntries(recorder);
+    this.pipelines = new PipelineEntries(recorder, insight, trends);
+    recorder.tracker.onStep = (actor, snapshot) => this.#step(actor, snapshot);
   }
 
   refreshSoon(): void {
     this.#stale = true;
     if (this.#timer || this.#reading || this.#closed) return;
-    const mode = this.#watchers > 0 ? 'watched' : 'unwatched';
+    const mode = performance.now() < this.#watchedUntil ? 'watched' : 'unwatched';
     const least = mode === 'watched' ? this.#settings.watchedOverviewMs : this.#settings.overviewMs;
-    const pause = Math.max(least, Math.min(this.#last.tookMs / SHARE[mode], LONGEST_PAUSE_MS[mode]));
-    const wait = Math.max(0, this.#last.endedAt + pause - performance.now());
-    this.#timer = setTimeout(() => void this.#refresh(), wait).unref();
+    const { endedAt, tookMs } = this.#last;
+    const usual = Math.max(least, Math.min(tookMs / SHARE[mode], LONGEST_PAUSE_MS[mode]));
+    const pause = this.#urgent ? Math.min(usual, tookMs / SHARE.watched) : usual;
+    const wait = Math.max(0, endedAt + pause - performance.now());
+    this.#timer = setTimeout(() => void this.refresh(), wait).unref();
   }
 
-  /** Readings are more frequent until the returned function is called. */
-  watch(): () => void {
-    this.#watchers += 1;
+  /** Resolves after a reading that began no earlier than this call. */
+  async refresh(): Promise<void> {
+    if (this.#reading) await this.#reading;
     this.#cancel();
-    this.refreshSoon();
-    return () => (this.#watchers -= 1);
+    await (this.#reading ??= this.#refresh());
+  }
+
+  /** A page is open, so readings are more frequent for a while. */
+  watch(): void {
+    const now = performance.now();
+    const isNew = now >= this.#watchedUntil;
+    this.#watchedUntil = now + WATCHED_MS;
+    if (isNew) this.#cancel();
+    if (isNew || now - this.#last.endedAt > WATCHED_REST_MS) this.refreshSoon();
   }
 
   close(): void {
     this.#closed = true;
     this.#cancel();
+    clearTimeout(this.#recovery);
+  }
+
+  #step(actor: Tracked, snapshot: AnyMachineSnapshot): void {
+    const machine = actor.chart.chart.id;
+    if (machine === 'application') return this.applications.step(actor, snapshot as ApplicationSnapshot);
+    const { outage } = (snapshot.context ?? {}) as { outage?: Outage };
+    if (actor.ref.id === watcherId('containers')) return this.applications.engineStep(outage);
+    if (machine === 'task' && snapshot.matches('active'))
+      this.#taskStep(actor, snapshot.context as TaskContext);
+    const trouble = reasonOf(outage);
+    if (trouble === undefined) return;
+    let task: Tracked | undefined = actor;
+    while (task && task.chart.chart.id !== 'task') task = task.parent;
+    const context = task && (snapshotOf(task.ref)?.context as TaskContext | undefined);
+    if (context) this.pipelines.outageStep(context.plan, trouble);
+  }
+
+  #taskStep(actor: Tracked, context: TaskContext): void {
+    this.pipelines.step(actor, context);
+    if (this.#activeTasks.has(actor)) return;
+    // Its steps need a reading to add to.
+    this.#activeTasks.add(actor);
+    this.#urgent = true;
+    this.#cancel();
+    this.refreshSoon();
   }
 
   #cancel(): void {
@@ -70,108 +119,31 @@ export class Overview {
   }
 
   async #refresh(): Promise<void> {
-    this.#timer = undefined;
-    [this.#reading, this.#stale] = [true, false];
+    [this.#stale, this.#urgent] = [false, false];
     const startedAt = performance.now();
     // A reading that fails is no news. One that finds a change is followed by another, which sees rates fall to 0.
     const changed = await this.#read(AbortSignal.timeout(DEADLINE_MS)).catch(() => false);
     const endedAt = performance.now();
     this.#last = { endedAt, tookMs: endedAt - startedAt };
-    this.#reading = false;
+    this.#reading = undefined;
     if (changed || this.#stale) this.refreshSoon();
+    clearTimeout(this.#recovery);
+    const recovery = this.applications.nextRecovery;
+    if (recovery !== undefined && !this.#closed)
+      this.#recovery = setTimeout(() => this.refreshSoon(), recovery - Date.now()).unref();
   }
 
   async #read(signal: AbortSignal): Promise<boolean> {
-    const { applications, pipelines, errors } = await this.#subject.control.status({}, signal);
-    const { entries } = this.#recorder;
-    const gone = new Set(entries.keys());
-    let changed = false;
-    const put = (entry: OverviewEntry): void => {
-      const key = `${entry.kind}:${entry.name}`;
-      gone.delete(key);
-      if (JSON.stringify(entry) === JSON.stringify(entries.get(key))) return;
-      this.#recorder.setEntry(key, entry);
-      changed = true;
-    };
-
-    for (const status of applications) {
-      const key = `application:${status.name}`;
-      const seen = `${status.state} ${status.version} ${status.restarts} ${status.reason}`;
-      if (this.#statuses.get(key) === seen) gone.delete(key);
-      else put(await this.#application(status, signal));
-      this.#statuses.set(key, seen);
+    this.pipelines.beginReading();
+    const reading = await this.#insight.read();
+    this.applications.take(reading);
+    const files = new Set(reading.errors.map(({ file }) => file));
+    for (const [key, { kind, name }] of this.#recorder.entries)
+      if (kind === 'error' && !files.has(name)) this.#recorder.setEntry(key, undefined);
+    for (const name of files) {
+      const messages = reading.errors.filter(({ file }) => file === name).map(({ message }) => message);
+      this.#recorder.setEntry(`error:${name}`, { kind: 'error', name, messages });
     }
-    const hasFailures = pipelines.some(({ tasks }) => tasks.some(({ failed }) => failed > 0));
-    const failures = hasFailures ? await this.#failures(signal) : [];
-    for (const status of pipelines) put(await this.#pipeline(status, failures, signal));
-    for (const name of new Set(errors.map(({ file }) => file))) {
-      const messages = errors.filter(({ file }) => file === name).map(({ message }) => message);
-      put({ kind: 'error', name: this.#redactor.text(name), messages: this.#redactor.lines(messages) });
-    }
-    for (const key of gone) {
-      this.#recorder.setEntry(key, undefined);
-      this.#statuses.delete(key);
-    }
-    return changed;
-  }
-
-  async #why(name: string, signal: AbortSignal): Promise<Explanation[]> {
-    const redactor = this.#redactor;
-    const explanations = await this.#subject.control.why({ name }, signal).catch(() => []);
-    return explanations.map(({ reason, advice, logTail, ...rest }) => ({
-      ...rest,
-      reason: redactor.text(reason),
-      advice: advice && redactor.text(advice),
-      logTail: logTail && redactor.lines(logTail),
-    }));
-  }
-
-  async #application(status: ApplicationStatus, signal: AbortSignal): Promise<OverviewEntry> {
-    const isWell = status.state === 'running' && status.reason === '';
-    const why = isWell ? [] : await this.#why(status.name, signal);
-    return {
-      kind: 'application',
-      ...status,
-      reason: this.#redactor.text(status.reason),
-      // A pipeline may have the same name.
-      why: why.filter(({ name }) => name === status.name),
-    };
-  }
-
-  async #failures(signal: AbortSignal): Promise<FailureEntry[]> {
-    const failures: FailureEntry[] = [];
-    try {
-      for await (const { inputs, reason, logTail, ...rest } of this.#subject.control.failed({}, signal)) {
-        const ids = Object.values(inputs).flatMap((values) => values.map(({ id }) => id));
-        failures.push({
-          ...rest,
-          inputs: ids.slice(0, 10),
-          reason: this.#redactor.text(reason),
-          logTail: this.#redactor.lines(logTail),
-        });
-        if (failures.length >= FAILURES_SHOWN * 10) break;
-      }
-    } catch {
-      // The counts still show.
-    }
-    return failures;
-  }
-
-  async #pipeline(
-    status: PipelineStatus,
-    failures: FailureEntry[],
-    signal: AbortSignal,
-  ): Promise<PipelineEntry> {
-    const { name } = status;
-    const { tasks, links } = await this.#flow.read(status, signal);
-    const why = tasks.some(({ reason }) => reason !== '') ? await this.#why(name, signal) : [];
-    return {
-      kind: 'pipeline',
-      name,
-      tasks: tasks.map((task) => ({ ...task, reason: this.#redactor.text(task.reason) })),
-      links,
-      why: why.filter((each) => each.name !== name),
-      failures: failures.filter(({ pipeline }) => pipeline === name).slice(0, FAILURES_SHOWN),
-    };
+    return this.pipelines.take(reading, signal);
   }
 }

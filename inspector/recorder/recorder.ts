@@ -1,9 +1,10 @@
 import type { InspectionEvent } from 'xstate';
 import { messageOf } from '../../machines/kit/errors.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
-import { FORMAT, type Frame, type Header, type OverviewEntry, VERSION } from '../format.ts';
+import { type EntryChange, FORMAT, type Frame, type Header, type OverviewEntry, VERSION } from '../format.ts';
 import type { Redactor, SampleLimits } from '../redaction.ts';
 import type { InspectorSettings } from '../settings.ts';
+import { cleanChange, cleanError, cleanEvent } from './cleaning.ts';
 import { Outlet } from './outlet.ts';
 import { rowOf, snapshotOf, type Tracked, Tracker } from './tracker.ts';
 
@@ -29,11 +30,12 @@ export interface RecorderOptions {
 /** Turns what happens into frames, and hands them to its readers. It holds a timer only while there is news. */
 export class Recorder {
   readonly tracker: Tracker;
+  /** These may hold secrets, which are taken out as each frame is written. */
   readonly entries = new Map<string, OverviewEntry>();
   readonly run = Date.now().toString(36);
   readonly #options: RecorderOptions;
   readonly #outlets = new Set<Outlet>();
-  readonly #changedEntries = new Set<string>();
+  #changedEntries: EntryChange[] = [];
   #events: AgentEvent[] = [];
   #seq = 0;
   #chartsSent = 0;
@@ -61,11 +63,15 @@ export class Recorder {
     this.#flushSoon();
   }
 
-  setEntry(key: string, entry: OverviewEntry | undefined): void {
+  /** Says whether that is a change. Within a step, the entry holds from that very step on. */
+  setEntry(key: string, entry: OverviewEntry | undefined, isInStep = false): boolean {
+    if (JSON.stringify(entry) === JSON.stringify(this.entries.get(key))) return false;
     if (entry) this.entries.set(key, entry);
     else this.entries.delete(key);
-    this.#changedEntries.add(key);
+    const index = isInStep ? this.tracker.lastStep : undefined;
+    this.#changedEntries.push(index === undefined ? [key, entry ?? null] : [key, entry ?? null, index]);
     this.#flushSoon();
+    return true;
   }
 
   /** A reader from now on. Give it back with `release`. */
@@ -95,7 +101,7 @@ export class Recorder {
   }
 
   close(): void {
-    this.#flush();
+    this.flush();
     this.#over = true;
     clearTimeout(this.#timer);
     for (const outlet of this.#outlets) outlet.close();
@@ -111,7 +117,7 @@ export class Recorder {
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;
       try {
-        this.#flush();
+        this.flush();
       } catch (error) {
         this.#fail(error);
       }
@@ -139,13 +145,13 @@ export class Recorder {
     return taken;
   }
 
-  #flush(): void {
+  flush(): void {
     const { redactor, onActivity } = this.#options;
     const { charts, moves } = this.tracker.dictionary;
     const changes = this.tracker.take();
     const sampled = this.#takeUnsampled();
     const events = this.#events.splice(0);
-    if (!changes && sampled.length + events.length + this.#changedEntries.size === 0) return;
+    if (!changes && sampled.length + events.length + this.#changedEntries.length === 0) return;
 
     const time = changes?.time ?? Date.now();
     const text = line({
@@ -157,21 +163,13 @@ export class Recorder {
       steps: some(changes?.steps),
       numbers: some(changes?.numbers),
       ends: some(changes?.ends),
-      errors: some(
-        changes?.errors.slice(0, FRAME_ERRORS).map(([at, text]) => [at, redactor.text(text, 400)]),
-      ),
+      errors: some(changes?.errors.slice(0, FRAME_ERRORS).map((error) => cleanError(redactor, error))),
       contexts: some(this.#sample(sampled)),
-      entries: some([...this.#changedEntries].map((key) => [key, this.entries.get(key) ?? null])),
-      events: some(
-        events.map((event) => ({
-          ...event,
-          message: redactor.text(event.message),
-          logTail: event.logTail && redactor.lines(event.logTail),
-        })),
-      ),
+      entries: some(this.#changedEntries.map((change) => cleanChange(redactor, change))),
+      events: some(events.map((event) => cleanEvent(redactor, event))),
     });
     [this.#chartsSent, this.#movesSent] = [charts.length, moves.length];
-    this.#changedEntries.clear();
+    this.#changedEntries = [];
     for (const outlet of this.#outlets) outlet.offer(text);
     if (changes?.overflowed) {
       // The number that is passed over tells readers that something is missing.
@@ -183,7 +181,7 @@ export class Recorder {
 
   #opening(): string {
     this.tracker.sweep();
-    this.#flush();
+    this.flush();
     const time = Date.now();
     const actors = [...this.tracker.live.values()];
     const { charts, moves } = this.tracker.dictionary;
@@ -197,7 +195,7 @@ export class Recorder {
       actors: actors.map((actor) => rowOf(actor, time)),
       steps: actors.flatMap(({ id, move, movedAt }) => (move ? [movedAt - time, id, move.id] : [])),
       numbers: actors.flatMap(({ id, number }) => (number ? [id, number] : [])),
-      entries: [...this.entries],
+      entries: [...this.entries].map((change) => cleanChange(this.#options.redactor, change)),
     });
     return header + whole;
   }

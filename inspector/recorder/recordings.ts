@@ -56,11 +56,19 @@ export async function* joined(segments: readonly Segment[]): AsyncGenerator<Uint
 
 /** Refuses, by its path, a file that is no recording or one of a newer Troupe. */
 export async function checkRecording(path: string): Promise<void> {
+  checkHeader(path, await startOf(path));
+}
+
+export async function startOf(path: string): Promise<Buffer> {
   const file = await open(path);
   const { buffer, bytesRead } = await file.read(Buffer.alloc(4096), 0, 4096, 0).finally(() => file.close());
+  return buffer.subarray(0, bytesRead);
+}
+
+export function checkHeader(path: string, start: Buffer): void {
   let header: Partial<Header> | null = null;
   try {
-    header = JSON.parse(buffer.toString('utf8', 0, bytesRead).split('\n')[0] ?? '') as Header | null;
+    header = JSON.parse(start.toString('utf8', 0, 4096).split('\n')[0] ?? '') as Header | null;
   } catch {
     // Refused below.
   }

@@ -6,7 +6,8 @@ import type {
   InspectionEvent,
 } from 'xstate';
 import { messageOf } from '../../machines/kit/errors.ts';
-import type { ActorEnd, ActorRow } from '../format.ts';
+import type { Outcome } from '../../machines/pipelines/task/ledger.ts';
+import type { ActorEnd, ActorRow, StepError } from '../format.ts';
 import type { InspectorSettings } from '../settings.ts';
 import { Dictionary, type KnownChart, type KnownMove } from './dictionary.ts';
 
@@ -29,7 +30,7 @@ export interface Changes {
   readonly steps: number[];
   readonly numbers: number[];
   readonly ends: [number, number, ActorEnd][];
-  readonly errors: [number, string][];
+  readonly errors: StepError[];
   /** There were too many, so these are not all. */
   overflowed: boolean;
 }
@@ -45,13 +46,22 @@ export function rowOf({ id, parent, chart, ref, born }: Tracked, time: number): 
   return [id, parent?.id ?? -1, chart.id, name, born - time];
 }
 
-/** Follows every machine actor. It runs inside each of their steps, so it only appends numbers to lists. */
+/** The attempt that has just ended, or in a snapshot's last step its outcome. */
+function outcomeAt(snapshot: AnyMachineSnapshot, event: EventObject): Outcome | undefined {
+  return snapshot.status === 'done'
+    ? (snapshot.context as { outcome?: Outcome }).outcome
+    : (event as { output?: Outcome }).output;
+}
+
+/** Follows every machine actor. It runs inside each of their steps, so it does little but append numbers to lists. */
 export class Tracker {
   readonly dictionary = new Dictionary();
   /** A parent comes before its children. */
   readonly live = new Map<AnyActorRef, Tracked>();
   /** Those whose context may have changed since it was last sampled, longest waiting first. */
   readonly unsampled = new Set<Tracked>();
+  /** Called within each step, with the snapshot that it leads to. */
+  onStep: (actor: Tracked, snapshot: AnyMachineSnapshot) => void = () => {};
   readonly #finished: (Tracked | undefined)[] = [];
   #finishedCount = 0;
   #nextId = 0;
@@ -86,6 +96,12 @@ export class Tracker {
       const actor = this.live.get(inspected.sourceRef as AnyActorRef);
       if (actor && snapshotOf(actor.ref)?.status === 'error') this.#end(actor, 'error');
     }
+  }
+
+  /** The index of the newest step in the frame that is being gathered. */
+  get lastStep(): number | undefined {
+    const changes = this.#changes;
+    return changes?.steps.length && !changes.overflowed ? changes.steps.length - 3 : undefined;
   }
 
   take(): Changes | undefined {
@@ -155,9 +171,14 @@ export class Tracker {
       actor.number = (snapshot.context as { number?: number }).number;
       if (actor.number && !changes.overflowed) changes.numbers.push(actor.id, actor.number);
     }
-    if (changes.overflowed) return;
-    if (move.isError && 'error' in event) changes.errors.push([changes.steps.length, messageOf(event.error)]);
-    changes.steps.push(now - changes.time, actor.id, move.id);
+    if (!changes.overflowed) {
+      const index = changes.steps.length;
+      const outcome = actor.number === undefined ? undefined : outcomeAt(snapshot, event);
+      if (outcome?.kind === 'failed') changes.errors.push([index, outcome.reason, outcome.logTail]);
+      else if (move.isError && 'error' in event) changes.errors.push([index, messageOf(event.error)]);
+      changes.steps.push(now - changes.time, actor.id, move.id);
+    }
+    this.onStep(actor, snapshot);
   }
 
   #end(actor: Tracked, how: ActorEnd): void {

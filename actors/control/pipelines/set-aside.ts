@@ -3,7 +3,7 @@ import { descentOfSnapshot } from '../../../machines/pipelines/ancestry/descent.
 import { taskNotice } from '../../../machines/pipelines/task/notices.ts';
 import { counted } from '../../../machines/pipelines/values/extent.ts';
 import { traitsOf } from '../../../machines/pipelines/values/traits.ts';
-import type { SetAside } from '../../../machines/pipelines/values/value.ts';
+import type { SetAside, TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import { unpacked } from '../../pipelines/task/pages.ts';
 import { reportAbsence } from '../../pipelines/task/publishing.ts';
 import { declaredNames } from '../../pipelines/tree.ts';
@@ -26,9 +26,14 @@ async function storedPipelines(front: Front, signal: AbortSignal): Promise<Pipel
   return Promise.all(names.map((name) => findPipeline(front, name, signal)));
 }
 
-export async function* failed(front: Front, signal: AbortSignal): AsyncGenerator<TraitedSetAside> {
-  for (const { spec, tasks } of await storedPipelines(front, signal)) {
-    for (const task of spec.tasks) {
+export async function* failed(
+  front: Front,
+  signal: AbortSignal,
+  of?: TaskAddress,
+): AsyncGenerator<TraitedSetAside> {
+  const stores = of ? [(await findTask(front, of, signal)).pipeline] : await storedPipelines(front, signal);
+  for (const { spec, tasks } of stores) {
+    for (const task of spec.tasks.filter(({ name }) => name === (of?.task ?? name))) {
       for await (const snapshot of tasks.get(task.name)?.setAside.all(signal) ?? []) {
         const contents = await unpacked(front.stage.files, snapshot, signal).catch(() => snapshot);
         const { name, keys = {} } = traitsOf(task, contents);

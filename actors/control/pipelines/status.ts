@@ -1,7 +1,8 @@
 import { messageOf, Unavailable } from '../../../machines/kit/errors.ts';
-import { type Holdings, unread } from '../../../machines/pipelines/changes.ts';
+import type { Holdings } from '../../../machines/pipelines/changes.ts';
 import { plansOf, type TaskPlan } from '../../../machines/pipelines/plan.ts';
-import { backlogOf, findingsOf, type TaskReport } from '../../../machines/pipelines/task/diagnosis.ts';
+import { findingsOf, type TaskReport } from '../../../machines/pipelines/task/diagnosis.ts';
+import { statusOfTask } from '../../../machines/pipelines/task/figures.ts';
 import { emptyLedger } from '../../../machines/pipelines/task/ledger.ts';
 import type { SetAside } from '../../../machines/pipelines/values/value.ts';
 import { holdingsOf } from '../../pipelines/pipeline.effects.ts';
@@ -16,7 +17,7 @@ import {
   pipelineOf,
   taskOf,
 } from '../../pipelines/tree.ts';
-import type { Explanation, PipelineStatus, TaskStatus } from '../../ports/control.ts';
+import type { Explanation, PipelineReport, PipelineStatus } from '../../ports/control.ts';
 import type { PipelineStore } from '../../ports/links.ts';
 import { poll, within } from '../../../machines/kit/waiting.ts';
 import { clockAt, type Front, splitName, untilDecided } from './lookup.ts';
@@ -106,32 +107,21 @@ async function reportsOf(front: Front, name: string, inFull = false): Promise<Ta
   return front.amend ? Promise.all(reports.map(front.amend)) : reports;
 }
 
-function statusOfTask(report: TaskReport): TaskStatus {
-  const { plan, ledger, started, holdings } = report;
-  const held = holdings.get(plan.task);
-  const values = [...(held?.outputs.values() ?? [])].reduce(
-    (sum, extent) => sum + unread({ ...extent, first: 1 }, 0),
-    0,
-  );
-  const committing = ledger.open.filter(({ outcome }) => outcome !== undefined).length;
-  return {
-    name: plan.task,
-    backlog: backlogOf(report),
-    executing: started.length + committing,
-    published: plan.incoming.length > 0 ? ledger.published : values,
-    failed: held?.setAside ?? 0,
-    reason: findingsOf(report).find(({ routine }) => routine !== true)?.reason ?? '',
-    ...(ledger.replaced !== undefined && { replaced: ledger.replaced }),
-    ...(report.owner !== undefined && { owner: report.owner }),
-    ...(held === undefined && { uncounted: true }),
-  };
-}
-
 export function status(front: Front): Promise<PipelineStatus[]> {
   return Promise.all(
     declaredNames(front.root()).map(async (name) => ({
       name,
       tasks: (await reportsOf(front, name)).map(statusOfTask),
+    })),
+  );
+}
+
+export function reports(front: Front): Promise<PipelineReport[]> {
+  return Promise.all(
+    declaredNames(front.root()).map(async (name) => ({
+      name,
+      // Groups that cannot be read must not hide the pipelines.
+      tasks: await reportsOf(front, name, true).catch(() => reportsOf(front, name)),
     })),
   );
 }

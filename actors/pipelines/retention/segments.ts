@@ -71,6 +71,13 @@ export class Segments {
       if (summary === undefined || isWanted(summary)) yield* this.valuesIn(span);
   }
 
+  /** Nothing unless the span is one whole segment. */
+  async outlineOf(held: Extent): Promise<Outline | undefined> {
+    const [segment] = fullSegments(this.#stage, held);
+    const isWhole = segment?.first === held.first && segment.last === held.last;
+    return isWhole && unread(held, 0) > 0 ? this.#summary('outline', held) : undefined;
+  }
+
   async *valuesIn({ first, last }: Span): AsyncGenerator<Placed<Value>> {
     for (let cursor = first - 1; cursor < last; ) {
       let batch: Placed<Value>[];

@@ -14,8 +14,9 @@ export function addInspectCommands({ command, agent, tools, stateFolder }: Cli):
     'troupe inspect',
     'troupe inspect --export crash.jsonl',
     'troupe inspect crash.jsonl',
+    'troupe inspect support.tar.gz',
   ])
-    .argument('[file]', 'a recording, or the state folder of an agent; needs no agent')
+    .argument('[file]', 'a recording, a support bundle, or the state folder of an agent; needs no agent')
     .option('--export <file>', "save the flight recorder's files as one new file; needs no agent", nonEmpty)
     .addOption(
       new Option('--listen <host:port>', 'where a recording is served')

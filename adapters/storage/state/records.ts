@@ -55,3 +55,15 @@ export function fileRecords<T>(folder: string): Records<T> {
       }),
   };
 }
+
+/** A collection of a state folder that an agent may be using. It changes nothing. */
+export async function peekRecords<T>(stateFolder: string, collection: string): Promise<T[]> {
+  const folder = join(stateFolder, 'records', collection);
+  const names = (await readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+  const records: T[] = [];
+  for (const name of names.filter((each) => each.endsWith('.json'))) {
+    const stored = await readStamped<Stored<T>>(join(folder, name), FORMAT);
+    if (stored) records.push(stored.record);
+  }
+  return records;
+}

@@ -41,6 +41,21 @@ export function htmlAt({ x, y, width, height }: Box, key: string, content: Child
   return h('foreignObject', { key, x, y, width, height }, content);
 }
 
+const revealed = new WeakMap<Element, string>();
+
+/** Brings the current node into the middle, once, if it is not wholly in sight. */
+function reveal(paper: HTMLElement): void {
+  const node = paper.querySelector('.node[aria-current="true"]');
+  const place = `${node?.getAttribute('href')} ${paper.scrollWidth} ${paper.scrollHeight} ${paper.clientWidth}`;
+  if (!node || revealed.get(paper) === place) return;
+  revealed.set(paper, place);
+  const [inner, outer] = [node.getBoundingClientRect(), paper.getBoundingClientRect()];
+  if (inner.left < outer.left || inner.right > outer.right)
+    paper.scrollLeft += (inner.left + inner.right - outer.left - outer.right) / 2;
+  if (inner.top < outer.top || inner.bottom > outer.bottom)
+    paper.scrollTop += (inner.top + inner.bottom - outer.top - outer.bottom) / 2;
+}
+
 /** A drawing that can be zoomed and scrolled. `name` says which, for the reader and for keeping its zoom. */
 export function canvas<T extends Size>(
   name: string,
@@ -72,7 +87,7 @@ export function canvas<T extends Size>(
   );
   return h(
     'div.canvas',
-    h('div.paper', { key: name, tabindex: 0, role: 'group', 'aria-label': name }, svg),
+    h('div.paper', { key: name, drawn: reveal, tabindex: 0, role: 'group', 'aria-label': name }, svg),
     h(
       'div.zoom',
       iconButton('minus', 'Zoom out', zoomBy(1 / ZOOM_STEP)),

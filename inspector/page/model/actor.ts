@@ -7,7 +7,11 @@ export interface Step extends Timed {
   /** The outermost state afterwards; in a parallel machine, that of its first region. */
   readonly state: string;
   readonly error?: string;
+  readonly logTail?: readonly string[];
 }
+
+/** The state of an actor between two lives of the agent. */
+export const AWAY = 'agent away';
 
 export interface Sample extends Timed {
   readonly context: unknown;
@@ -71,6 +75,7 @@ export class Actor {
   }
 
   stateAt(at: Moment): string {
+    if (itemAt(this.changes, at)?.state === AWAY) return AWAY;
     if (this.hasEnded(at) && this.end?.how !== 'done') return this.end?.how === 'error' ? 'crashed' : 'ended';
     return itemAt(this.changes, at)?.state ?? '';
   }

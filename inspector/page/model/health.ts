@@ -4,21 +4,27 @@ import type { ApplicationEntry, OverviewEntry, PipelineEntry, TaskEntry } from '
 export type Tone = 'bad' | 'warn' | 'busy' | 'good' | 'quiet';
 
 const STATE_TONES: readonly (readonly [RegExp, Tone])[] = [
-  [/^(fail|crashed|unknown|unreachable|superseded|refused|givenUp)/, 'bad'],
+  [/^(fail|crash|invalid|unknown|unreachable|superseded|refused|givenUp)/, 'bad'],
   [/^(exited|deleting|blocked|interrupted|retrying|backingOff|halting|waiting)/, 'warn'],
   [/^(running|published|active|done|fetched|watching|informed|serving)/, 'good'],
-  [/^(stopped|ended|gone|idle|collecting|caughtUp|replaced|$)/, 'quiet'],
+  [/^(stopped|agent away|ended|gone|idle|collecting|caughtUp|replaced|$)/, 'quiet'],
 ];
 
 export function toneOf(state: string): Tone {
   return STATE_TONES.find(([names]) => names.test(state))?.[1] ?? 'busy';
 }
 
+/** What is wrong in the file that declares it. */
+export function fileProblemsOf({ name, why }: ApplicationEntry | PipelineEntry): Explanation[] {
+  return why.filter((each) => each.name === name && ['invalid', 'warning'].includes(each.state));
+}
+
 export function whyOfTask(pipeline: PipelineEntry, task: TaskEntry): Explanation[] {
   return pipeline.why.filter(({ name }) => name === `${pipeline.name}/${task.name}`);
 }
 
-const isTrouble = ({ state }: Explanation): boolean => ['failing', 'blocked', 'superseded'].includes(state);
+export const isTrouble = ({ state }: Explanation): boolean =>
+  ['failing', 'blocked', 'superseded'].includes(state);
 
 export function taskState(pipeline: PipelineEntry, task: TaskEntry): string {
   const trouble = whyOfTask(pipeline, task).find(isTrouble)?.state;
@@ -41,19 +47,49 @@ export interface Trouble {
   readonly why: readonly Omit<Explanation, 'name' | 'state'>[];
 }
 
+/** One that keeps crashing has the same card whether it is up or down. */
 function ofApplication(entry: ApplicationEntry): Trouble[] {
-  const { state, reason, why } = entry;
+  const { state, reason, crashes } = entry;
+  const why = entry.why.filter((each) => each.state === state);
   const isBad = toneOf(state) === 'bad';
-  if (state === 'stopped' || (reason === '' && !isBad)) return [];
+  if (state === 'stopped') return [];
+  if (crashes) {
+    const others = reason === '' ? [] : why.filter((each) => !each.reason.startsWith(crashes.reason));
+    const isLoop = crashes.count > 1;
+    return [
+      {
+        entry,
+        state: isLoop ? 'crashing' : 'crashed',
+        tone: isLoop ? 'bad' : 'warn',
+        why: [crashes, ...others],
+      },
+    ];
+  }
+  if (reason === '' && !isBad) return [];
   return [{ entry, state, tone: isBad ? 'bad' : 'warn', why: why.length > 0 ? why : [{ reason }] }];
 }
 
+/** Work that was given to a stopped pipeline is easily forgotten. */
+export function heldUpByStop({ name, tasks }: PipelineEntry): Trouble['why'] {
+  const count = tasks.reduce(
+    (sum, { stopped, backlog, requests = 0, takesUploads }) =>
+      sum + (stopped ? backlog + (takesUploads ? 0 : requests) : 0),
+    0,
+  );
+  const waiting = count === 1 ? '1 value or retry waits' : `${count} values or retries wait`;
+  return count === 0
+    ? []
+    : [{ reason: `it is stopped, and ${waiting}`, advice: `\`troupe start ${name}\` starts it.` }];
+}
+
 function ofPipeline(entry: PipelineEntry): Trouble[] {
-  return entry.tasks.flatMap((task): Trouble[] => {
+  const troubles = entry.tasks.flatMap((task): Trouble[] => {
     const why = whyOfTask(entry, task).filter(isTrouble);
     const state = why[0]?.state;
     return state ? [{ entry, task: task.name, state, tone: state === 'blocked' ? 'warn' : 'bad', why }] : [];
   });
+  const why = heldUpByStop(entry);
+  return why.length > 0 ? [...troubles, { entry, state: 'stopped', tone: 'warn', why }] : troubles;
 }
 
 /** The worst first. */

@@ -1,7 +1,7 @@
 import type { AgentEvent } from '../../../machines/kit/events.ts';
 import type { ActorEnd, Chart, Frame, Header, Move, OverviewEntry } from '../../format.ts';
-import { Actor, type Step } from './actor.ts';
-import { itemAt, type Moment, momentOf, type Timed } from './moments.ts';
+import { Actor, AWAY, type Step } from './actor.ts';
+import { indexAt, itemAt, type Moment, momentOf, type Timed } from './moments.ts';
 import { activeBelow } from './states.ts';
 
 /** What `trim` leaves. */
@@ -13,10 +13,18 @@ interface Run {
   readonly charts: Chart[];
   readonly moves: Move[];
   seq: number | undefined;
+  /** The moment of its newest news. */
+  clock: Moment;
 }
 
 interface Version extends Timed {
   readonly entry: OverviewEntry | null;
+}
+
+/** Nothing is known from `from` until `at`. */
+export interface Gap extends Timed {
+  readonly from: Moment;
+  readonly isRestart: boolean;
 }
 
 export interface Happening extends Timed {
@@ -33,18 +41,23 @@ export class History {
   agent = '';
   /** The moment of the newest news. */
   clock: Moment = 0;
+  /** The first moment of which it was told. */
+  start: Moment = 0;
   readonly actors = new Map<string, Actor>();
   steps: Step[] = [];
   /** The steps that changed an actor's outermost state. */
   changes: Step[] = [];
   readonly events: Happening[] = [];
-  /** Where frames are missing. */
-  readonly gaps: Timed[] = [];
+  readonly gaps: Gap[] = [];
   /** One for each life of the agent. */
   readonly roots: Actor[] = [];
   /** The actor that is on show is not forgotten. */
   pinned: Actor | undefined;
   readonly #entries = new Map<string, Version[]>();
+  /** By an entry's key, the first moment that `trim` has left of it. */
+  readonly #trimmed = new Map<string, Moment>();
+  /** By path, oldest first. */
+  readonly #lives = new Map<string, Actor[]>();
   readonly #runs = new Map<string, Run>();
   readonly #states = new WeakMap<Move, string>();
   #finished: Actor[] = [];
@@ -53,7 +66,7 @@ export class History {
 
   open({ agent, run: name }: Header): void {
     this.agent = agent;
-    this.#run = this.#runs.get(name) ?? { name, charts: [], moves: [], seq: undefined };
+    this.#run = this.#runs.get(name) ?? { name, charts: [], moves: [], seq: undefined, clock: 0 };
     this.#runs.set(name, this.#run);
   }
 
@@ -70,14 +83,34 @@ export class History {
     run.charts.push(...(frame.charts ?? []));
     run.moves.push(...(frame.moves ?? []));
     this.#addActors(run, frame);
-    this.#addSteps(run, frame);
+    const moments = this.#addSteps(run, frame);
     for (const [after, id, how] of frame.ends ?? [])
       this.#end(this.#actor(run, id), momentOf(frame.time + after), how);
 
-    const at = (this.clock = Math.max(this.clock, momentOf(frame.time)));
+    const at = (run.clock = this.clock = Math.max(this.clock, momentOf(frame.time)));
     for (const [id, context] of frame.contexts ?? []) this.#actor(run, id)?.samples.push({ at, context });
-    for (const [key, entry] of frame.entries ?? []) this.#setEntry(key, { at, entry });
+    for (const [key, entry, index = -1] of frame.entries ?? [])
+      this.#setEntry(key, { at: moments.get(index) ?? at, entry });
     for (const event of frame.events ?? []) if (event.level !== 'debug') this.events.push({ at, event });
+  }
+
+  /** For when the agent has learnt a secret, which all this may hold. */
+  clear(): void {
+    for (const list of [this.events, this.gaps, this.roots, this.steps, this.changes, this.#finished])
+      list.length = 0;
+    for (const map of [this.actors, this.#entries, this.#trimmed, this.#lives, this.#runs]) map.clear();
+    this.clock = this.start = this.#stepsAfterTrim = 0;
+    this.#run = undefined;
+  }
+
+  /** The keys of the entries that it had for this moment, and has forgotten. */
+  forgottenAt(at: Moment): string[] {
+    return [...this.#trimmed].flatMap(([key, first]) => (at < first ? key : []));
+  }
+
+  /** It, and the actors that had or have its place. Oldest first. */
+  livesOf(actor: Actor): readonly Actor[] {
+    return this.#lives.get(actor.path ?? '') ?? [actor];
   }
 
   entryAt(key: string, at: Moment): OverviewEntry | undefined {
@@ -90,11 +123,8 @@ export class History {
 
   /** By its key, or by its path: then the last of that path to be born by `at`, or else the first. */
   find(address: string, at: Moment): Actor | undefined {
-    let found = this.actors.get(address);
-    if (found) return found;
-    for (const actor of this.actors.values())
-      if (actor.path === address && (found === undefined || actor.born <= at)) found = actor;
-    return found;
+    const lives = this.#lives.get(address) ?? [];
+    return this.actors.get(address) ?? lives.findLast(({ born }) => born <= at) ?? lives[0];
   }
 
   /** Forgets the oldest of everything. `scale` multiplies what is kept. */
@@ -107,9 +137,12 @@ export class History {
     keepLast(this.events, KEPT.events * scale);
     keepLast(this.gaps, KEPT.gaps * scale);
     for (const [key, versions] of this.#entries) {
+      const [first] = versions;
       keepLast(versions, KEPT.versions * scale);
+      if (versions[0] !== first) this.#trimmed.set(key, versions[0]?.at ?? 0);
       const last = versions.at(-1);
-      if (last?.entry === null && last.at < (this.steps[0]?.at ?? 0)) this.#entries.delete(key);
+      if (last?.entry === null && last.at < (this.steps[0]?.at ?? 0))
+        for (const map of [this.#entries, this.#trimmed]) map.delete(key);
     }
     if (this.steps.length < this.#stepsAfterTrim * 1.25 + KEPT.steps) return;
     for (const { steps, changes, samples } of this.actors.values()) {
@@ -131,7 +164,8 @@ export class History {
   /** Ends whatever a whole frame does not hold. */
   #startOver(run: Run, { time, actors = [], entries = [] }: Frame): void {
     const at = Math.max(this.clock + 1, momentOf(time));
-    if (run.seq !== undefined) this.gaps.push({ at });
+    if (this.clock > 0) this.gaps.push({ at, from: this.clock, isRestart: run.seq === undefined });
+    else this.start = at;
     run.charts.length = run.moves.length = 0;
     const alive = new Set(actors.map(([id]) => this.#actor(run, id)));
     for (const actor of this.actors.values()) if (!alive.has(actor)) this.#end(actor, at, 'stopped');
@@ -154,6 +188,7 @@ export class History {
       );
       this.actors.set(actor.key, actor);
       if (!actor.parent) this.roots.push(actor);
+      if (actor.path) this.#addLife(run, actor.path, actor);
     }
     for (let index = 0; index < numbers.length; index += 2) {
       const actor = this.#actor(run, numbers[index]);
@@ -161,8 +196,24 @@ export class History {
     }
   }
 
-  #addSteps(run: Run, { time, whole, steps = [], errors }: Frame): void {
-    const errorAt = new Map(errors);
+  #addLife(run: Run, path: string, actor: Actor): void {
+    const lives = this.#lives.get(path) ?? [];
+    const before = lives.at(-1);
+    this.#lives.set(path, lives);
+    lives.push(actor);
+    const earlierRun = this.#runs.get(before?.key.split('.')[0] ?? '');
+    const last = before?.steps.at(-1);
+    if (!before || !last || !earlierRun || earlierRun === run) return;
+    const away = { at: earlierRun.clock + 1, actor: before, move: last.move, state: AWAY };
+    before.steps.push(away);
+    before.changes.push(away);
+    this.changes.splice(indexAt(this.changes, away.at) + 1, 0, away);
+  }
+
+  /** Gives the moment of each, by its index. */
+  #addSteps(run: Run, { time, whole, steps = [], errors = [], entries }: Frame): Map<number, Moment> {
+    const errorAt = new Map(errors.map(([index, error, logTail]) => [index, { error, logTail }]));
+    const moments = new Map<number, Moment>();
     for (let index = 0; index < steps.length; index += 3) {
       const actor = this.#actor(run, steps[index + 1]);
       const move = run.moves[steps[index + 2] ?? -1];
@@ -174,7 +225,8 @@ export class History {
       const at = Math.max(stated, (whole ? (last?.at ?? 0) : this.clock) + 1);
       const state = this.#states.get(move) ?? activeBelow(actor.chart, move)[0] ?? 'active';
       this.#states.set(move, state);
-      const step = { at, actor, move, state, error: errorAt.get(index) };
+      const step = { at, actor, move, state, ...errorAt.get(index) };
+      if (entries) moments.set(index, at);
       actor.steps.push(step);
       if (state !== last?.state) actor.changes.push(step);
       if (whole) continue;
@@ -182,6 +234,7 @@ export class History {
       this.steps.push(step);
       if (state !== last?.state) this.changes.push(step);
     }
+    return moments;
   }
 
   #end(actor: Actor | undefined, at: Moment, how: ActorEnd): void {
@@ -194,12 +247,17 @@ export class History {
     actor.forgotten = true;
     actor.parent?.children.delete(actor);
     this.actors.delete(actor.key);
+    const lives = this.#lives.get(actor.path ?? '') ?? [actor];
+    lives.splice(lives.indexOf(actor), 1);
+    if (lives.length === 0) this.#lives.delete(actor.path ?? '');
     if (!actor.parent) this.roots.splice(this.roots.indexOf(actor), 1);
   }
 
   #setEntry(key: string, version: Version): void {
-    const versions = this.#entries.get(key);
-    if (versions) versions.push(version);
-    else this.#entries.set(key, [version]);
+    const versions = this.#entries.get(key) ?? [];
+    // One that was put at its frame's end came before a step of that frame.
+    while ((versions.at(-1)?.at ?? 0) > version.at) versions.pop();
+    versions.push(version);
+    this.#entries.set(key, versions);
   }
 }

@@ -42,8 +42,20 @@ const drawn = new WeakMap<Node, Drawn>();
 
 export function render(root: Element, content: Child): void {
   const afterwards: (() => void)[] = [];
+  const focused: HTMLElement[] = [];
+  for (let each = document.activeElement; each && root.contains(each); each = each.parentElement)
+    focused.push(each as HTMLElement);
   patchChildren(root, [content], afterwards);
+  keepFocus(focused);
   for (const call of afterwards) call();
+}
+
+/** An element that is moved or removed loses the focus. It goes back to it, or else to what held it. */
+function keepFocus(line: readonly HTMLElement[]): void {
+  const nearest = line.find(({ isConnected }) => isConnected);
+  if (!nearest || document.activeElement !== document.body) return;
+  if (nearest.tabIndex < 0) nearest.tabIndex = -1;
+  nearest.focus({ preventScroll: true });
 }
 
 function flatten(children: readonly Child[], into: (Tag | string)[] = []): (Tag | string)[] {

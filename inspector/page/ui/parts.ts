@@ -1,9 +1,12 @@
+import type * as Format from '../../format.ts';
 import type { Trouble } from '../model/health.ts';
 import { toneOf } from '../model/health.ts';
 import type { Answer } from '../remote.ts';
 import { option, setOption } from '../route.ts';
 import { connection, isRecording } from '../session.ts';
 import { type Child, h } from './dom.ts';
+
+const PAGE_ITEMS: typeof Format.PAGE_ITEMS = 20;
 
 const ICONS = {
   pause: 'M5.5 3.5v9M10.5 3.5v9',
@@ -51,8 +54,21 @@ export function table(headings: readonly string[], rows: Child): Child {
   return h('div.scrolls', h('table', h('thead', h('tr', headings.map(heading))), h('tbody', rows)));
 }
 
+const lastHeights = new WeakMap<Element, number>();
+
+/** Keeps the last line in sight, unless the user has scrolled away from it. */
+export function followEnd(element: HTMLElement): void {
+  const wasAtEnd = element.scrollTop + element.clientHeight >= (lastHeights.get(element) ?? 0) - 4;
+  if (wasAtEnd) element.scrollTop = element.scrollHeight;
+  lastHeights.set(element, element.scrollHeight);
+}
+
 export function logView(lines: readonly string[] | undefined): Child {
-  return lines !== undefined && lines.length > 0 && h('pre.log', { tabindex: 0 }, lines.join('\n'));
+  return (
+    lines !== undefined &&
+    lines.length > 0 &&
+    h('pre.log', { tabindex: 0, drawn: followEnd }, lines.join('\n'))
+  );
 }
 
 /** The agent writes commands between backticks. */
@@ -66,20 +82,45 @@ export function whyView(why: Trouble['why']): Child {
   );
 }
 
-export function filterBox(placeholder: string): Child {
+/** It is bound to the option `name`. A change also drops the options that say which page of its list is shown. */
+export function filterBox(placeholder: string, name = 'q', ...places: string[]): Child {
   return h('input.filter', {
     type: 'search',
     placeholder,
     'aria-label': placeholder,
-    value: option('q'),
-    oninput: (event: InputEvent) => setOption('q', (event.target as HTMLInputElement).value),
+    value: option(name),
+    oninput(event: InputEvent) {
+      for (const place of places) setOption(place, '');
+      setOption(name, (event.target as HTMLInputElement).value);
+    },
   });
+}
+
+export function pager(labels: readonly [string, string], back?: () => void, on?: () => void): Child {
+  const button = (label: string, onclick?: () => void): Child =>
+    h('button', { onclick, disabled: !onclick }, label);
+  return (back ?? on) && h('footer.pager', button(labels[0], back), button(labels[1], on));
+}
+
+/** For a list whose option `name` holds how many items are passed over. */
+export function excerptPager(name: string, { items, hasMore }: Format.Excerpt<unknown>): Child {
+  const skip = Number(option(name)) || 0;
+  const to = (place: number) => (): void => setOption(name, place > 0 ? String(place) : '');
+  return pager(
+    ['Previous', 'Next'],
+    skip > 0 ? to(skip - PAGE_ITEMS) : undefined,
+    hasMore ? to(skip + items.length) : undefined,
+  );
+}
+
+export function keysView(keys: Readonly<Record<string, string>> = {}): Child {
+  return Object.entries(keys).map(([key, text]) => h('code.key', `${key}=${text}`));
 }
 
 /** What only a live agent can say, or why it is not there. */
 export function answered<T>({ value, error }: Answer<T>, view: (value: T) => Child): Child {
   if (value !== undefined) return view(value);
-  if (isRecording()) return empty('Not in a recording', 'This needs the live agent.');
+  if (isRecording() && error === undefined) return empty('Not in a recording', 'This needs the live agent.');
   if (connection.state === 'gone') return empty('The agent does not answer');
   return error === undefined ? empty('Loading…') : empty('Not available', error);
 }

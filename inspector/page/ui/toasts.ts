@@ -1,7 +1,7 @@
 import { type Child, h, type Tag } from './dom.ts';
 import { redraw } from './redraw.ts';
 
-const SHOWN_MS = { good: 5000, bad: 12_000 };
+const SHOWN_MS = { good: 5000, warn: 12_000, bad: 12_000 };
 const MOST = 4;
 
 const toasts = new Set<Tag>();

@@ -20,8 +20,14 @@ export function dateAndTime(date: Date): string {
   return `${date.getFullYear()}-${padded(date.getMonth() + 1)}-${padded(date.getDate())} ${timeOfDay(date)}`;
 }
 
-export function duration(from: Moment, to: Moment): string {
-  const ms = Math.abs(msOf(to) - msOf(from));
+/** With its date, unless that is today. */
+export function dayAndTime(date: Date): string {
+  return date.toDateString() === new Date().toDateString() ? timeOfDay(date) : dateAndTime(date);
+}
+
+export const duration = (from: Moment, to: Moment): string => lengthOfTime(Math.abs(msOf(to) - msOf(from)));
+
+export function lengthOfTime(ms: number): string {
   if (ms < 1000) return `${ms} ms`;
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
   return ms < 3_600_000 ? `${Math.round(ms / 60_000)} min` : `${(ms / 3_600_000).toFixed(1)} h`;

@@ -1,50 +1,30 @@
 import type { ValueCard } from '../../format.ts';
 import { controls } from '../actions.ts';
 import { chartView } from '../graphs/chart.ts';
-import type { Actor, Step } from '../model/actor.ts';
-import { toneOf } from '../model/health.ts';
+import { type Actor, AWAY, type Step } from '../model/actor.ts';
+import { type Trouble, whyOfTask } from '../model/health.ts';
 import { linesIn } from '../model/lines.ts';
-import { indexAt, latest, NOW } from '../model/moments.ts';
+import { indexAt, itemAt, latest, NOW } from '../model/moments.ts';
 import { describeMove, stateName } from '../model/states.ts';
 import { remote } from '../remote.ts';
-import { goTo, linkTo, linkToActor, route } from '../route.ts';
-import { history, isRecording } from '../session.ts';
+import { goTo, linkTo, linkToActor, linkToApplication, route } from '../route.ts';
+import { history } from '../session.ts';
 import { type Child, h } from '../ui/dom.ts';
 import { jsonView } from '../ui/json.ts';
 import { badge, card, empty, whyView } from '../ui/parts.ts';
 import { clock, duration } from '../ui/words.ts';
-import { logCard } from './log.ts';
+import { applicationLogCard } from './log.ts';
+import { trail } from './trail.ts';
 import { treeView } from './tree.ts';
 import type { View } from './view.ts';
 
-const TRAIL = 6;
 const EVENTS = { before: 50, after: 3 };
 
-/** Its last outermost states, each a way back to that moment. */
-function trail(actor: Actor): Child {
-  const current = indexAt(actor.changes, route.at);
-  const first = Math.max(0, Math.min(actor.changes.length - TRAIL, current));
-  const chips = actor.changes.slice(first, first + TRAIL).map(({ at, state }, index) =>
-    h(
-      'li',
-      { key: at },
-      h(
-        'button.chip',
-        {
-          class: toneOf(state),
-          title: clock(at),
-          'aria-current': first + index === current,
-          onclick: () => goTo(at),
-        },
-        state,
-      ),
-    ),
-  );
-  return h('ol.trail', { 'aria-label': 'Recent states' }, chips);
-}
-
 function stepView(step: Step, current: Step | undefined): Child {
-  const { cause, targets } = describeMove(step.actor.chart, step.move);
+  const { cause, targets } =
+    step.state === AWAY
+      ? { cause: 'the agent was restarted', targets: '' }
+      : describeMove(step.actor.chart, step.move);
   return h(
     'li',
     { key: step.at },
@@ -62,10 +42,10 @@ function stepView(step: Step, current: Step | undefined): Child {
   );
 }
 
-function eventsCard(actor: Actor): Child {
-  const current = actor.stepAt(route.at);
-  const until = actor.steps[indexAt(actor.steps, route.at) + EVENTS.after]?.at ?? NOW;
-  const steps = latest(actor.steps, until, EVENTS.before);
+function eventsCard(all: readonly Step[]): Child {
+  const current = itemAt(all, route.at);
+  const until = all[indexAt(all, route.at) + EVENTS.after]?.at ?? NOW;
+  const steps = latest(all, until, EVENTS.before);
   return card(
     'Events',
     undefined,
@@ -144,7 +124,7 @@ function pipelineLinks(actor: Actor): Child {
   if (pipeline === undefined) return undefined;
   const isPublished = actor.number !== undefined && actor.stateAt(route.at) === 'published';
   const question = { pipeline, task: task ?? '', snapshot: String(actor.number) };
-  const values = isPublished ? remote<ValueCard[]>('values', question).value : undefined;
+  const values = isPublished ? remote<ValueCard[]>('made', question).value : undefined;
   return h(
     'span.controls',
     values?.map(({ id, output }) =>
@@ -154,9 +134,23 @@ function pipelineLinks(actor: Actor): Child {
   );
 }
 
-function details(actor: Actor): Child {
-  const entry = actor.chart.id === 'application' ? history.entryAt(actor.name, route.at) : undefined;
+/** For a snapshot and its runner, its last failed attempt. For any other, what `why` said of its task. */
+function whyInPipeline(actor: Actor): Trouble['why'] {
+  const snapshot = actor.nearest('snapshot');
+  if (snapshot) {
+    const { error, logTail } = latest(snapshot.steps, route.at, Infinity).find((step) => step.error) ?? {};
+    return error && snapshot.stateAt(route.at) !== 'published' ? [{ reason: error, logTail }] : [];
+  }
+  const entry = history.entryAt(actor.nearest('pipeline')?.name ?? '', route.at);
+  if (entry?.kind !== 'pipeline') return [];
+  const task = entry.tasks.find(({ name }) => name === actor.nearest('task')?.label);
+  return task ? whyOfTask(entry, task) : [];
+}
+
+function details(actor: Actor, lives: readonly Actor[], steps: readonly Step[]): Child {
+  const entry = history.entryAt(actor.nearest('application')?.name ?? '', route.at);
   const application = entry?.kind === 'application' ? entry : undefined;
+  const why = application?.why ?? whyInPipeline(actor);
   const crumbs = actor.line
     .slice(0, -1)
     .map((each) => [h('a', { href: linkToActor(each) }, each.label), h('span.muted', ' / ')]);
@@ -167,18 +161,24 @@ function details(actor: Actor): Child {
         'header.heading',
         h('h1', crumbs, actor.label),
         badge(actor.born > route.at ? 'not yet started' : actor.stateAt(route.at)),
-        application ? controls(application.name, application.state === 'stopped') : pipelineLinks(actor),
+        application
+          ? h(
+              'span.controls',
+              h('a.button', { href: linkToApplication(application.name) }, 'Application'),
+              controls(application.name, application.state === 'stopped'),
+            )
+          : pipelineLinks(actor),
       ),
-      trail(actor),
+      trail(lives),
       chartView(actor, route.at),
       decisionsView(actor),
     ),
     h(
       'aside.facts',
-      application?.why[0] && card('Why', undefined, h('div.scrolls.padded', whyView(application.why))),
-      eventsCard(actor),
+      why.length > 0 && card('Why', undefined, h('div.scrolls.padded', whyView(why))),
+      eventsCard(steps),
       contextCard(actor),
-      application && !isRecording() && logCard(application.name, actor.changes.at(-1)?.at),
+      application && applicationLogCard(application),
     ),
   ];
 }
@@ -189,13 +189,16 @@ export function actorView(): View {
     : (history.roots.findLast(({ born, chart }) => chart.id === 'agent' && born <= route.at) ??
       history.roots[0]);
   history.pinned = actor;
+  // A key names one life, and a path all of them.
+  const lives = !actor ? [] : route.subject === actor.key ? [actor] : history.livesOf(actor);
+  const steps = lives.flatMap((each) => each.steps);
   const missing = h(
     'div.stage',
     empty('This actor is not here', 'It never ran, or it finished too long ago. Choose one from the tree.'),
   );
   return {
     title: actor?.title ?? 'Actors',
-    track: actor?.steps,
-    content: h('div.actors', treeView(actor), actor ? details(actor) : missing),
+    track: actor && steps,
+    content: h('div.actors', treeView(actor), actor ? details(actor, lives, steps) : missing),
   };
 }

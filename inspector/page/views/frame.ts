@@ -6,10 +6,10 @@ import { connection, history, isRecording } from '../session.ts';
 import { type Child, h } from '../ui/dom.ts';
 import { badge, iconButton } from '../ui/parts.ts';
 import { toggleTheme } from '../ui/theme.ts';
-import { clock, counted, dateAndTime } from '../ui/words.ts';
+import { clock, counted, dateAndTime, dayAndTime } from '../ui/words.ts';
 
 export const TABS = [
-  { view: '', label: 'Overview', also: ['pipeline', 'value'] },
+  { view: '', label: 'Overview', also: ['application', 'pipeline', 'value'] },
   { view: 'actor', label: 'Actors', also: [] },
   { view: 'timeline', label: 'Timeline', also: [] },
 ];
@@ -24,7 +24,7 @@ function status(): Child {
 
 function gapNote(): Child {
   const { gaps } = history;
-  const title = `Frames are missing before ${gaps
+  const title = `Nothing was recorded before ${gaps
     .slice(-5)
     .map(({ at }) => clock(at))
     .join(', ')}`;
@@ -33,11 +33,16 @@ function gapNote(): Child {
 
 export function topBar(): Child {
   const { about, state } = connection;
-  const tabs = TABS.map(({ view, label, also }, index) => {
+  const offered = about?.isBundle ? [...TABS, { view: 'bundle', label: 'Bundle', also: [] }] : TABS;
+  const tabs = offered.map(({ view, label, also }, index) => {
     const isCurrent = [view, ...also].includes(route.view);
     return h(
       'a',
-      { href: linkTo(view), title: `Key: ${index + 1}`, 'aria-current': isCurrent && 'page' },
+      {
+        href: linkTo(view),
+        title: index < TABS.length ? `Key: ${index + 1}` : undefined,
+        'aria-current': isCurrent && 'page',
+      },
       label,
     );
   });
@@ -54,14 +59,42 @@ export function topBar(): Child {
     h('span.status', { role: 'status' }, status()),
     about?.stately && h('a.button', { href: stately, target: '_blank', rel: 'noreferrer' }, 'Stately'),
     !isRecording() && h('button', { disabled: state !== 'live', onclick: () => save('export') }, 'Export'),
+    !isRecording() &&
+      h('button', { disabled: state !== 'live', onclick: () => save('bundle') }, 'Support bundle'),
     iconButton('theme', 'Light or dark', toggleTheme, 't'),
+  );
+}
+
+function say(tone: string, title: string, ...rest: Child[]): Child {
+  return h('div.banner', { class: tone, role: 'alert' }, h('strong', title), ' ', rest);
+}
+
+/** Says so if the moment on show is not wholly known. */
+function momentNote(): Child {
+  const { at } = route;
+  const timeOf = (moment: number): string => dayAndTime(new Date(msOf(moment)));
+  if (at < history.start)
+    return say(
+      'warn',
+      'This moment is no longer kept.',
+      `The oldest here is ${timeOf(history.start)}.`,
+      !isRecording() && ' An export may go further back.',
+    );
+  const gap = history.gaps.find((each) => each.from < at && at < each.at);
+  if (gap)
+    return say(
+      'warn',
+      gap.isRestart ? 'The agent was restarted.' : 'Frames are missing.',
+      `Nothing was recorded between ${timeOf(gap.from)} and ${timeOf(gap.at)}. This is how things were before.`,
+    );
+  const names = history.forgottenAt(at).map((key) => key.replace(/^\w+:/, ''));
+  return (
+    names.length > 0 && say('warn', 'Part of this moment is no longer kept:', names.slice(0, 10).join(', '))
   );
 }
 
 export function banner(): Child {
   const { state, fault } = connection;
-  const say = (tone: string, title: string, ...rest: Child[]): Child =>
-    h('div.banner', { class: tone, role: 'alert' }, h('strong', title), ' ', rest);
   if (state === 'denied')
     return say(
       'bad',
@@ -77,5 +110,5 @@ export function banner(): Child {
       history.clock > 0 && `This is how things were at ${clock(history.clock).slice(0, 8)}. `,
       'Reconnecting…',
     );
-  return fault && say('warn', 'Part of the recording cannot be read:', fault);
+  return fault ? say('warn', 'Part of the recording cannot be read:', fault) : momentNote();
 }

@@ -1,19 +1,20 @@
 import type { ApplicationEntry, PipelineEntry, TaskEntry } from '../../format.ts';
 import { controls } from '../actions.ts';
-import { pipelineState, type Tone, type Trouble, troublesOf } from '../model/health.ts';
+import { fileProblemsOf, pipelineState, type Tone, type Trouble, troublesOf } from '../model/health.ts';
 import type { Happening } from '../model/history.ts';
 import { latest } from '../model/moments.ts';
-import { linkTo, option, passesFilter, route, setOption } from '../route.ts';
+import { linkTo, linkToApplication, option, passesFilter, route, setOption } from '../route.ts';
 import { history } from '../session.ts';
 import { type Child, h } from '../ui/dom.ts';
 import { badge, card, empty, filterBox, table, whyView } from '../ui/parts.ts';
 import { byName, count, timeOfDay } from '../ui/words.ts';
+import { crashNote } from './application.ts';
 import type { View } from './view.ts';
 
 const SHOWN = { troubles: 10, pipelines: 25, applications: 50 };
 const EVENTS = 25;
+const REMARKS = 3;
 
-const linkToApplication = (name: string): string => linkTo('actor', `application:${name}`);
 const sum = (tasks: readonly TaskEntry[], field: 'backlog' | 'executing' | 'published' | 'failed'): number =>
   tasks.reduce((total, task) => total + task[field], 0);
 
@@ -33,7 +34,10 @@ function tile(label: string, value: string, note: string, tone?: Tone): Child {
 
 function troubleView({ entry, task, state, tone, why }: Trouble): Child {
   const name = task ? `${entry.name} / ${task}` : entry.name;
-  const href = task ? linkTo('pipeline', entry.name, { task }) : linkToApplication(entry.name);
+  const href =
+    entry.kind === 'pipeline'
+      ? linkTo('pipeline', entry.name, task ? { task } : {})
+      : linkToApplication(entry.name);
   return h(
     'article.trouble',
     { key: `${entry.kind} ${name}`, class: tone },
@@ -41,23 +45,30 @@ function troubleView({ entry, task, state, tone, why }: Trouble): Child {
       'header',
       entry.kind === 'error' ? h('strong', name) : h('a', { href }, name),
       badge(state, tone),
-      entry.kind === 'application' && controls(entry.name, false),
+      entry.kind === 'application' && [crashNote(entry), controls(entry.name, false)],
+      entry.kind === 'pipeline' && !task && controls(entry.name, true),
     ),
     whyView(why),
   );
 }
 
+function invalidNote(entry: ApplicationEntry | PipelineEntry): Child {
+  const isInvalid = fileProblemsOf(entry).some(({ state }) => state === 'invalid');
+  return isInvalid && h('p.bad.toned', 'its file is invalid, so what it declared before runs on');
+}
+
 function pipelineRow(entry: PipelineEntry): Child {
   const { name, tasks } = entry;
   const state = pipelineState(entry);
-  const remark = tasks.find(({ reason }) => reason !== '' && state !== 'stopped');
+  const remarks = tasks.filter(({ reason }) => reason !== '' && state !== 'stopped').slice(0, REMARKS);
   return h(
     'tr',
     { key: name },
     h(
       'td.wide',
       h('a', { href: linkTo('pipeline', name) }, name),
-      remark && h('p.muted', `${remark.name}: ${remark.reason}`),
+      invalidNote(entry),
+      remarks.map((task) => h('p.muted', `${task.name}: ${task.reason}`)),
     ),
     h('td', badge(state)),
     (['backlog', 'executing', 'published', 'failed'] as const).map((field) =>
@@ -67,11 +78,17 @@ function pipelineRow(entry: PipelineEntry): Child {
   );
 }
 
-function applicationRow({ name, state, version, restarts, reason }: ApplicationEntry): Child {
+function applicationRow(entry: ApplicationEntry): Child {
+  const { name, state, version, restarts, reason } = entry;
   return h(
     'tr',
     { key: name },
-    h('td.wide', h('a', { href: linkToApplication(name) }, name), reason && h('p.muted', reason)),
+    h(
+      'td.wide',
+      h('a', { href: linkToApplication(name) }, name),
+      invalidNote(entry),
+      reason && h('p.muted', reason),
+    ),
     h('td', badge(state)),
     h('td', h('code', version)),
     h('td.number', count(restarts)),
@@ -95,6 +112,7 @@ export function overview(): View {
   const applications = entries.filter((entry) => entry.kind === 'application');
   const pipelines = entries.filter((entry) => entry.kind === 'pipeline');
   const troubles = troublesOf(entries);
+  const isWhole = history.forgottenAt(route.at).length === 0;
   const tasks = pipelines.flatMap((pipeline) => pipeline.tasks);
   const running = applications.filter(({ state }) => state === 'running').length;
   const events = latest(history.events, route.at, Infinity)
@@ -113,8 +131,8 @@ export function overview(): View {
     tile(
       'Needs attention',
       count(troubles.length),
-      troubles.length > 0 ? 'see why below' : 'all is well',
-      troubles[0]?.tone ?? 'good',
+      troubles.length > 0 ? 'see why below' : isWhole ? 'all is well' : 'of what is still kept',
+      troubles[0]?.tone ?? (isWhole ? 'good' : 'quiet'),
     ),
     tile('Applications', count(applications.length), `${count(running)} running`),
     tile('Pipelines', count(pipelines.length), `${count(sum(tasks, 'executing'))} executing`),

@@ -1,16 +1,18 @@
 import type { LinkEntry, PipelineEntry, Slot, TaskEntry } from '../../format.ts';
 import { controls } from '../actions.ts';
 import { type CardLink, type CardNode, cardGraph } from '../graphs/cards.ts';
-import { pipelineState, taskState, toneOf } from '../model/health.ts';
+import { fileProblemsOf, heldUpByStop, pipelineState, taskState, toneOf } from '../model/health.ts';
 import { linkTo, option, route } from '../route.ts';
 import { history } from '../session.ts';
 import { type Child, h } from '../ui/dom.ts';
-import { badge, empty } from '../ui/parts.ts';
+import { badge, empty, whyView } from '../ui/parts.ts';
 import { count } from '../ui/words.ts';
 import { taskPanel } from './task.ts';
-import type { View } from './view.ts';
+import { missing, type View } from './view.ts';
 
-const TASK = { width: 228, height: 108, slotHeight: 22 };
+const TASK = { width: 248, height: 108, slotHeight: 22 };
+/** A graph of more tasks may scroll. */
+const FITTING = 3;
 const LINK = { width: 104, height: 54 };
 
 function slotView({ input, held, min }: Slot): Child {
@@ -41,6 +43,7 @@ function taskNode(pipeline: PipelineEntry, task: TaskEntry, isSelected: boolean)
     task.slots.map(slotView),
     h(
       'div.figures',
+      task.slots.length > 0 && figure(task.backlog, 'waiting', 'warn'),
       figure(task.executing, 'executing', 'busy'),
       figure(task.published, 'published', ''),
       figure(task.failed, 'failed', 'bad'),
@@ -54,19 +57,37 @@ function taskNode(pipeline: PipelineEntry, task: TaskEntry, isSelected: boolean)
   };
 }
 
-function linkOf({ from, output, to, input, backlog, perSecond }: LinkEntry): CardLink {
+/** A task's figure counts all that waits for it. Where it has several links, each says what is still unread. */
+function linkOf(
+  { from, output, to, input, backlog, perSecond }: LinkEntry,
+  all: readonly LinkEntry[],
+): CardLink {
+  const isOneOfSeveral = all.filter((link) => link.to === to).length > 1;
   const content = h(
     'div.flow',
     { title: `${from}/${output} → ${to}/${input}` },
     h('div.muted.label', `${output} → ${input}`),
-    h(
-      'div.label',
-      { class: backlog ? 'waiting' : undefined },
-      `${backlog === undefined ? '?' : count(backlog)} waiting`,
-    ),
+    isOneOfSeveral &&
+      backlog !== undefined &&
+      backlog > 0 &&
+      h('div.label.waiting', `${count(backlog)} unread`),
     h('div.muted.label', `${perSecond}/s`),
   );
   return { from, to, label: { ...LINK, content }, class: perSecond > 0 ? 'last' : undefined };
+}
+
+function taskList(pipeline: PipelineEntry, selected: TaskEntry | undefined): Child {
+  const chips = pipeline.tasks.map((task) => {
+    const state = taskState(pipeline, task);
+    const href = linkTo('pipeline', pipeline.name, { task: task.name });
+    return h(
+      'a.button.chip',
+      { href, class: toneOf(state), 'aria-current': task === selected },
+      h('strong', task.name),
+      state,
+    );
+  });
+  return h('nav.chips', { 'aria-label': 'Tasks' }, chips);
 }
 
 export function pipelineView(): View {
@@ -75,11 +96,15 @@ export function pipelineView(): View {
   if (entry?.kind !== 'pipeline')
     return {
       title: name,
-      content: empty(`There is no pipeline ${name}`, h('a', { href: linkTo('') }, 'Go to the overview')),
+      content: empty(missing('pipeline', name), h('a', { href: linkTo('') }, 'Go to the overview')),
     };
   const { tasks, links } = entry;
   const selected =
-    tasks.find((task) => task.name === option('task')) ?? tasks.find(({ failed }) => failed > 0) ?? tasks[0];
+    tasks.find((task) => task.name === option('task')) ??
+    ['bad', 'warn'].flatMap((tone) => tasks.filter((task) => toneOf(taskState(entry, task)) === tone))[0] ??
+    tasks.find(({ reason, stopped }) => reason !== '' && !stopped) ??
+    tasks[0];
+  const remarks = [...fileProblemsOf(entry), ...heldUpByStop(entry)];
   const state = pipelineState(entry);
   const nodes = tasks.map((task) => taskNode(entry, task, task === selected));
   return {
@@ -87,7 +112,16 @@ export function pipelineView(): View {
     content: h(
       'div.page',
       h('header.heading', h('h1', name), badge(state), controls(name, state === 'stopped')),
-      h('div.card.graph', cardGraph(`The pipeline ${name}`, nodes, links.map(linkOf))),
+      remarks.length > 0 && h('div.card', h('article.trouble.warn', whyView(remarks))),
+      tasks.length > FITTING && taskList(entry, selected),
+      h(
+        'div.card.graph',
+        cardGraph(
+          `The pipeline ${name}`,
+          nodes,
+          links.map((link) => linkOf(link, links)),
+        ),
+      ),
       selected && taskPanel(entry, selected),
     ),
   };

@@ -1,40 +1,20 @@
-import type { FailureEntry, PipelineEntry, TaskEntry, ValueCard } from '../../format.ts';
-import { actionButton, canAct, retry, upload } from '../actions.ts';
+import type { Excerpt, PipelineEntry, TaskEntry } from '../../format.ts';
 import type { Actor } from '../model/actor.ts';
 import { whyOfTask } from '../model/health.ts';
 import { itemAt } from '../model/moments.ts';
 import { remote } from '../remote.ts';
-import { linkTo, linkToActor, route } from '../route.ts';
-import { history, isRecording } from '../session.ts';
+import { linkToActor, option, route, settledOption } from '../route.ts';
+import { history, isPresent, isRecording } from '../session.ts';
 import { type Child, h } from '../ui/dom.ts';
-import { answered, badge, card, empty, logView, table, whyView } from '../ui/parts.ts';
-import { clock, counted, duration, size, timeOfDay } from '../ui/words.ts';
+import { answered, badge, card, empty, excerptPager, filterBox, table, whyView } from '../ui/parts.ts';
+import { clock, duration } from '../ui/words.ts';
+import { failuresCard } from './failures.ts';
 import { logCard } from './log.ts';
+import { trendCard } from './trend.ts';
+import { uploadCard } from './upload.ts';
+import { valuesCard } from './values.ts';
 
 const SNAPSHOTS = 12;
-
-function uploadCard(pipeline: string, task: string): Child {
-  function onchange({ target }: Event): void {
-    const input = target as HTMLInputElement;
-    upload(pipeline, task, [...(input.files ?? [])]);
-    input.value = '';
-  }
-  function ondrop(event: DragEvent): void {
-    event.preventDefault();
-    if (canAct()) upload(pipeline, task, [...(event.dataTransfer?.files ?? [])]);
-  }
-  return card(
-    'Upload',
-    undefined,
-    h(
-      'label.drop',
-      { ondrop, ondragover: (event: DragEvent) => event.preventDefault() },
-      h('input', { type: 'file', multiple: true, disabled: !canAct(), onchange }),
-      h('strong', canAct() ? 'Drop files here, or choose some' : 'Uploads need the page to be live'),
-      h('span.muted', `Each becomes a value of ${task}.`),
-    ),
-  );
-}
 
 function snapshotRow(snapshot: Actor): Child {
   const cut = snapshot.changes.find(({ state }) => state !== 'collecting')?.at ?? snapshot.born;
@@ -63,53 +43,37 @@ function snapshotsCard(task: Actor | undefined): Child {
   );
 }
 
-function valuesCard(pipeline: string, task: TaskEntry): Child {
-  const row = ({ id, name, output, size: bytes, createdAt }: ValueCard): Child =>
-    h(
-      'tr',
-      { key: id },
-      h('td.wide', h('a', { href: linkTo('value', id) }, name ?? id)),
-      h('td', output),
-      h('td.number', size(bytes)),
-      h('td.number', timeOfDay(new Date(createdAt))),
-    );
+/** The keys, gathers and windows that wait. A recording has those that have waited longest. */
+function waitingCard(pipeline: string, task: TaskEntry, recorded: readonly string[]): Child {
+  const list = (texts: readonly string[]): Child =>
+    texts.length === 0
+      ? empty('None match')
+      : h(
+          'ol.rows',
+          texts.map((text) => h('li', text)),
+        );
+  if (!isPresent()) return card('Waiting', undefined, list(recorded));
+  const question = { pipeline, task: task.name, q: settledOption('group'), skip: option('groups') };
   return card(
-    'Newest values',
-    undefined,
-    answered(remote<ValueCard[]>('values', { pipeline, task: task.name }, task.published), (values) =>
-      values.length === 0
-        ? empty('No values yet')
-        : table(['Value', 'Output', '#Size', '#Made'], values.map(row)),
+    'Waiting',
+    filterBox('Find a key', 'group', 'groups'),
+    answered(
+      remote<Excerpt<string>>('waiting', question, `${task.backlog} ${recorded.join()}`),
+      (excerpt) => [list(excerpt.items), excerptPager('groups', excerpt)],
     ),
-  );
-}
-
-function failureView({ id, attempts, reason, logTail, inputs, failedAt }: FailureEntry): Child {
-  const links = inputs.map((input) => [' ', h('a', { href: linkTo('value', input) }, input)]);
-  return h(
-    'article.trouble.bad',
-    { key: id },
-    h(
-      'header',
-      h('strong', id),
-      h('span.muted', `${counted(attempts, 'attempt')}, until ${timeOfDay(new Date(failedAt))}`),
-      h(
-        'span.controls',
-        actionButton('Retry', () => retry(id)),
-      ),
-    ),
-    h('div.why', h('p', reason), links.length > 0 && h('p.muted', 'Inputs:', links), logView(logTail)),
   );
 }
 
 export function taskPanel(pipeline: PipelineEntry, task: TaskEntry): Child {
+  const path = `${pipeline.name}/${task.name}`;
   const actor = history.find(`pipeline:${pipeline.name}/task:${task.name}`, route.at);
-  const failures = pipeline.failures.filter((failure) => failure.task === task.name);
-  // A failure is shown with its own log.
-  const why = whyOfTask(pipeline, task).filter(
-    ({ logTail }) => failures.length === 0 || logTail === undefined,
+  const all = whyOfTask(pipeline, task);
+  const waiting = all.flatMap(({ state, reason }) => (state === 'waiting' ? reason : []));
+  const hasCards = pipeline.failures.some((failure) => failure.task === task.name);
+  // Each failure's card has its own log.
+  const why = all.flatMap((each) =>
+    each.state === 'waiting' ? [] : hasCards ? { ...each, logTail: undefined } : each,
   );
-  const unlisted = task.failed > failures.length && h('span.muted', `${failures.length} of ${task.failed}`);
   return [
     h(
       'header.heading',
@@ -118,14 +82,15 @@ export function taskPanel(pipeline: PipelineEntry, task: TaskEntry): Child {
       actor && h('span.controls', h('a.button', { href: linkToActor(actor) }, 'Chart')),
     ),
     task.reason !== '' && why.length > 0 && card('Why', undefined, h('div.padded', whyView(why))),
-    failures.length > 0 && card('Failures', unlisted, failures.map(failureView)),
+    waiting.length > 0 && waitingCard(pipeline.name, task, waiting),
+    task.failed > 0 && failuresCard(pipeline, task),
     h(
       'div.cards',
       task.takesUploads && !isRecording() && uploadCard(pipeline.name, task.name),
+      !isRecording() && task.outputs?.length !== 0 && valuesCard(pipeline.name, task),
+      !task.takesUploads && logCard(path),
+      !isRecording() && trendCard(pipeline.name, task),
       task.slots.length > 0 && snapshotsCard(actor),
-      valuesCard(pipeline.name, task),
-      !task.takesUploads &&
-        logCard(`${pipeline.name}/${task.name}`, `${task.published} ${task.failed} ${task.executing}`),
     ),
   ];
 }

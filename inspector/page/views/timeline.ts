@@ -1,4 +1,4 @@
-import type { Actor, Step } from '../model/actor.ts';
+import { type Actor, AWAY, type Step } from '../model/actor.ts';
 import { toneOf } from '../model/health.ts';
 import { indexAt, itemAt, type Moment, NOW } from '../model/moments.ts';
 import { goTo, linkToActor, option, passesFilter, route, setOption } from '../route.ts';
@@ -13,7 +13,6 @@ const MOST = { rows: 20, changes: 120 };
 const STRIDE = 10;
 const LEAST_STEP_PX = 4;
 const TICK_PX = 120;
-const NAMES_PX = 260;
 
 const SCOPES = [
   { value: '', label: 'Applications and snapshots', machines: ['application', 'snapshot'] },
@@ -28,6 +27,9 @@ interface Window {
   readonly rows: ReadonlyMap<Actor, Step[]>;
 }
 
+/** A row holds all the lives of one path, and goes by the newest. */
+const rowOf = (actor: Actor): Actor => history.livesOf(actor).at(-1) ?? actor;
+const namesPx = (): number => Math.min(260, Math.round(innerWidth * 0.3));
 const roomFor = ({ state }: Step): number => widthOf(state, '500 12px') + 22;
 
 /** The changes around the moment, as many as there is room for, and then applications at rest. */
@@ -39,18 +41,21 @@ function windowOf(track: readonly Step[], actors: ReadonlySet<Actor>): Window {
   const shown = new Set<Actor>();
   let start = end;
   for (let step = track[start - 1]; step && end - start < MOST.changes; step = track[--start - 1]) {
-    if (shown.size === MOST.rows && !shown.has(step.actor)) break;
-    shown.add(step.actor);
+    if (shown.size === MOST.rows && !shown.has(rowOf(step.actor))) break;
+    shown.add(rowOf(step.actor));
   }
   const changes = track.slice(start, end);
   const begins = changes[0]?.at ?? route.at;
   for (const actor of actors)
     if (shown.size < MOST.rows && actor.path && actor.born <= begins && !actor.hasEnded(begins))
-      shown.add(actor);
+      shown.add(rowOf(actor));
   const ordered = [...shown].sort((a, b) => Number(!a.path) - Number(!b.path) || byName(a.title, b.title));
   const statesOf = (actor: Actor): Step[] => {
-    const before = itemAt(actor.changes, begins - 1);
-    return [...(before ? [before] : []), ...changes.filter((step) => step.actor === actor)];
+    const before = history
+      .livesOf(actor)
+      .map((life) => itemAt(life.changes, begins - 1))
+      .findLast(Boolean);
+    return [...(before ? [before] : []), ...changes.filter((step) => rowOf(step.actor) === actor)];
   };
   return { changes, rows: new Map(ordered.map((actor) => [actor, statesOf(actor)])) };
 }
@@ -60,7 +65,7 @@ function placesOf({ changes, rows }: Window): Map<Step, number> {
   const places = new Map<Step, number>();
   let x = 0;
   for (const step of changes) {
-    const states = rows.get(step.actor) ?? [];
+    const states = rows.get(rowOf(step.actor)) ?? [];
     const ended = states[states.indexOf(step) - 1];
     x = Math.max(x + LEAST_STEP_PX, ended ? (places.get(ended) ?? 0) + roomFor(ended) : 0);
     places.set(step, x);
@@ -79,7 +84,7 @@ function rowView(actor: Actor, states: readonly Step[], places: ReadonlyMap<Step
       'button.bar',
       {
         key: step.at,
-        class: `${toneOf(step.state)}${step.at > route.at ? ' later' : ''}`,
+        class: `${step.state === AWAY ? 'quiet away' : toneOf(step.state)}${step.at > route.at ? ' later' : ''}`,
         style: `left: ${left}px; ${width ? `width: ${width - 2}px` : 'right: 12px'}`,
         title: `${step.state} from ${clock(step.at)}${until ? `, for ${duration(step.at, until)}` : ''}`,
         onclick: () => goTo(step.at),
@@ -124,11 +129,11 @@ const seen = new WeakMap<Element, number>();
 function follow(element: HTMLElement, cursor: number | undefined): void {
   const { scrollLeft, clientWidth, scrollWidth } = element;
   const hasMoved = followed !== route.at || !seen.has(element);
-  const room = clientWidth - NAMES_PX;
+  const room = clientWidth - namesPx();
   if (cursor === undefined) {
     if (hasMoved || scrollLeft + clientWidth >= (seen.get(element) ?? 0) - 4)
       element.scrollLeft = scrollWidth;
-  } else if (hasMoved && (cursor < scrollLeft || cursor > scrollLeft + room - TICK_PX))
+  } else if (hasMoved && (cursor < scrollLeft || cursor > scrollLeft + room - Math.min(TICK_PX, room / 2)))
     element.scrollLeft = cursor - room / 2;
   followed = route.at;
   seen.set(element, scrollWidth);
@@ -136,18 +141,19 @@ function follow(element: HTMLElement, cursor: number | undefined): void {
 
 function lanes(window: Window): Child {
   const places = placesOf(window);
+  const names = namesPx();
   const current = itemAt(window.changes, route.at);
   const cursor = route.at === NOW ? undefined : ((current && places.get(current)) ?? 0);
   const width = Math.max(0, ...[...places].map(([step, x]) => x + roomFor(step))) + TICK_PX / 2;
   return h(
     'div.card.lanes',
-    { tabindex: 0, style: `--names: ${NAMES_PX}px`, drawn: (element) => follow(element, cursor) },
+    { tabindex: 0, style: `--names: ${names}px`, drawn: (element) => follow(element, cursor) },
     h(
       'div.sheet',
-      { style: `width: ${NAMES_PX + width}px` },
+      { style: `width: ${names + width}px` },
       axis(places),
       [...window.rows].map(([actor, states]) => rowView(actor, states, places)),
-      cursor !== undefined && h('div.cursor', { style: `left: ${NAMES_PX + cursor}px` }),
+      cursor !== undefined && h('div.cursor', { style: `left: ${names + cursor}px` }),
     ),
   );
 }

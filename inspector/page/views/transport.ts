@@ -1,4 +1,4 @@
-import type { Step } from '../model/actor.ts';
+import { AWAY, type Step } from '../model/actor.ts';
 import { indexAt, NOW } from '../model/moments.ts';
 import { describeMove } from '../model/states.ts';
 import { goTo, route } from '../route.ts';
@@ -16,7 +16,8 @@ export function stepBy(track: readonly Step[], steps: 1 | -1): void {
   if (step) goTo(step.at);
 }
 
-function caption({ actor, move }: Step): Child {
+function caption({ actor, move, state }: Step): Child {
+  if (state === AWAY) return [h('strong', actor.title), ' the agent was restarted'];
   const { cause, targets } = describeMove(actor.chart, move);
   return [h('strong', actor.title), ` ${cause}${targets && ` → ${targets}`}`];
 }

@@ -60,7 +60,7 @@ const CAVEAT_ADVICE: Record<Caveat['kind'], string> = {
   substitute: 'To stay on one image, name it by its digest.',
 };
 
-function adviceFor(name: string, { kind, reason }: Ending): string {
+export function adviceFor(name: string, { kind, reason }: Ending): string {
   if (kind === 'out-of-memory') return 'Raise `memoryHardLimit`, or free memory on the device.';
   if (kind === 'unhealthy' && reason.includes("its image's health check"))
     return "A `healthCheck` in the manifest replaces the image's, and `{disable: true}` turns it off.";

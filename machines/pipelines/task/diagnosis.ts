@@ -30,7 +30,7 @@ export interface TaskReport extends TaskFacts {
   /** Why the newest run got the local copy of an image that was to be pulled. */
   readonly pullFailure?: string;
   readonly lowDisk: string | undefined;
-  readonly oldestSetAside: SetAside | undefined;
+  readonly oldestSetAside: (Pick<SetAside, 'reason' | 'logTail'> & { readonly id?: string }) | undefined;
   readonly omissions?: readonly Omission[];
 }
 

@@ -136,7 +136,7 @@ test('trouble comes first with its log as text, and the buttons act', async (con
 
   await agent.apply(pipeline('broken', [fileDrop(), shell('work', 'drop', `cp ${IN} ${OUT}`)]));
   await trouble.getByRole('link', { name: 'broken / work' }).click();
-  await page.getByRole('button', { name: 'Retry' }).click();
+  await page.getByRole('button', { name: /^Retry (?!all)/ }).click();
   await untilTask(agent, 'broken/work', (task) => task.failed === 0 && task.published === 1);
 
   await agent.apply(application('lamp'), '--wait');

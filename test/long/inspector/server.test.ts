@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import * as assert from 'uvu/assert';
 import { WebSocketServer } from 'ws';
 import { Outlet } from '../../../inspector/recorder/outlet.ts';
@@ -39,18 +40,15 @@ async function download(agent: TestAgent, name: string): Promise<Response> {
   return fetch(agent.url + url);
 }
 
-/** All that the live stream has sent so far. */
-async function follow(scope: Scope, agent: TestAgent): Promise<() => string> {
-  const leaving = new AbortController();
-  scope.defer(() => leaving.abort());
-  const { body } = await call(agent, 'stream', { signal: leaving.signal });
+/** Gives all that a page would have been sent so far. */
+function follow(agent: TestAgent): () => Promise<string> {
   let text = '';
-  const gather = new WritableStream({ write: (chunk) => void (text += chunk) });
-  body
-    ?.pipeThrough(new TextDecoderStream())
-    .pipeTo(gather)
-    .catch(() => {});
-  return () => text;
+  let reader: string | null = null;
+  return async () => {
+    let response = await call(agent, `news?reader=${reader}`);
+    if (!response.ok) reader = (response = await call(agent, 'stream')).headers.get('troupe-reader');
+    return (text += await response.text());
+  };
 }
 
 async function receiver(scope: Scope) {
@@ -66,6 +64,8 @@ async function receiver(scope: Scope) {
   });
   return { url: `ws://127.0.0.1:${(server.address() as AddressInfo).port}`, messages };
 }
+
+const unzipped = (bytes: Buffer | ArrayBuffer) => gunzipSync(bytes).toString();
 
 function recorderFiles(agent: TestAgent): string[] {
   const folder = join(agent.stateDir, 'recorder');
@@ -125,7 +125,7 @@ test('a secret is in no frame, recording, log, preview or Stately event', async 
   const agent = await startPipelineAgent(context, {
     args: ['--runtime', 'process', '--record', record, '--stately-url', stately.url],
   });
-  const stream = await follow(context, agent);
+  const stream = follow(agent);
   await agent.run(['secret', 'set', 'key'], { input: SECRET });
   await agent.apply(
     program('leaky', 'echo "the key is $KEY"; exit 1', [
@@ -138,13 +138,13 @@ test('a secret is in no frame, recording, log, preview or Stately event', async 
   await agent.apply(pipeline('p', [fileDrop(), shell('work', 'drop', script, { retries: 0, executor })]));
   const id = await agent.drop('p/drop', `the value is ${SECRET}`);
   await untilTask(agent, 'p/work', (task) => task.failed === 1);
-  await until(() => stream().includes('the key is') && stream().includes('the value is'), {
+  await until(async () => (await stream()).includes('the key is') && (await stream()).includes('the value is'), {
     what: 'both logs',
   });
   await until(() => JSON.stringify(stately.messages).includes('leaky'), { what: 'the Stately stream' });
 
   const places = {
-    stream: stream(),
+    stream: await stream(),
     export: await (await download(agent, 'export')).text(),
     record: readFileSync(record, 'utf8'),
     recorder: recorderFiles(agent).join(),
@@ -158,6 +158,95 @@ test('a secret is in no frame, recording, log, preview or Stately event', async 
     for (const secret of [SECRET, inline, 'plain-but-private', agent.token])
       assert.not.ok(text.includes(secret), `${place} holds ${secret}`);
   }
+});
+
+test('a secret that is stored after it was printed leaves the files, the exports and the bundle', async (context) => {
+  const record = join(tempDir(context), 'all.jsonl');
+  const agent = await startPipelineAgent(context, { args: ['--runtime', 'process', '--record', record] });
+  const source = join(tempDir(context, { key: SECRET }), 'key');
+  await agent.apply(program('leaky', `echo "the key is $(cat ${source})"; exit 1`));
+  await until(() => recorderFiles(agent).join().includes(SECRET));
+  await agent.control.stop({ name: 'leaky' });
+  // As an earlier release would have left it.
+  const unscrubbed = recorderFiles(agent).join('\n');
+  await agent.run(['secret', 'set', 'key'], { input: SECRET });
+
+  const folder = tempDir(context);
+  await agent.run(['bundle', join(folder, 'live.tar.gz')]);
+  const places: Record<string, string> = {
+    recorder: recorderFiles(agent).join(),
+    record: readFileSync(record, 'utf8'),
+    stream: await follow(agent)(),
+    export: await (await download(agent, 'export')).text(),
+    bundle: unzipped(readFileSync(join(folder, 'live.tar.gz'))),
+    button: unzipped(await (await download(agent, 'bundle')).arrayBuffer()),
+  };
+  await agent.kill();
+  writeFileSync(join(agent.stateDir, 'recorder', '00000099.jsonl'), unscrubbed);
+  await agent.run(['inspect', '--export', join(folder, 'dead.jsonl')]);
+  await agent.run(['bundle', join(folder, 'dead.tar.gz')]);
+  places.deadExport = readFileSync(join(folder, 'dead.jsonl'), 'utf8');
+  places.deadBundle = unzipped(readFileSync(join(folder, 'dead.tar.gz')));
+  for (const [place, text] of Object.entries(places)) {
+    assert.ok(text.includes('the key is [removed]'), `${place} has lost the line`);
+    for (const secret of [SECRET, agent.token]) assert.not.ok(text.includes(secret), `${place} holds ${secret}`);
+  }
+});
+
+test('a bundle holds no password of a manifest, and one that is cut short is refused by name', async (context) => {
+  const agent = await startPipelineAgent(context);
+  const env = [
+    { name: 'DB_PASSWORD', value: 'written-in-the-manifest' },
+    { name: 'PLAIN', value: 'plain-but-private' },
+  ];
+  await agent.apply(program('talker', 'echo "logs in with $DB_PASSWORD"; exit 1', env));
+  await agent.untilStatus(({ applications }) => applications[0]?.restarts);
+  const path = join(tempDir(context), 'support.tar.gz');
+  await agent.run(['bundle', path]);
+  const bytes = readFileSync(path);
+  const text = unzipped(bytes);
+  assert.match(text, 'logs in with [removed]');
+  assert.match(text, '"env": "[removed]: ');
+  assert.match(text, /^node +ok/m);
+  for (const { value } of env) assert.not.ok(text.includes(value), value);
+
+  assert.match((await agent.attempt(['bundle', path])).stderr, /cannot write .*support\.tar\.gz/);
+  assert.equal(readFileSync(path), bytes);
+  writeFileSync(path, bytes.subarray(0, bytes.length >> 1));
+  assert.match((await troupe(['inspect', path])).stderr, /support\.tar\.gz is not a whole support bundle/);
+});
+
+test('values are found and paged across segments, each once', async (context) => {
+  const agent = await startPipelineAgent(context, { settings: { pipelines: { segmentValues: 16 } } });
+  await agent.apply(pipeline('p', [fileDrop()]), '--wait');
+  async function push(numbers: number[]) {
+    const files = numbers.map((n) => ({ name: `in/v${n}.txt`, keys: { third: `${n % 3}` }, contents: Buffer.of(n) }));
+    for await (const _ of agent.control.pushAll({ to: { pipeline: 'p', task: 'drop' }, files }));
+    await untilTask(agent, 'p/drop', (task) => task.published === numbers.at(-1));
+    const time = Date.now();
+    await until(() => Date.now() > time);
+    return time;
+  }
+  const between = await push(range(50));
+  await push(range(100).slice(50));
+  async function found(search: Record<string, string>) {
+    const numbers: number[] = [];
+    for (let from = ''; from !== 'undefined'; ) {
+      const query = new URLSearchParams({ pipeline: 'p', task: 'drop', output: 'out', ...search, from });
+      const { values, next } = await (await call(agent, `values?${query}`)).json();
+      assert.ok(values.length <= 20);
+      numbers.push(...values.map(({ name }) => Number(/\d+/.exec(name))));
+      from = String(next);
+    }
+    return numbers.reverse();
+  }
+  assert.equal(await found({}), range(100));
+  assert.equal(await found({ q: 'third=1' }), range(100).filter((n) => n % 3 === 1));
+  assert.equal(await found({ q: 'v17.txt' }), [17]);
+  assert.equal(await found({ q: 'in/v17.txt third=2' }), [17]);
+  assert.equal(await found({ q: 'v17.txt third=0' }), []);
+  assert.equal(await found({ q: 'V10', partly: 'true' }), [10, 100]);
+  assert.equal(await found({ by: String(between) }), range(50));
 });
 
 test("the Stately stream has XState's standard form", async (context) => {

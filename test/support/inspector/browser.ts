@@ -1,9 +1,10 @@
 import { existsSync, writeFileSync } from 'node:fs';
-import { type Browser, chromium, type Page } from 'playwright-core';
+import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
 import * as assert from 'uvu/assert';
 import { findProgram } from '../rig-programs.ts';
 import { whyNotSandboxed } from '../rig-sandbox.ts';
 import type { Scope } from '../suite.ts';
+import { until } from '../wait.ts';
 
 const IPV6 = '/proc/sys/net/ipv6/conf';
 
@@ -51,4 +52,23 @@ export async function openPage(scope: Scope, browser: Browser, url: string): Pro
   });
   await page.goto(url);
   return page;
+}
+
+/** A card of the page, by its title. */
+export const cardOf = (page: Page, name: string) => page.getByRole('region', { name, exact: true });
+
+export async function goTo(page: Page, view: string): Promise<void> {
+  await page.evaluate(`location.hash = ${JSON.stringify(`#/${view}`)}`);
+}
+
+/** Waits until all of it can be seen without scrolling. */
+export async function untilInView(part: Locator): Promise<void> {
+  const share = () =>
+    part.evaluate(
+      (element) =>
+        new Promise<number>((resolve) => {
+          new (globalThis as any).IntersectionObserver(([entry]) => resolve(entry.intersectionRatio)).observe(element);
+        }),
+    );
+  await until(async () => (await share()) > 0.98, { what: `${String(part)} to be in view` });
 }

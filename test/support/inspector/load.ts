@@ -44,8 +44,7 @@ export async function startLoadedAgent(applications: number, stateDir?: string) 
     random: Math.random,
     bootId: 'first',
     sha256: digest('sha256'),
-    report: (notice) =>
-      notice.level !== 'debug' && inspector?.note({ time: new Date().toISOString(), ...notice }),
+    report: (notice) => inspector?.note({ time: new Date().toISOString(), ...notice }),
   };
   const runtime = fakeRuntime({ now });
   const links = fakeLinks(new FakeNats({ now }));
@@ -90,7 +89,7 @@ export async function startLoadedAgent(applications: number, stateDir?: string) 
     defaultSettings.agent,
   );
   const { control } = tree;
-  const site = inspector?.attach({ control, drop: tree.ingress.drop, links });
+  const site = inspector?.attach({ control, insight: tree.insight, drop: tree.ingress.drop, links });
   await tree.start(AbortSignal.timeout(60_000));
 
   const step = {
