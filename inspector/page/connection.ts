@@ -58,7 +58,8 @@ export class LiveConnection {
     redrawSoon();
     try {
       for (; about.live; await sleep(NEWS_EVERY_MS))
-        if (route.at === NOW || this.#readWhilePaused <= READ_WHILE_PAUSED) await this.#read('news', { reader });
+        if (route.at === NOW || this.#readWhilePaused <= READ_WHILE_PAUSED)
+          await this.#read('news', { reader });
     } catch (error) {
       // The agent has forgotten this reader, which then begins again.
       if (!(error instanceof Absent)) throw error;

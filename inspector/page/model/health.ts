@@ -31,12 +31,13 @@ export function taskState(pipeline: PipelineEntry, task: TaskEntry): string {
   if (trouble) return trouble;
   if (task.stopped) return 'stopped';
   if (task.executing > 0) return 'executing';
-  return task.slots.some(({ held }) => held > 0) ? 'collecting' : 'idle';
+  return task.backlog > 0 || task.slots.some(({ held }) => held > 0) ? 'collecting' : 'idle';
 }
 
 export function pipelineState(pipeline: PipelineEntry): string {
   const states = pipeline.tasks.map((task) => taskState(pipeline, task));
-  return ['stopped', 'superseded', 'failing', 'blocked'].find((state) => states.includes(state)) ?? 'running';
+  if (pipeline.tasks.some(({ stopped }) => stopped)) return 'stopped';
+  return ['superseded', 'failing', 'blocked'].find((state) => states.includes(state)) ?? 'running';
 }
 
 export interface Trouble {

@@ -36,6 +36,12 @@ function keepLast(items: unknown[], count: number): void {
   if (items.length > count * 1.25) items.splice(0, items.length - count);
 }
 
+/** An application that has a further container to start passes through `failed`, and nothing has failed. */
+function isPassage(last: Step, { actor, state }: Step): boolean {
+  const isBetween = last.state === 'failed' && state === 'pending' && actor.changes.at(-1) === last;
+  return isBetween && actor.chart.id === 'application';
+}
+
 /** All that the page has been told, to be asked about any moment. */
 export class History {
   agent = '';
@@ -227,6 +233,7 @@ export class History {
       this.#states.set(move, state);
       const step = { at, actor, move, state, ...errorAt.get(index) };
       if (entries) moments.set(index, at);
+      if (last && isPassage(last, step)) this.#dropChange(last);
       actor.steps.push(step);
       if (state !== last?.state) actor.changes.push(step);
       if (whole) continue;
@@ -235,6 +242,12 @@ export class History {
       if (state !== last?.state) this.changes.push(step);
     }
     return moments;
+  }
+
+  #dropChange(step: Step): void {
+    step.actor.changes.pop();
+    const index = this.changes.lastIndexOf(step);
+    if (index >= 0) this.changes.splice(index, 1);
   }
 
   #end(actor: Actor | undefined, at: Moment, how: ActorEnd): void {

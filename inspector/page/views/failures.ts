@@ -1,5 +1,6 @@
 import type { Excerpt, FailureEntry, PipelineEntry, TaskEntry } from '../../format.ts';
 import { actionButton, discard, retry } from '../actions.ts';
+import { pipelineState } from '../model/health.ts';
 import { remote } from '../remote.ts';
 import { linkTo, option, settledOption } from '../route.ts';
 import { connection, isPresent } from '../session.ts';
@@ -41,7 +42,8 @@ function failureView(failure: FailureEntry, isStopped: boolean): Child {
   );
 }
 
-export function failuresCard(pipeline: PipelineEntry, { name: task, failed, stopped }: TaskEntry): Child {
+export function failuresCard(pipeline: PipelineEntry, { name: task, failed }: TaskEntry): Child {
+  const stopped = pipelineState(pipeline) === 'stopped';
   const list = (failures: readonly FailureEntry[]): Child =>
     failures.length === 0
       ? empty('None to show')

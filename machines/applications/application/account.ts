@@ -33,6 +33,9 @@ function doings(snapshot: ApplicationSnapshot, version: string): Remark[] {
   const { context } = snapshot;
   const ended = inPhase(context, 'examining').filter(({ role }) => !role);
   if (ended.length > 0) return ended.map((member) => justEnded(context, member));
+  const starting = inPhase(context, 'created').map(({ name }) => name);
+  if (stateOf(snapshot) === 'created' && starting.length > 0)
+    return [{ reason: `starts ${starting.join(', ')}` }];
   if (stateOf(snapshot) !== 'running') return [{ reason: doingOf(snapshot) }];
   const earlier = context.members.flatMap(({ last, role }) =>
     last && !role

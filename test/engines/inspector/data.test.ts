@@ -4,12 +4,24 @@ import type { Browser, Page } from 'playwright-core';
 import * as assert from 'uvu/assert';
 import type { TestAgent } from '../../support/agent.ts';
 import { cardOf, goTo, launchChromium, openPage, untilInView } from '../../support/inspector/browser.ts';
-import { fileDrop, IN, OUT, pipeline, range, shell, startPipelineAgent, untilTask } from '../../support/pipelines.ts';
+import {
+  fileDrop,
+  IN,
+  OUT,
+  pipeline,
+  range,
+  shell,
+  startPipelineAgent,
+  untilTask,
+} from '../../support/pipelines.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 
-const test = suite("the inspector's values and failures", { needs: ['nats', 'chromium'], timeoutMs: 120_000 });
+const test = suite("the inspector's values and failures", {
+  needs: ['nats', 'chromium'],
+  timeoutMs: 120_000,
+});
 
 let agent: TestAgent;
 let browser: Browser;
@@ -35,7 +47,11 @@ const jq = (name: string, query: string, fields = {}) => ({
 });
 
 async function pushNumbers(name: string, count: number): Promise<string[]> {
-  const files = range(count).map((n) => ({ name: `n${n}.json`, keys: { well: `W${n}` }, contents: Buffer.from(`${n}`) }));
+  const files = range(count).map((n) => ({
+    name: `n${n}.json`,
+    keys: { well: `W${n}` },
+    contents: Buffer.from(`${n}`),
+  }));
   const ids: string[] = [];
   for await (const id of agent.control.pushAll({ to: { pipeline: name, task: 'drop' }, files })) ids.push(id);
   return ids;
@@ -56,7 +72,10 @@ test('one result among 500 is found by name or key, and leads to its input and b
   await values.getByText('No values yet').waitFor();
   await pushNumbers('many', 500);
   await values.getByRole('link', { name: 'n500.json' }).waitFor();
-  await page.getByRole('figure', { name: 'Published' }).getByText(/at most \d+ a minute/).waitFor();
+  await page
+    .getByRole('figure', { name: 'Published' })
+    .getByText(/at most \d+ a minute/)
+    .waitFor();
   await values.getByRole('button', { name: 'Older' }).click();
   await values.getByRole('link', { name: 'n480.json' }).waitFor();
   await values.getByLabel('Made until').fill('2001-01-01T00:00');
@@ -68,13 +87,17 @@ test('one result among 500 is found by name or key, and leads to its input and b
     ['n17.json', 'n17.json'],
   ]) {
     await values.getByRole('searchbox').fill(text);
-    await until(async () => (await values.getByRole('link').allTextContents()).join() === found, { what: found });
+    await until(async () => (await values.getByRole('link').allTextContents()).join() === found, {
+      what: found,
+    });
   }
   await values.getByRole('link').click();
   await cardOf(page, 'Preview').getByText('"twice": 34').waitFor();
   await cardOf(page, 'Inputs').getByRole('link', { name: 'n17.json' }).click();
   await cardOf(page, 'Preview').getByText('17', { exact: true }).waitFor();
-  await cardOf(page, 'Results').getByRole('row', { name: /n17\.json.*double \/ out/ }).waitFor();
+  await cardOf(page, 'Results')
+    .getByRole('row', { name: /n17\.json.*double \/ out/ })
+    .waitFor();
 });
 
 test('pictures, tables and folders look as what they are, and download under their names', async (context) => {
@@ -92,7 +115,10 @@ test('pictures, tables and folders look as what they are, and download under the
   await show('', await page.screenshot({ clip: { x: 0, y: 0, width: 120, height: 50 } }));
   await until(async () => (await widthShown()) === 120);
   assert.match(await downloadName(page), /^drop-out-.*\.png$/);
-  await show('a.svg', '<svg xmlns="http://www.w3.org/2000/svg" width="70" height="9"><script>throw 1</script></svg>');
+  await show(
+    'a.svg',
+    '<svg xmlns="http://www.w3.org/2000/svg" width="70" height="9"><script>throw 1</script></svg>',
+  );
   await until(async () => (await widthShown()) === 70);
   await show('big.json', '{"id":12345678901234567890}');
   await preview.getByText('"id": 12345678901234567890').waitFor();
@@ -111,7 +137,10 @@ test('uploads go on after one that fails and after a reload, and the list names 
   let isHeld = true;
   await page.route(/upload\?.*name=c\.txt/, (route) => (isHeld ? undefined : route.continue()));
   const sizes = { 'a.txt': 1, 'huge.txt': 100_001, 'c.txt': 3, 'd.txt': 4 };
-  const folder = tempDir(context, Object.fromEntries(Object.entries(sizes).map(([name, n]) => [name, 'x'.repeat(n)])));
+  const folder = tempDir(
+    context,
+    Object.fromEntries(Object.entries(sizes).map(([name, n]) => [name, 'x'.repeat(n)])),
+  );
   await page.locator('input[type=file]').setInputFiles(Object.keys(sizes).map((name) => join(folder, name)));
   await page.getByRole('progressbar', { name: 'c.txt' }).waitFor();
   const keptFiles = `new Promise((resolve) => (indexedDB.open('troupe-uploads').onsuccess = ({ target }) =>
@@ -142,13 +171,21 @@ test('what waits for a slow task is the figure of status, and its log follows', 
 });
 
 test("every failure is reached by its input's name, and can be retried or discarded", async (context) => {
-  const tasks = (query: string) => [fileDrop(), ...['first', 'second'].map((name) => jq(name, query, { retries: 0 }))];
+  const tasks = (query: string) => [
+    fileDrop(),
+    ...['first', 'second'].map((name) => jq(name, query, { retries: 0 })),
+  ];
   await agent.apply(pipeline('sour', tasks('error("too sour")')), '--wait');
   await pushNumbers('sour', 110);
-  for (const task of ['first', 'second']) await untilTask(agent, `sour/${task}`, ({ failed }) => failed === 110);
+  for (const task of ['first', 'second'])
+    await untilTask(agent, `sour/${task}`, ({ failed }) => failed === 110);
   const page = await open(context, 'pipeline/sour?task=second');
   page.on('dialog', (dialog) => void dialog.accept());
-  await cardOf(page, 'Why').locator('p').first().getByText(/110 snapshots set aside.*too sour/).waitFor();
+  await cardOf(page, 'Why')
+    .locator('p')
+    .first()
+    .getByText(/110 snapshots set aside.*too sour/)
+    .waitFor();
   const failures = cardOf(page, 'Failures');
   await failures.getByRole('button', { name: 'Next' }).click();
   await failures.getByRole('link', { name: 'n21.json' }).waitFor();
@@ -158,11 +195,11 @@ test("every failure is reached by its input's name, and can be retried or discar
 
   await agent.apply(pipeline('sour', tasks('.')), '--wait');
   await page.getByRole('button', { name: 'Stop sour' }).click();
-  await page.getByRole('button', { name: 'Start sour' }).waitFor();
+  await page.getByRole('button', { name: 'Start sour', exact: true }).waitFor();
   await failures.getByRole('button', { name: 'Retry all 109' }).click();
   await page.getByText('109 snapshots will run again once the pipeline is started').waitFor();
   await page.getByText('it is stopped, and 109 values or retries wait').waitFor();
-  await page.getByRole('button', { name: 'Start sour' }).click();
+  await page.getByRole('button', { name: 'Start sour', exact: true }).click();
   await untilTask(agent, 'sour/second', ({ published }) => published === 109);
 
   await page.locator('a.node', { hasText: 'first' }).click();
@@ -196,7 +233,10 @@ test('the failing one of nine tasks is in view, and so is a result with 50 paren
   await untilInView(page.locator('a.node.bad', { hasText: 'step8' }));
   await untilInView(cardOf(page, 'Why'));
 
-  await agent.apply(pipeline('wide', [fileDrop(), shell('sum', 'drop', `echo > ${OUT}`, { batch: { max: 50, wait: '1h' } })]), '--wait');
+  await agent.apply(
+    pipeline('wide', [fileDrop(), shell('sum', 'drop', `echo > ${OUT}`, { batch: { max: 50, wait: '1h' } })]),
+    '--wait',
+  );
   await pushNumbers('wide', 50);
   await goTo(page, 'pipeline/wide?task=sum');
   await cardOf(page, 'Values').getByRole('link').click();
@@ -211,7 +251,9 @@ test('a damaged payload says so in its preview and its download', async (context
   await agent.apply(pipeline('rot', [fileDrop()]), '--wait');
   const size = 77_777;
   const id = await agent.drop('rot/drop?name=old.txt', 'a'.repeat(size));
-  const files = readdirSync(agent.stateDir, { recursive: true, encoding: 'utf8' }).map((name) => join(agent.stateDir, name));
+  const files = readdirSync(agent.stateDir, { recursive: true, encoding: 'utf8' }).map((name) =>
+    join(agent.stateDir, name),
+  );
   const stored = files.find((path) => statSync(path, { throwIfNoEntry: false })?.size === size)!;
   chmodSync(stored, 0o600);
   writeFileSync(stored, 'b'.repeat(size));
@@ -225,10 +267,19 @@ test('a parent that retention took is named as such', async (context) => {
   const tasks = [fileDrop(), jq('odd', 'select(. == 1)')];
   await agent.apply(pipeline('brief', tasks, { retention: { intermediates: { maxAge: '1s' } } }), '--wait');
   const [first] = await pushNumbers('brief', 3);
-  await until(() => agent.control.value({ id: first }).then(() => false, () => true), { what: 'retention' });
+  await until(
+    () =>
+      agent.control.value({ id: first }).then(
+        () => false,
+        () => true,
+      ),
+    { what: 'retention' },
+  );
   const page = await open(context, 'pipeline/brief?task=odd');
   await cardOf(page, 'Values').getByRole('link', { name: 'n1.json' }).click();
-  await cardOf(page, 'Inputs').getByRole('row', { name: `${first} Retention has removed it` }).waitFor();
+  await cardOf(page, 'Inputs')
+    .getByRole('row', { name: `${first} Retention has removed it` })
+    .waitFor();
 });
 
 test.run();

@@ -4,7 +4,15 @@ import type { Browser, Page } from 'playwright-core';
 import * as assert from 'uvu/assert';
 import type { TestAgent } from '../../support/agent.ts';
 import { cardOf, goTo, launchChromium, openPage, untilInView } from '../../support/inspector/browser.ts';
-import { fileDrop, IN, pipeline, range, shell, startPipelineAgent, untilTask } from '../../support/pipelines.ts';
+import {
+  fileDrop,
+  IN,
+  pipeline,
+  range,
+  shell,
+  startPipelineAgent,
+  untilTask,
+} from '../../support/pipelines.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
@@ -15,7 +23,9 @@ let agent: TestAgent;
 let browser: Browser;
 
 test.before(async (scope) => {
-  agent = await startPipelineAgent(scope, { settings: { applications: { restart: { firstMs: 50, longestMs: 50 } } } });
+  agent = await startPipelineAgent(scope, {
+    settings: { applications: { restart: { firstMs: 50, longestMs: 50 } } },
+  });
   browser = await launchChromium();
   scope.defer(() => browser.close());
 });
@@ -38,7 +48,9 @@ async function startMortal(scope: Scope, name: string, words = 'this is') {
     writeFileSync(join(folder, `end${runs++}`), String(code));
     await until(() => readFileSync(join(folder, 'runs'), 'utf8').length === runs);
     await agent.untilStatus(({ applications }) =>
-      applications.some((each) => each.name === name && each.state === 'running' && each.restarts === runs - 1),
+      applications.some(
+        (each) => each.name === name && each.state === 'running' && each.restarts === runs - 1,
+      ),
     );
   };
 }
@@ -50,11 +62,15 @@ test('a past moment has its own reason, log and overview, also if no page was op
   const page = await open(context, 'timeline?q=mortal');
   await page.getByRole('button', { name: 'failed' }).first().click();
   await page.getByRole('link', { name: 'mortal' }).click();
-  await cardOf(page, 'Why').getByText(/code 3/).waitFor();
+  await cardOf(page, 'Why')
+    .getByText(/code 3/)
+    .waitFor();
   await cardOf(page, 'Log').getByText('this is run 1').waitFor();
   assert.not.match(await cardOf(page, 'Log').innerText(), /run [23]/);
   await page.keyboard.press('1');
-  await cardOf(page, 'Applications').getByRole('row', { name: /mortal.*failed/ }).waitFor();
+  await cardOf(page, 'Applications')
+    .getByRole('row', { name: /mortal.*failed/ })
+    .waitFor();
 
   await page.getByRole('button', { name: 'Go live' }).click();
   await cardOf(page, 'Applications').getByRole('link', { name: 'mortal' }).click();
@@ -73,10 +89,14 @@ test("a task's failed attempt is there at its step, though the next one mends it
   await agent.drop('hitch/drop', 'value');
   await untilTask(agent, 'hitch/work', (task) => task.published === 1);
   await page.getByRole('link', { name: 'snapshot 1' }).click();
-  await cardOf(page, 'Events').getByRole('button', { name: /failure\.saved/ }).click();
+  await cardOf(page, 'Events')
+    .getByRole('button', { name: /failure\.saved/ })
+    .click();
   await cardOf(page, 'Why').getByText('not yet').waitFor();
   await page.keyboard.press('1');
-  await cardOf(page, 'Needs attention').getByText(/attempt 1 of .* failed: .*7/).waitFor();
+  await cardOf(page, 'Needs attention')
+    .getByText(/attempt 1 of .* failed: .*7/)
+    .waitFor();
 });
 
 test('one that keeps crashing needs attention while it is up, on a card that stays', async (context) => {
@@ -87,7 +107,9 @@ test('one that keeps crashing needs attention while it is up, on a card that sta
   const card = page.locator('article.trouble');
   await card.getByText('main exited with code 5').waitFor();
   await card.getByText('this is run 2').waitFor();
-  await cardOf(page, 'Applications').getByRole('row', { name: /shaky.*running/ }).waitFor();
+  await cardOf(page, 'Applications')
+    .getByRole('row', { name: /shaky.*running/ })
+    .waitFor();
   const element = await card.elementHandle();
   await crash(6);
   await card.getByText(/3 times in 15 min/).waitFor();

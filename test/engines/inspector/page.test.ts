@@ -17,7 +17,7 @@ import { docker, runProgram } from '../../support/rig.ts';
 import { type Scope, suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { launchChromium, openPage } from '../../support/inspector/browser.ts';
+import { cardOf, launchChromium, openPage } from '../../support/inspector/browser.ts';
 
 const test = suite("the inspector's page", { needs: ['docker', 'nats', 'chromium'], timeoutMs: 120_000 });
 
@@ -92,6 +92,52 @@ test("a chart's tables stand beside it, and a container has a chart of its own",
   await page.getByRole('row', { name: /A container is .failed.*stay failed/ }).waitFor();
   await page.evaluate("location.hash = '#/actor/application:tables/container:main'");
   await page.locator('.state.active[data-state="running"]').waitFor();
+});
+
+test('an application shows its containers in order with their use, and rolls back by its history', async (context) => {
+  const shop = (mode: string) => {
+    const main = { ...application('shop').spec.containers[0], image: 'localhost:5000/busybox:1' };
+    const web = {
+      ...main,
+      name: 'web',
+      dependsOn: { db: 'started' },
+      args: ['sh', '-c', `exec sleep 1000 # ${mode}`],
+    };
+    const env = [{ name: 'MODE', value: `private-${mode}` }];
+    return {
+      name: 'shop',
+      spec: {
+        containers: [
+          { ...web, env },
+          { ...main, name: 'db' },
+        ],
+      },
+    };
+  };
+  await agent.apply(shop('old'), '--wait');
+  const [{ version }] = await agent.control.history({ name: 'shop' });
+  await agent.apply(shop('new'), '--wait');
+  const page = await open(context, 'application/shop');
+  const rows = cardOf(page, 'Containers').locator('tbody tr');
+  await rows
+    .last()
+    .getByText(/^[\d.]+%$/)
+    .waitFor();
+  assert.match(await rows.first().innerText(), /^1\s+db\s.*running.*\d [KM]?i?B/s);
+  assert.match(await rows.last().innerText(), /^2\s+web\s.*starts when db has started/s);
+
+  assert.not.ok((await trail(page).allTextContents()).includes('failed'));
+
+  const versions = cardOf(page, 'Versions');
+  await versions.locator('ins', { hasText: '# new' }).waitFor();
+  assert.match(await versions.innerText(), 'containers.web.env.MODE');
+  assert.not.match(await versions.innerText(), 'private-');
+  page.on('dialog', (dialog) => void dialog.accept());
+  await versions.getByRole('button', { name: `Roll back to ${version}` }).click();
+  await versions.getByRole('listitem').first().locator('ins', { hasText: '# old' }).waitFor();
+  await agent.untilStatus(({ applications }) =>
+    applications.some((each) => each.version === version && each.state === 'running'),
+  );
 });
 
 test('an upload is followed to its published snapshot, its lineage and its download', async (context) => {

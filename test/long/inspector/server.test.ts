@@ -138,9 +138,12 @@ test('a secret is in no frame, recording, log, preview or Stately event', async 
   await agent.apply(pipeline('p', [fileDrop(), shell('work', 'drop', script, { retries: 0, executor })]));
   const id = await agent.drop('p/drop', `the value is ${SECRET}`);
   await untilTask(agent, 'p/work', (task) => task.failed === 1);
-  await until(async () => (await stream()).includes('the key is') && (await stream()).includes('the value is'), {
-    what: 'both logs',
-  });
+  await until(
+    async () => (await stream()).includes('the key is') && (await stream()).includes('the value is'),
+    {
+      what: 'both logs',
+    },
+  );
   await until(() => JSON.stringify(stately.messages).includes('leaky'), { what: 'the Stately stream' });
 
   const places = {
@@ -189,7 +192,8 @@ test('a secret that is stored after it was printed leaves the files, the exports
   places.deadBundle = unzipped(readFileSync(join(folder, 'dead.tar.gz')));
   for (const [place, text] of Object.entries(places)) {
     assert.ok(text.includes('the key is [removed]'), `${place} has lost the line`);
-    for (const secret of [SECRET, agent.token]) assert.not.ok(text.includes(secret), `${place} holds ${secret}`);
+    for (const secret of [SECRET, agent.token])
+      assert.not.ok(text.includes(secret), `${place} holds ${secret}`);
   }
 });
 
@@ -220,7 +224,11 @@ test('values are found and paged across segments, each once', async (context) =>
   const agent = await startPipelineAgent(context, { settings: { pipelines: { segmentValues: 16 } } });
   await agent.apply(pipeline('p', [fileDrop()]), '--wait');
   async function push(numbers: number[]) {
-    const files = numbers.map((n) => ({ name: `in/v${n}.txt`, keys: { third: `${n % 3}` }, contents: Buffer.of(n) }));
+    const files = numbers.map((n) => ({
+      name: `in/v${n}.txt`,
+      keys: { third: `${n % 3}` },
+      contents: Buffer.of(n),
+    }));
     for await (const _ of agent.control.pushAll({ to: { pipeline: 'p', task: 'drop' }, files }));
     await untilTask(agent, 'p/drop', (task) => task.published === numbers.at(-1));
     const time = Date.now();
@@ -241,7 +249,10 @@ test('values are found and paged across segments, each once', async (context) =>
     return numbers.reverse();
   }
   assert.equal(await found({}), range(100));
-  assert.equal(await found({ q: 'third=1' }), range(100).filter((n) => n % 3 === 1));
+  assert.equal(
+    await found({ q: 'third=1' }),
+    range(100).filter((n) => n % 3 === 1),
+  );
   assert.equal(await found({ q: 'v17.txt' }), [17]);
   assert.equal(await found({ q: 'in/v17.txt third=2' }), [17]);
   assert.equal(await found({ q: 'v17.txt third=0' }), []);

@@ -38,13 +38,13 @@ export async function openPage(scope: Scope, browser: Browser, url: string): Pro
     if (message.type() === 'error' && !message.text().startsWith('Failed to load'))
       faults.push(message.text());
   });
-  const dropped: string[] = [];
+  const dropped = new Set<string>();
   context.on('requestfailed', (request) =>
-    dropped.push(`${new URL(request.url()).pathname}: ${request.failure()?.errorText}`),
+    dropped.add(`${new URL(request.url()).pathname}: ${request.failure()?.errorText}`),
   );
   const page = await context.newPage();
   scope.onFailure?.(async () =>
-    console.error(`\nThe page says:\n${await page.innerText('body')}\n${dropped.join('\n')}`),
+    console.error(`\nThe page says:\n${await page.innerText('body')}\n${[...dropped].join('\n')}`),
   );
   scope.defer(async () => {
     await context.close();
@@ -67,7 +67,9 @@ export async function untilInView(part: Locator): Promise<void> {
     part.evaluate(
       (element) =>
         new Promise<number>((resolve) => {
-          new (globalThis as any).IntersectionObserver(([entry]) => resolve(entry.intersectionRatio)).observe(element);
+          new (globalThis as any).IntersectionObserver(([entry]) => resolve(entry.intersectionRatio)).observe(
+            element,
+          );
         }),
     );
   await until(async () => (await share()) > 0.98, { what: `${String(part)} to be in view` });
