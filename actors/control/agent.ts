@@ -269,10 +269,10 @@ export function agentControl(controls: Controls): AgentControl {
       return url;
     },
     // It is wanted most when the sources cannot load.
-    async *bundle(_, signal = stopped) {
+    async *supportBundle(_, signal = stopped) {
       await started;
       if (controls.bundle === undefined)
-        throw new Refused('this agent has no recorder, so it makes no bundle');
+        throw new Refused('this agent has no recorder, so it makes no support bundle');
       for await (const bytes of controls.bundle(signal)) yield { base64: toBase64(bytes) };
     },
   };

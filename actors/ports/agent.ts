@@ -155,7 +155,7 @@ export interface AgentControl extends FleetControl {
   /** The inspector's address, with the token. */
   readonly inspector: Call<Nothing, string>;
   /** A support bundle, as the parts of a `.tar.gz` file. */
-  readonly bundle: Stream<Nothing, { readonly base64: string }>;
+  readonly supportBundle: Stream<Nothing, { readonly base64: string }>;
 }
 
 /** What the TCP listener may ask of an agent. */

@@ -2,7 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { messageOf } from '../../machines/kit/errors.ts';
 import { nonEmpty } from './arguments/parse.ts';
 import { addBackupCommands } from './commands/backup.ts';
-import { addBundleCommand } from './commands/bundle.ts';
+import { addSupportBundleCommand } from './commands/support-bundle.ts';
 import { addContainerCommands } from './commands/containers.ts';
 import { addDesiredCommands } from './commands/desired.ts';
 import { addDoctorCommands } from './commands/doctor.ts';
@@ -33,7 +33,7 @@ const GROUPS: Readonly<Record<string, readonly ((cli: Cli) => void)[]>> = {
   'Say what should run:': [addDesiredCommands, addVersionCommands, addSecretCommands],
   'Look and operate:': [addStatusCommands, addOperateCommands, addContainerCommands, addInspectCommands],
   'Move data:': [addValueCommands, addLineageCommand, addFailureCommands, addForwardTokenCommand],
-  'This machine:': [addDoctorCommands, addBundleCommand],
+  'This machine:': [addDoctorCommands, addSupportBundleCommand],
 };
 
 function examples(lines: readonly string[]): string {

@@ -55,7 +55,7 @@ export const METHODS: { readonly [Name in keyof AgentControl]: Shape<AgentContro
   fleetDelete: 'call',
   fleetStatus: 'call',
   inspector: 'call',
-  bundle: 'stream',
+  supportBundle: 'stream',
 };
 
 /** Requests carry manifests and secrets as bytes, which JSON lacks. */

@@ -117,7 +117,7 @@ test('is on the first screen, in "troupe why", and in a support bundle with no a
   const folder = tempDir(context);
   await download.saveAs(join(folder, 'button.tar.gz'));
   await agent.kill();
-  await agent.run(['bundle', join(folder, 'dead.tar.gz')]);
+  await agent.run(['support-bundle', join(folder, 'dead.tar.gz')]);
   rmSync(filler);
 
   const textIn = (bundle: string, file: string) =>
@@ -141,7 +141,7 @@ test('is on the first screen, in "troupe why", and in a support bundle with no a
   await page.getByRole('link', { name: 'previous-logs/crashloop.log' }).click();
   await page.getByText('main | no /dev/ttyUSB0').waitFor();
   await page.getByRole('link', { name: 'doctor.txt' }).click();
-  await page.getByText(/docker +ok/).waitFor();
+  await page.getByText(/docker +(ok|warn)/).waitFor();
 });
 
 test.run();

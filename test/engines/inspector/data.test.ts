@@ -6,7 +6,6 @@ import type { TestAgent } from '../../support/agent.ts';
 import { cardOf, goTo, launchChromium, openPage, untilInView } from '../../support/inspector/browser.ts';
 import {
   fileDrop,
-  IN,
   OUT,
   pipeline,
   range,

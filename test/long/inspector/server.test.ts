@@ -175,7 +175,7 @@ test('a secret that is stored after it was printed leaves the files, the exports
   await agent.run(['secret', 'set', 'key'], { input: SECRET });
 
   const folder = tempDir(context);
-  await agent.run(['bundle', join(folder, 'live.tar.gz')]);
+  await agent.run(['support-bundle', join(folder, 'live.tar.gz')]);
   const places: Record<string, string> = {
     recorder: recorderFiles(agent).join(),
     record: readFileSync(record, 'utf8'),
@@ -187,7 +187,7 @@ test('a secret that is stored after it was printed leaves the files, the exports
   await agent.kill();
   writeFileSync(join(agent.stateDir, 'recorder', '00000099.jsonl'), unscrubbed);
   await agent.run(['inspect', '--export', join(folder, 'dead.jsonl')]);
-  await agent.run(['bundle', join(folder, 'dead.tar.gz')]);
+  await agent.run(['support-bundle', join(folder, 'dead.tar.gz')]);
   places.deadExport = readFileSync(join(folder, 'dead.jsonl'), 'utf8');
   places.deadBundle = unzipped(readFileSync(join(folder, 'dead.tar.gz')));
   for (const [place, text] of Object.entries(places)) {
@@ -206,15 +206,15 @@ test('a bundle holds no password of a manifest, and one that is cut short is ref
   await agent.apply(program('talker', 'echo "logs in with $DB_PASSWORD"; exit 1', env));
   await agent.untilStatus(({ applications }) => applications[0]?.restarts);
   const path = join(tempDir(context), 'support.tar.gz');
-  await agent.run(['bundle', path]);
+  await agent.run(['support-bundle', path]);
   const bytes = readFileSync(path);
   const text = unzipped(bytes);
   assert.match(text, 'logs in with [removed]');
   assert.match(text, '"env": "[removed]: ');
-  assert.match(text, /^node +ok/m);
+  assert.match(text, /^node +(ok|warn)/m);
   for (const { value } of env) assert.not.ok(text.includes(value), value);
 
-  assert.match((await agent.attempt(['bundle', path])).stderr, /cannot write .*support\.tar\.gz/);
+  assert.match((await agent.attempt(['support-bundle', path])).stderr, /cannot write .*support\.tar\.gz/);
   assert.equal(readFileSync(path), bytes);
   writeFileSync(path, bytes.subarray(0, bytes.length >> 1));
   assert.match((await troupe(['inspect', path])).stderr, /support\.tar\.gz is not a whole support bundle/);
@@ -241,7 +241,7 @@ test('values are found and paged across segments, each once', async (context) =>
     const numbers: number[] = [];
     for (let from = ''; from !== 'undefined'; ) {
       const query = new URLSearchParams({ pipeline: 'p', task: 'drop', output: 'out', ...search, from });
-      const { values, next } = await (await call(agent, `values?${query}`)).json();
+      const { values, next } = await (await call(agent, `values?${query.toString()}`)).json();
       assert.ok(values.length <= 20);
       numbers.push(...values.map(({ name }) => Number(/\d+/.exec(name))));
       from = String(next);

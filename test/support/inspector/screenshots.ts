@@ -136,7 +136,7 @@ test('every view', async (context) => {
   await shoot('narrow', 'actor/application:gateway', ['light']);
   await page.setViewportSize({ width: 1440, height: 900 });
   const bundle = join(tempDir(context), 'support.tar.gz');
-  await agent.run(['bundle', bundle]);
+  await agent.run(['support-bundle', bundle]);
   await agent.kill();
   await page.getByRole('alert').waitFor();
   await page.keyboard.press('p');

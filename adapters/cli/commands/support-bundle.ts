@@ -8,7 +8,7 @@ import { note, print } from '../terminal/output.ts';
 /** An agent that says nothing for this long is taken for frozen. */
 const ANSWER_MS = 10_000;
 
-export function addBundleCommand({ command, agent, tools, stateFolder }: Cli): void {
+export function addSupportBundleCommand({ command, agent, tools, stateFolder }: Cli): void {
   async function* contents(): AsyncGenerator<Uint8Array> {
     const deadline = AbortSignal.timeout(ANSWER_MS);
     try {
@@ -21,12 +21,12 @@ export function addBundleCommand({ command, agent, tools, stateFolder }: Cli): v
       yield* fromFolder;
       return;
     }
-    for await (const { base64 } of agent().bundle({})) yield fromBase64(base64);
+    for await (const { base64 } of agent().supportBundle({})) yield fromBase64(base64);
   }
 
-  command('bundle', 'save what is needed to find a fault, without secrets; needs no agent', [
-    'troupe bundle',
-    'troupe bundle support.tar.gz',
+  command('support-bundle', 'save what is needed to find a fault, without secrets; needs no agent', [
+    'troupe support-bundle',
+    'troupe support-bundle support.tar.gz',
   ])
     .argument('[file]', 'a new file (default: troupe-support-TIME.tar.gz)')
     .action(async (given: string | undefined) => {
