@@ -1,5 +1,5 @@
 import type { ActorRefFrom, AnyActorRef, Observer, Subscription } from 'xstate';
-import { type Account, accountOf } from '../../machines/applications/application/account.ts';
+import { type ApplicationAccount, accountOf } from '../../machines/applications/application/account.ts';
 import type { applicationMachine } from '../../machines/applications/application/application.machine.ts';
 import type { ApplicationEvent } from '../../machines/applications/application/context.ts';
 import { type ApplicationSnapshot, outcomeOf } from '../../machines/applications/application/status.ts';
@@ -137,7 +137,7 @@ export function applicationControl(
     });
   }
 
-  function describe(name: string): Omit<Account, 'state'> & Pick<ApplicationStatus, 'state'> {
+  function describe(name: string): Omit<ApplicationAccount, 'state'> & Pick<ApplicationStatus, 'state'> {
     const snapshot = snapshotOf(name);
     const watcher = child<ActorRefFrom<typeof watcherMachine>>(watcherId('containers'));
     if (snapshot) return accountOf(snapshot, watcher?.getSnapshot().context.outage);

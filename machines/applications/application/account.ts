@@ -13,7 +13,7 @@ import {
   stateOf,
 } from './status.ts';
 
-export interface Account {
+export interface ApplicationAccount {
   readonly state: ReturnType<typeof stateOf>;
   readonly version: string;
   readonly restarts: number;
@@ -50,7 +50,10 @@ function doings(snapshot: ApplicationSnapshot, version: string): Remark[] {
 }
 
 /** An application that has had no cause to list knows nothing of an outage, but the watcher does. */
-export function accountOf(snapshot: ApplicationSnapshot, watchersOutage: Outage | undefined): Account {
+export function accountOf(
+  snapshot: ApplicationSnapshot,
+  watchersOutage: Outage | undefined,
+): ApplicationAccount {
   const { record, wanted, listingOutage } = snapshot.context;
   const remarks = remarksOf(snapshot);
   if (watchersOutage && record.usesEngine && !listingOutage)
