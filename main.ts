@@ -38,7 +38,9 @@ await runCli(process.argv.slice(2), {
     trimHeapWhenIdle(agent.stopped);
     return agent;
   },
-  connectFleet: async (fleet, options) => (await import('./assembly/index.ts')).connectFleet(fleet, options),
+  connectFleet: async (fleet, options) => (await import('./assembly/fleet.ts')).connectFleet(fleet, options),
+  natsConfig: async (...given) => (await import('./assembly/fleet.ts')).natsConfig(...given),
+  readFleetExport: async (...given) => (await import('./adapters/fleet/json-files.ts')).exportIn(...given),
   manifestsAt: async (paths) => (await import('./adapters/sources/once.ts')).manifestsAt(paths),
   folderWatching: () => import('./adapters/task-types/folder-watch/preview.ts'),
   async clusterManifests(namespace) {

@@ -3,26 +3,24 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { type AgentTree, createAgent } from '../actors/agent/index.ts';
-import { Desired, fleetControl } from '../actors/fleet/index.ts';
-import type { NatsOptions, RunningAgent } from '../actors/ports/agent.ts';
+import type { RunningAgent } from '../actors/ports/agent.ts';
 import type { Declared } from '../actors/ports/desired.ts';
-import type { FleetControl } from '../actors/ports/fleet.ts';
 import type { Address } from '../actors/ports/runtime.ts';
 import type { Records } from '../actors/ports/state.ts';
 import { closeServer, controlServer, listenHttp } from '../adapters/http/index.ts';
 import { createMetrics } from '../adapters/metrics/index.ts';
-import { namedServer, natsLinks } from '../adapters/nats/index.ts';
 import { type KubernetesSettings, resourceSource } from '../adapters/runtimes/kubernetes/index.ts';
 import { openStateFolder, serveControlSocket, stateFolderPath } from '../adapters/storage/state/index.ts';
 import { overridden } from '../machines/agent/settings.ts';
 import type { Catalog } from '../machines/desired/catalog.ts';
+import { PRIVILEGES } from '../machines/fleet/privileges.ts';
+import { AGENT_NAME, AGENT_NAME_RULE } from '../machines/fleet/settings.ts';
 import { messageOf, NotFound, Refused } from '../machines/kit/errors.ts';
 import type { AgentEvent, Notice } from '../machines/kit/events.ts';
-import { type Closer, chooseParts, digest } from './parts.ts';
+import { type Closer, chooseParts } from './parts.ts';
 import { redactorOf } from './recordings.ts';
 import { loadRuntimes, RUNTIMES } from './runtimes.ts';
 import { type AssemblyOptions, defaultSettings, type Settings } from './settings.ts';
-import { manifestReader } from './task-types.ts';
 
 /** How long a start waits for watched paths to be read before it goes on without them. */
 const LOADING_MS = 20_000;
@@ -49,9 +47,31 @@ async function refuseOthers(
   );
 }
 
+function checkFleetOptions(options: AssemblyOptions, name: string | undefined): void {
+  const { fleet, join, hub, nats, trust, refuse = [] } = options;
+  const fault = [
+    [fleet, join, hub].filter((each) => each !== undefined).length > 1 &&
+      'an agent has only one of --fleet, --join and --hub',
+    fleet !== undefined && !nats && '--fleet needs --nats',
+    fleet === undefined && (options.tasks === false || options.onlyTask) && '--no-tasks needs --fleet',
+    fleet === undefined && trust !== undefined && '--trust needs --fleet',
+    trust !== undefined &&
+      !/^[0-9a-f]{64}$/.test(trust) &&
+      '--trust takes the public key that "troupe status --fleet" shows',
+    (fleet ?? join) === undefined && refuse.length > 0 && '--refuse needs --fleet or --join',
+    refuse.some((each) => !PRIVILEGES.includes(each)) && `--refuse takes ${PRIVILEGES.join(', ')}`,
+    options.natsListen && (hub === undefined || nats) && '--nats-listen is for a hub that runs its own NATS',
+    (options.name ?? name) !== name && `${join} is the file of ${name}, so leave --name out`,
+  ].find((each) => typeof each === 'string');
+  if (fault) throw new Refused(fault);
+}
+
 /** Runs an agent in this process. Resolves once it listens and has declared what is stored. */
 export async function assembleAgent(options: AssemblyOptions): Promise<RunningAgent> {
-  const { maxUploadBytes, backlogLimit, heldLimit, maxRuns, name } = options;
+  const { maxUploadBytes, backlogLimit, heldLimit, maxRuns } = options;
+  const invitation =
+    options.join === undefined ? undefined : await (await import('./fleet.ts')).readInvitation(options.join);
+  const name = invitation?.device ?? options.name;
   const ofRuntimes = [...(await loadRuntimes())].map(([kind, { defaults }]) => [kind, defaults] as const);
   const defaults: Settings = { ...Object.fromEntries(ofRuntimes), ...defaultSettings };
   const settings = overridden(overridden(defaults, options.settings), {
@@ -59,8 +79,8 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
     applications: { build: options.build, takeOver: options.takeOver },
     links: { replicas: options.replicas },
   });
-  if (name !== undefined && !/^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i.test(name))
-    throw new Refused('an agent\'s name is up to 63 letters and digits, with "-", "_" or "." between them');
+  if (name !== undefined && !AGENT_NAME.test(name))
+    throw new Refused(`an agent's name is ${AGENT_NAME_RULE}`);
 
   if (typeof options.runtime === 'string' && !Object.hasOwn(RUNTIMES, options.runtime))
     throw new Refused(
@@ -70,9 +90,7 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
   if (!onCluster && (options.namespace ?? options.node ?? options.stateClaim) !== undefined)
     throw new Refused('--namespace, --node and --state-claim need --runtime kubernetes');
 
-  if (options.fleet !== undefined && !options.nats) throw new Refused('--fleet needs --nats');
-  if (options.fleet === undefined && (options.tasks === false || options.onlyTask))
-    throw new Refused('--no-tasks needs --fleet');
+  checkFleetOptions(options, name);
 
   const folder = await openStateFolder(
     stateFolderPath(options.stateDir),
@@ -100,12 +118,12 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
     const cluster = { ...(settings.kubernetes as KubernetesSettings), namespace: options.namespace };
     const resources = onCluster && options.resources !== false ? resourceSource(cluster) : undefined;
     if (resources) closers.push(() => resources.close());
-    const { inspector, links, ...parts } = await chooseParts(
+    const { inspector, links, ready, ...parts } = await chooseParts(
       folder,
       { ...options, log },
       settings,
       closers,
-      resources ? [resources] : [],
+      { otherSources: resources ? [resources] : [], invitation, agent: () => tree },
     );
     const report = (notice: Notice): void => parts.environment.report(notice);
     const tree: AgentTree = createAgent(
@@ -131,7 +149,14 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
       metrics: async () => {
         // A scrape must answer while the engine does not.
         const usage = tree.control.stats({}, AbortSignal.timeout(USAGE_MS)).catch(() => []);
-        return metrics.scrape(await tree.control.status({}), await usage);
+        const own = await metrics.scrape(await tree.control.status({}), await usage);
+        const { hub: fleet } = options;
+        const status =
+          fleet &&
+          (await tree.control.fleetStatus({ fleet }, AbortSignal.timeout(USAGE_MS)).catch(() => undefined));
+        return status
+          ? own + (await (await import('../adapters/metrics/fleet.ts')).fleetSeries(status))
+          : own;
       },
       unreachable: () => metrics.unreachable(),
     };
@@ -151,6 +176,7 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
       if (!patience.aborted) throw error;
     });
 
+    await ready?.();
     resources?.publishStatus(() => tree.control.status({}), report);
 
     const message = `${folder.agentName} is running in ${folder.path}${http ? `, listening on ${http.url}` : ''}`;
@@ -202,17 +228,4 @@ export async function serveRecording(
     { ...listen, ...access, site },
   );
   return { url: http.siteUrl, close: () => http.close() };
-}
-
-/** Reaches a fleet through NATS alone, to change or read its desired state. The caller closes it. */
-export function connectFleet(fleet: string, options: NatsOptions): FleetControl & { close(): Promise<void> } {
-  const server = namedServer(options);
-  if (server === undefined) throw new Refused('--fleet needs --nats');
-  const links = natsLinks({ server, report: () => {}, replicas: options.replicas });
-  const environment = { now: Date.now, random: Math.random, sha256: digest('sha256') };
-  const desired = new Desired(links.fleet(fleet));
-  return {
-    ...fleetControl({ desired, links, reader: manifestReader, environment }),
-    close: () => links.close(),
-  };
 }

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { type AgentParts } from '../actors/agent/index.ts';
 import { noContainers } from '../actors/agent/no-containers.ts';
@@ -16,6 +15,7 @@ import { objectionsTo } from '../actors/pipelines/executors/objections.ts';
 import { createPipelines } from '../actors/pipelines/index.ts';
 import type { ApplicationControl } from '../actors/ports/control.ts';
 import type { Environment } from '../actors/ports/environment.ts';
+import type { Invitation } from '../actors/ports/fleet-keys.ts';
 import type { Links } from '../actors/ports/links.ts';
 import type { Runtime } from '../actors/ports/runtime.ts';
 import { grpcExecutorServices } from '../adapters/grpc/index.ts';
@@ -31,21 +31,23 @@ import { type Inspector, learningFromStore, learningFromUse, openInspector } fro
 import { isoTime } from '../machines/kit/iso-time.ts';
 import type { Notice } from '../machines/kit/events.ts';
 import { certain } from '../machines/kit/invariant.ts';
+import { digest } from './digest.ts';
 import { askDoctor } from './doctor.ts';
+import type { FleetGround } from './fleet.ts';
 import { pathSources } from './paths.ts';
 import { loadRuntimes } from './runtimes.ts';
 import { type AssemblyOptions, type Settings } from './settings.ts';
-import { manifestReader, taskTypesFor } from './task-types.ts';
-
-export const digest =
-  (algorithm: string) =>
-  (text: string): string =>
-    createHash(algorithm).update(text).digest('hex');
+import { hubObjections, manifestReader, taskTypesFor } from './task-types.ts';
 
 /** How long the runtimes may take to say what runs under an agent's former name. */
 const RENAMING_MS = 30_000;
 
 export type Closer = () => Promise<unknown>;
+
+interface Surroundings extends Pick<FleetGround, 'agent'> {
+  readonly otherSources: readonly Source[];
+  readonly invitation: Invitation | undefined;
+}
 
 /** Chooses the adapters, and builds the branches on them. Nothing is started yet. */
 export async function chooseParts(
@@ -53,8 +55,14 @@ export async function chooseParts(
   options: AssemblyOptions,
   settings: Settings,
   closers: Closer[],
-  otherSources: readonly Source[],
-): Promise<AgentParts & { readonly inspector: Inspector; readonly links: Links }> {
+  { otherSources, invitation, agent }: Surroundings,
+): Promise<
+  AgentParts & {
+    readonly inspector: Inspector;
+    readonly links: Links;
+    readonly ready?: () => Promise<unknown>;
+  }
+> {
   const { agentName, versionKey } = folder;
   const { sync = true, inspect } = options;
   const inside = (name: string): string => join(folder.path, name);
@@ -139,11 +147,24 @@ export async function chooseParts(
   const nats = named
     ? undefined
     : privateServer({ folder: inside('nats'), report, sync, runtime, agentName, ...settings.natsServer });
-  const server = certain(named ?? nats);
+  const id = environment.sha256(`lease ${agentName} ${versionKey}`).slice(0, 16);
+  const ground = { folder, options, settings, environment, redactor: inspector.redactor, id, agent };
+  const fleets =
+    (options.fleet ?? options.hub ?? invitation) === undefined ? undefined : await import('./fleet.ts');
+  const server =
+    named && fleets && options.hub !== undefined
+      ? fleets.withHubLogin(named, fleets.keyringOf(ground, options.hub))
+      : certain(named ?? nats);
   const reservations = folder.records<Reservation>('reservations');
   const links = natsLinks({ server, report, history: { sync, cuts, reservations }, ...settings.links });
   closers.push(() => links.close().then(() => cuts.flushed()));
   if (cuts.notice) report(cuts.notice);
+  const enrolled = invitation && fleets?.enrolledPlace(ground, invitation);
+  const hub =
+    options.hub === undefined
+      ? undefined
+      : await fleets?.hubPlace(ground, options.hub, { links, named, runtime });
+  closers.push(async () => (enrolled ?? hub?.switchboard)?.close());
 
   // A cache is cleared freely, so it must not hold what the agent stored before it joined a fleet.
   const files = fileStore({
@@ -168,7 +189,7 @@ export async function chooseParts(
     files: runtime.isolated ? files : withPlainPaths(files, folder.path),
     partials,
     services: grpcExecutorServices(),
-    taskTypes: taskTypesFor(options),
+    taskTypes: taskTypesFor(options, enrolled?.uplink),
     environment,
     sha1: digest('sha1'),
     owners: folder.records<{ pipeline: string }>('payload-owners'),
@@ -180,7 +201,7 @@ export async function chooseParts(
       : undefined;
   if (registry) closers.push(async () => registry.close());
   const fleet =
-    options.fleet === undefined
+    options.fleet === undefined || !fleets
       ? undefined
       : createFleet(
           {
@@ -190,8 +211,17 @@ export async function chooseParts(
             store: links.fleet(options.fleet),
             reader: manifestReader,
             labels: options.labels ?? {},
-            id: environment.sha256(`lease ${agentName} ${versionKey}`).slice(0, 16),
-            tasks: onlyTask ?? (options.tasks === false ? 'none' : 'all'),
+            id,
+            // A task can write to the host, and run what it likes there.
+            tasks:
+              onlyTask ??
+              (options.tasks === false || options.refuse?.some((each) => each !== 'remote-exec')
+                ? 'none'
+                : 'all'),
+            keyring: fleets.keyringOf(ground, options.fleet),
+            trustedKey: options.trust,
+            refused: options.refuse,
+            commands: fleets.commandsOf(ground),
           },
           settings.pipelines,
           settings.fleet,
@@ -216,7 +246,9 @@ export async function chooseParts(
 
   const variables = deviceVariables(agentName, options.variables);
   const sources = [...(await pathSources(options.paths ?? [], options, variables)), ...otherSources];
-  if (fleet) sources.push(fleet.source);
+  const fleetPlace = fleet ?? enrolled?.place ?? hub?.place;
+  const editor = (fleet ?? hub?.place)?.editor;
+  if (fleetPlace?.source) sources.push(fleetPlace.source);
   if (options.source) sources.push(await httpSource(options.source, process.env));
 
   return {
@@ -227,7 +259,10 @@ export async function chooseParts(
       control: (current) => (applicationControl = applications.control(current)),
     },
     pipelines,
-    fleet,
+    fleet: fleetPlace,
+    remotes: editor && fleets?.remotesOf(editor),
+    switchboard: hub?.switchboard.branch,
+    ready: hub && (() => hub.switchboard.ready()),
     nats,
     inspector,
     links,
@@ -246,8 +281,8 @@ export async function chooseParts(
         variables,
         sources,
         losses,
-        objections: (spec) => objectionsTo(runtime, spec),
-        fleet: fleet?.name,
+        objections: (spec) => [...objectionsTo(runtime, spec), ...(enrolled ? [] : hubObjections(spec))],
+        fleet: options.fleet,
         taskTypes: Object.keys(options.taskTypes ?? {}),
         settings: settings.sources,
       }),

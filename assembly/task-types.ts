@@ -1,4 +1,5 @@
 import type { AgentOptions } from '../actors/ports/agent.ts';
+import type { HubUplink } from '../actors/ports/forward.ts';
 import type { BuiltInType, TaskTypeDefinitions, TaskTypes } from '../actors/ports/task-types.ts';
 import { manifestReaderFor } from '../adapters/manifests/index.ts';
 import { fileDrop } from '../adapters/task-types/file-drop/index.ts';
@@ -14,6 +15,7 @@ import { rest } from '../adapters/task-types/rest/index.ts';
 import { s3Sink } from '../adapters/task-types/s3-sink/index.ts';
 import { schedule } from '../adapters/task-types/schedule/index.ts';
 import { Refused } from '../machines/kit/errors.ts';
+import type { PipelineSpec } from '../machines/pipelines/spec.ts';
 
 /** By the name that a task gives as its `type`. */
 export const TASK_TYPES: TaskTypeDefinitions = new Map([
@@ -34,17 +36,27 @@ export const TASK_TYPES: TaskTypeDefinitions = new Map([
 
 export const manifestReader = manifestReaderFor(TASK_TYPES);
 
+/** For an agent that has joined no hub, a sentence for each task that needs one. */
+export function hubObjections({ tasks }: PipelineSpec): string[] {
+  return tasks
+    .filter((task) => TASK_TYPES.get(task.type ?? '')?.needsHub?.(task))
+    .map(
+      ({ name }) =>
+        `${name} has no "url", so it delivers to a hub, and this agent was started without --join`,
+    );
+}
+
 /** The types that run something, for one agent. Refuses an embedder's that has a built-in's name, or not a type's shape. */
-export function taskTypesFor({
-  sync = true,
-  taskTypes = {},
-}: Pick<AgentOptions, 'sync' | 'taskTypes'> = {}): TaskTypes {
+export function taskTypesFor(
+  { sync = true, taskTypes = {} }: Pick<AgentOptions, 'sync' | 'taskTypes'> = {},
+  hub?: HubUplink,
+): TaskTypes {
   const types = new Map<string, () => Promise<BuiltInType>>();
   for (const [name, { load, options, sendsOut, isPure }] of TASK_TYPES) {
     let loaded: Promise<BuiltInType> | undefined;
     if (!load) continue;
     const once = (): Promise<BuiltInType> =>
-      (loaded ??= load({ sync }).then((type) => ({ ...type, options })));
+      (loaded ??= load({ sync, hub }).then((type) => ({ ...type, options })));
     types.set(name, Object.assign(once, { sendsOut, isPure }));
   }
   for (const [name, type] of Object.entries(taskTypes)) {

@@ -8,9 +8,10 @@ import {
 import { Unavailable } from '../../machines/kit/errors.ts';
 import type { Branch } from '../ports/branch.ts';
 import { agentControl, type Controls } from '../control/agent.ts';
-import { fleetControl } from '../control/fleet.ts';
+import { noHub } from '../control/fleet/hub.ts';
+import { fleetControl } from '../control/fleet/index.ts';
 import { agentInsight } from '../control/insight.ts';
-import type { Fleet } from '../fleet/index.ts';
+import type { FleetPlace } from '../fleet/place.ts';
 import type { AgentControl, AgentIngress, NatsAccess } from '../ports/agent.ts';
 import type { ApplicationControl, PipelineControl } from '../ports/control.ts';
 import type { DesiredControl } from '../ports/desired.ts';
@@ -26,8 +27,10 @@ export interface AgentParts extends Pick<ActorOptions<AnyActorLogic>, 'inspect' 
   readonly sources: (losses: PipelineControl['losses']) => Branch<DesiredControl>;
   readonly applications: Branch<ApplicationControl>;
   readonly pipelines: Branch<PipelineControl>;
-  /** Its source must be among the sources, and its pipelines be `pipelines`. */
-  readonly fleet?: Pick<Fleet, 'control' | 'registrations'> | undefined;
+  /** Its source must be among the sources. */
+  readonly fleet?: FleetPlace | undefined;
+  readonly switchboard?: Branch<void> | undefined;
+  readonly remotes?: Controls['remotes'];
   readonly nats?: Branch<void> | undefined;
   readonly environment: Environment;
   readonly events: EventLog;
@@ -60,7 +63,11 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
   const desired = sources.control(current('sources'));
   const applications = parts.applications.control(current('applications'));
   const pipelines: PipelineControl = parts.pipelines.control(current('pipelines'));
-  const extras = { nats: parts.nats, ...parts.fleet?.registrations({ applications, desired }, stopped) };
+  const extras = {
+    nats: parts.nats,
+    switchboard: parts.switchboard,
+    ...parts.fleet?.branches({ applications, desired }, stopped),
+  };
   for (const [name, branch] of Object.entries(extras)) branch?.control(current(name as BranchName));
 
   const all = { ...extras, sources, applications: parts.applications, pipelines: parts.pipelines };
@@ -101,7 +108,9 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
     desired,
     applications,
     pipelines,
-    fleet: parts.fleet?.control ?? fleetControl(),
+    fleet: { ...noHub(), ...fleetControl(), ...parts.fleet?.control },
+    objectionToPurging: parts.fleet?.objectionToPurging,
+    remotes: parts.remotes,
     events,
     natsAccess,
     inspectorUrl,

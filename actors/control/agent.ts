@@ -2,19 +2,23 @@ import { toBase64 } from '../../machines/kit/base64.ts';
 import { messageOf, NotFound, Refused } from '../../machines/kit/errors.ts';
 import { either } from '../../machines/kit/waiting.ts';
 import { own } from '../../machines/kit/own.ts';
-import type { AgentControl, AgentStatus, NatsAccess } from '../ports/agent.ts';
+import type { AgentControl, AgentStatus, NatsAccess, RemoteControl } from '../ports/agent.ts';
 import type { ApplicationControl, ApplicationStatus, PipelineControl } from '../ports/control.ts';
 import type { Applied, Declared, DesiredControl } from '../ports/desired.ts';
 import type { EventLog } from '../ports/state.ts';
 import type { ExecSession } from '../ports/runtime.ts';
-import type { FleetControl } from '../ports/fleet.ts';
+import type { FleetControl, HubControl, RemoteTarget } from '../ports/fleet-control.ts';
+import { withRemotes } from './fleet/remotes.ts';
 import { shownSetAside, shownValue } from './pipelines/showing.ts';
 
 export interface Controls {
   readonly desired: DesiredControl;
   readonly applications: ApplicationControl;
   readonly pipelines: PipelineControl;
-  readonly fleet: FleetControl;
+  readonly fleet: FleetControl & HubControl;
+  readonly objectionToPurging?: ((pipeline: string) => string) | undefined;
+  /** The devices of the fleet that this agent operates. */
+  readonly remotes?: ((target: RemoteTarget) => RemoteControl) | undefined;
   readonly events: EventLog;
   readonly natsAccess: (signal: AbortSignal) => Promise<NatsAccess>;
   readonly inspectorUrl?: () => string | undefined;
@@ -114,7 +118,18 @@ export function agentControl(controls: Controls): AgentControl {
     if (kind === 'Pipeline') await pipelines.gone(name, signal);
   }
 
-  return {
+  function mayPurge(declared: readonly Declared[]): void {
+    const pipeline = declared.find(({ kind }) => kind === 'Pipeline');
+    const objection = pipeline && controls.objectionToPurging?.(pipeline.name);
+    if (objection) throw new Refused(`nothing was deleted, since ${objection}`);
+  }
+
+  const fleet = Object.entries(controls.fleet).map(([name, method]) => [
+    name,
+    call(method as Parameters<typeof call>[0]),
+  ]);
+
+  const local: AgentControl = {
     // These two must answer even while the sources cannot load, since they say why.
     status: () => statusOf(controls, () => pipelines.status()),
     async *events(options, given) {
@@ -154,6 +169,7 @@ export function agentControl(controls: Controls): AgentControl {
       if (kind === 'Pipeline') await pipelines.settled(name, signal);
     }),
     delete: call(async ({ name, purge, handBack }, signal) => {
+      if (purge) mayPurge(desired.declared().filter((each) => each.name === name));
       if (handBack) await applications.handBack(application(name), signal);
       let unknown: NotFound | undefined;
       const deleted = await desired.delete(name).catch((error: unknown) => {
@@ -173,6 +189,7 @@ export function agentControl(controls: Controls): AgentControl {
       };
     }),
     down: call(async ({ purge, final }, signal) => {
+      if (purge) mayPurge(desired.declared());
       const deleted = await desired.down({ final });
       // Something withdrawn earlier may still be on its way out.
       const leaving = applications.status().map(({ name }): Declared => ({ kind: 'Application', name }));
@@ -256,9 +273,7 @@ export function agentControl(controls: Controls): AgentControl {
     discardAll: call(({ name }, signal) => pipelines.discardAll(name, signal)),
     repair: call(({ name, dryRun }, signal) => pipelines.repair(name, { dryRun }, signal)),
 
-    fleetApply: call(controls.fleet.fleetApply),
-    fleetDelete: call(controls.fleet.fleetDelete),
-    fleetStatus: call(controls.fleet.fleetStatus),
+    ...(Object.fromEntries(fleet) as Controls['fleet']),
 
     nats: call((_, signal) => controls.natsAccess(signal)),
     async inspector() {
@@ -276,4 +291,5 @@ export function agentControl(controls: Controls): AgentControl {
       for await (const bytes of controls.bundle(signal)) yield { base64: toBase64(bytes) };
     },
   };
+  return withRemotes(local, controls.remotes);
 }

@@ -14,8 +14,9 @@ import {
   watcherId,
 } from '../../machines/applications/supervisor.machine.ts';
 import type { watcherMachine } from '../../machines/applications/watcher.machine.ts';
-import { NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { Hopeless, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import { certain } from '../../machines/kit/invariant.ts';
+import type { Outage } from '../../machines/kit/outage.ts';
 import { clockOf } from '../../machines/kit/tree.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
 import type { ApplicationsDeps } from '../applications/deps.ts';
@@ -137,10 +138,12 @@ export function applicationControl(
     });
   }
 
+  const watchersOutage = (): Outage | undefined =>
+    child<ActorRefFrom<typeof watcherMachine>>(watcherId('containers'))?.getSnapshot().context.outage;
+
   function describe(name: string): Omit<ApplicationAccount, 'state'> & Pick<ApplicationStatus, 'state'> {
     const snapshot = snapshotOf(name);
-    const watcher = child<ActorRefFrom<typeof watcherMachine>>(watcherId('containers'));
-    if (snapshot) return accountOf(snapshot, watcher?.getSnapshot().context.outage);
+    if (snapshot) return accountOf(snapshot, watchersOutage());
     const reason = `recovering from an internal error: ${supervisor()?.getSnapshot().context.crashes[applicationId(name)]?.reason}`;
     return { state: 'unknown', version: '', restarts: 0, reason, why: [{ reason }] };
   }
@@ -194,6 +197,14 @@ export function applicationControl(
         const isUncounted = snapshotOf(name)?.matches({ store: 'loading' }) !== false;
         return { name, state, version, restarts, ...(isUncounted && { uncounted: true as const }), reason };
       }),
+
+    isUnseen(name) {
+      const context = snapshotOf(name)?.context;
+      return (
+        !context ||
+        (context.listingOutage ?? (context.record.usesEngine ? watchersOutage() : undefined)) !== undefined
+      );
+    },
 
     async why(whole) {
       const { name } = partsOfName(whole);
@@ -267,7 +278,8 @@ export function applicationControl(
         name,
         (snapshot) => {
           const outcome = outcomeOf(snapshot);
-          if (outcome?.failure !== undefined) throw new Refused(`${name}: ${outcome.failure}`);
+          if (outcome?.failure !== undefined)
+            throw new (outcome.isRolledBack ? Hopeless : Refused)(`${name}: ${outcome.failure}`);
           return outcome !== undefined;
         },
         signal,

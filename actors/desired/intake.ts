@@ -1,11 +1,11 @@
 import { binaryText } from '../../machines/kit/base64.ts';
-import { isDisplaced, type SourceView, withFolder } from '../../machines/desired/catalog.ts';
+import { type Catalog, isDisplaced, type SourceView, withFolder } from '../../machines/desired/catalog.ts';
 import { keyOf } from '../../machines/desired/identity.ts';
 import type { Stir } from '../../machines/desired/source.machine.ts';
 import type { ManifestFile } from '../ports/manifests.ts';
 import type { FleetPart, Source, SourceContents, SourceFile } from '../ports/source.ts';
 import type { SourcesDeps } from './deps.ts';
-import { onFleet } from './on-fleet.ts';
+import { besideFleet, partOf } from './on-fleet.ts';
 import { plan, type ReadFile } from './plan.ts';
 import type { DesiredStore } from './store.ts';
 
@@ -21,8 +21,8 @@ export async function readFile(
   file: ManifestFile & { readonly part?: FleetPart },
 ): Promise<ReadFile> {
   const reading = await deps.reader.read(file, store.variables);
-  const { documents, problems } =
-    deps.fleet === undefined ? reading : onFleet(reading, deps.fleet, file.part);
+  const own = deps.fleet === undefined ? reading : besideFleet(reading, deps.fleet);
+  const { documents, problems } = file.part ? partOf(reading, file.part) : own;
   const whole = problems.every(({ severity }) => severity !== 'error');
   return { digest: digestOf(deps, file), documents, problems, whole };
 }
@@ -76,13 +76,16 @@ export class Intake {
       const { catalog: stored, survey } = store.plan;
       const { folder } = fetched;
       const isEmpty = fetched.files.every((file) => 'absent' in file);
+      const kept = keptFiles(stored, name, fetched);
       const contents: SourceContents =
         isEmpty && isDisplaced(stored, name, folder)
           ? { files: [], exhaustive: false, errors: [...(fetched.errors ?? []), DISPLACED] }
-          : fetched;
+          : { ...fetched, files: [...fetched.files, ...kept] };
       const catalog = isEmpty || folder === undefined ? stored : withFolder(stored, survey, name, folder);
       const { view, stir } = await this.#look(contents, before);
-      const refused = contents.secrets ? await store.vault.follow(name, contents.secrets) : [];
+      const refused = contents.secrets
+        ? await store.vault.follow(name, contents.secrets, kept.length > 0)
+        : [];
       if (!sameView(before, view) || catalog !== stored)
         await store.commit(await plan(this.#deps, catalog, new Map(survey).set(name, view)));
       const errors = [...(contents.errors ?? []), ...refused];
@@ -146,6 +149,14 @@ export class Intake {
     if ('absent' in file) return { ...NO_NEWS, digest, whole: true };
     return { ...NO_NEWS, digest, problems: [{ severity: 'error', file: file.file, message: file.error }] };
   }
+}
+
+function keptFiles({ entries }: Catalog, source: string, { files, keeps }: SourceContents): SourceFile[] {
+  const listed = new Set(files.map(({ file }) => file));
+  return entries.flatMap(({ source: owner, document: { file } }) => {
+    const error = owner === source && !listed.has(file) ? keeps?.(file) : undefined;
+    return error === undefined ? [] : { file, error };
+  });
 }
 
 function losesDocument(before: ReadFile, after: ReadFile): boolean {

@@ -24,7 +24,7 @@ export function createSecrets({ catalog, secrets }: SourcesRecords): Secrets {
   };
 }
 
-function objectionTo(name: string, { value }: Secret): string | undefined {
+export function objectionToSecret(name: string, { value }: Secret): string | undefined {
   if (!SECRET_NAME.test(name))
     return `${JSON.stringify(name.slice(0, 80))} cannot be used: ${SECRET_NAME_RULE}`;
   return value.length > SECRET_LIMIT_BYTES ? `secret "${name}" is larger than the limit of 1 MiB` : undefined;
@@ -36,8 +36,12 @@ const same = (a: StoredSecret | undefined, b: StoredSecret): boolean =>
 export interface SecretStores {
   set(name: string, secret: Secret): Promise<void>;
   remove(name: string): Promise<void>;
-  /** Makes a source's secrets what it lists. Gives the reasons for those that were not taken. */
-  follow(source: string, listed: ReadonlyMap<string, Secret | undefined>): Promise<string[]>;
+  /** Makes a source's secrets what it lists, or only adds to them. Gives the reasons for those that were not taken. */
+  follow(
+    source: string,
+    listed: ReadonlyMap<string, Secret | undefined>,
+    onlyAdds?: boolean,
+  ): Promise<string[]>;
 }
 
 /** Writes secrets, and calls `changed` for each whose value is no longer what it was. */
@@ -65,7 +69,7 @@ export function createVault(
 
   return {
     async set(name, secret) {
-      const objection = objectionTo(name, secret);
+      const objection = objectionToSecret(name, secret);
       if (objection !== undefined) throw new Refused(objection);
       // Setting a secret again is how a damaged one is mended.
       await put(name, await records.get(name).catch(() => undefined), storable(secret));
@@ -74,7 +78,7 @@ export function createVault(
       if (!(await records.get(name))) throw new NotFound(`there is no secret "${name}"`);
       await remove(name);
     },
-    async follow(source, listed) {
+    async follow(source, listed, onlyAdds) {
       const stored = await records.all();
       const errors: string[] = [];
       for (const [name, secret] of listed) {
@@ -82,14 +86,14 @@ export function createVault(
         const before = stored.get(name);
         const after = storable(secret, source);
         const owner = before?.source ?? 'this device';
-        const objection = objectionTo(name, secret);
+        const objection = objectionToSecret(name, secret);
         if (objection !== undefined) errors.push(objection);
         else if (!before || owner === source || (before.source && !isFollowed(owner)))
           await put(name, before, after);
         else if (!same(before, after))
           errors.push(`secret "${name}" is also set by ${owner}, whose value is kept`);
       }
-      for (const [name, secret] of stored)
+      for (const [name, secret] of onlyAdds ? [] : stored)
         if (secret.source === source && !listed.has(name)) await remove(name);
       return errors;
     },

@@ -1,7 +1,7 @@
 import type { Party } from '../../machines/fleet/records.ts';
 import type { FleetSettings } from '../../machines/fleet/settings.ts';
 import type { TaskAddress } from '../../machines/pipelines/values/value.ts';
-import type { Editor } from './changes.ts';
+import type { Editor } from './desired/editor.ts';
 import type { SharedFiles } from './shared-files.ts';
 
 /** This agent, as one of a fleet. */

@@ -1,4 +1,5 @@
 import type { HistoryEntry } from '../../machines/applications/version/history.ts';
+import type { Privilege } from '../../machines/fleet/privileges.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
 import type { Keys, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import type { Labels } from '../../machines/workloads/workload.ts';
@@ -20,7 +21,7 @@ import type {
 } from './control.ts';
 import type { Applied, ApplyOptions, Declared, SourceError } from './desired.ts';
 import type { Bytes } from './files.ts';
-import type { FleetControl } from './fleet.ts';
+import type { FleetControl, HubControl, RemoteTarget } from './fleet-control.ts';
 import type { ComposeChoice, ManifestFile } from './manifests.ts';
 import type { TaskType } from './task-types.ts';
 import type { Address, Runtime, TerminalSize } from './runtime.ts';
@@ -66,17 +67,19 @@ export type ExecOutput =
 
 type Call<Request, Result> = (request: Request, signal?: AbortSignal) => Promise<Result>;
 type Stream<Request, Item> = (request: Request, signal?: AbortSignal) => AsyncIterable<Item>;
+/** Has a device of the fleet answer in this agent's place. */
+type On = { readonly on?: RemoteTarget };
 type Nothing = Readonly<Record<string, never>>;
 
 /**
  * Everything that a user can ask of an agent, in this process or over its socket. Bad requests reject with
  * `Refused` or `NotFound`. Aborting the signal ends the wait, not the change.
  */
-export interface AgentControl extends FleetControl {
+export interface AgentControl extends FleetControl, HubControl {
   readonly status: Call<Nothing, AgentStatus>;
-  readonly events: Stream<{ readonly follow?: boolean }, AgentEvent>;
-  readonly why: Call<Named, Explanation[]>;
-  readonly logs: Stream<Named & LogQuery, LogLine>;
+  readonly events: Stream<On & { readonly follow?: boolean }, AgentEvent>;
+  readonly why: Call<On & Named, Explanation[]>;
+  readonly logs: Stream<On & Named & LogQuery, LogLine>;
 
   /** Resolves once the change is stored. */
   readonly apply: Call<ApplyOptions & ComposeWishes & { readonly files: readonly ManifestFile[] }, Applied>;
@@ -92,7 +95,7 @@ export interface AgentControl extends FleetControl {
   readonly stop: Call<Named, void>;
   readonly start: Call<Named, void>;
   /** Also takes `application/container`. */
-  readonly restart: Call<Named, void>;
+  readonly restart: Call<On & Named, void>;
   /** Oldest first. */
   readonly history: Call<Named, HistoryEntry[]>;
   /** Resolves with the version that is to run, once that is stored. */
@@ -101,14 +104,15 @@ export interface AgentControl extends FleetControl {
   readonly update: Call<Named, void>;
   /** Runs a command in `application` or `application/container`. `bytes` is its input. */
   readonly exec: Stream<
-    Named & {
-      readonly command: readonly string[];
-      readonly bytes?: Bytes;
-      readonly terminal?: NamedTerminal;
-    },
+    On &
+      Named & {
+        readonly command: readonly string[];
+        readonly bytes?: Bytes;
+        readonly terminal?: NamedTerminal;
+      },
     ExecOutput
   >;
-  readonly resize: Call<NamedTerminal, void>;
+  readonly resize: Call<On & NamedTerminal, void>;
   /** With `sampleMs` it takes that long, and gives `cpuPercent`. */
   readonly stats: Call<Partial<Named> & { readonly sampleMs?: number }, ContainerStats[]>;
 
@@ -158,6 +162,17 @@ export interface AgentControl extends FleetControl {
   readonly supportBundle: Stream<Nothing, { readonly base64: string }>;
 }
 
+/** What may be asked of a device from afar. */
+export const REMOTE_METHODS = {
+  events: 'stream',
+  why: 'call',
+  logs: 'stream',
+  restart: 'call',
+  exec: 'stream',
+  resize: 'call',
+} as const;
+export type RemoteControl = Pick<AgentControl, keyof typeof REMOTE_METHODS>;
+
 /** What the TCP listener may ask of an agent. */
 export interface AgentIngress extends Pick<PipelineControl, 'drop' | 'dropForm' | 'deliver' | 'route'> {
   /** What is wrong with the agent itself, a sentence each. */
@@ -179,6 +194,8 @@ export interface NatsOptions {
   readonly natsKey?: string;
   /** Copies of each stream on a cluster. Default: 1. */
   readonly replicas?: number;
+  /** The file with the fleet's secret key. Default: `fleets/NAME.key` in the state folder. */
+  readonly fleetKey?: string;
 }
 
 export interface OnlyTask extends TaskAddress {
@@ -207,6 +224,16 @@ export interface RunOptions extends NatsOptions, ComposeChoice, ComposeWishes {
   readonly resources?: boolean;
   /** Shares desired state and pipelines with the other agents of this fleet on the same `nats`. */
   readonly fleet?: string;
+  /** On a fleet, the public key to obey. Default: the first that it sees. */
+  readonly trust?: string;
+  /** The file from `troupe fleet enrol` that makes this agent a device of a hub. */
+  readonly join?: string;
+  /** What this device does not take from its fleet. */
+  readonly refuse?: readonly Privilege[];
+  /** Makes it the hub of this fleet. */
+  readonly hub?: string;
+  /** Where a hub's own NATS listens for devices. Default: port 7421 of every address. */
+  readonly natsListen?: Address;
   /** On a fleet, whether this agent may own tasks of its pipelines. Default: true. */
   readonly tasks?: boolean;
   /** On a fleet, the one task that this agent is for. */

@@ -109,11 +109,16 @@ export interface ApplicationControl extends Operable {
     signal: AbortSignal,
   ): Promise<ContainerStats[]>;
   status(): ApplicationStatus[];
+  /** Whether its status may be out of date, since its runtime does not answer. */
+  isUnseen(name: string): boolean;
   /** Whether it has unnamed volumes or working folders, which outlast its deletion. */
   keepsData(name: string): Promise<boolean>;
   /** Removes those of an application that is no longer declared; false if there were none. */
   purge(name: string, signal: AbortSignal): Promise<boolean>;
-  /** Resolves when the version last declared runs or is not meant to; rejects with the reason when it fails. */
+  /**
+   * Resolves when the version last declared runs or is not meant to; rejects with the reason when it fails, as
+   * `Hopeless` if it was rolled back.
+   */
   settled(name: string, signal: AbortSignal): Promise<void>;
 }
 

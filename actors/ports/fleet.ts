@@ -1,7 +1,7 @@
-import type { DesiredState, DeviceRecord, FleetEntry, Lease } from '../../machines/fleet/records.ts';
-import type { Applied, ApplyOptions, Declared } from './desired.ts';
+import type { Lease, Signed, SignedState, UnsignedState } from '../../machines/fleet/records.ts';
+import type { DeviceRecord } from '../../machines/fleet/reports.ts';
+import { Unavailable } from '../../machines/kit/errors.ts';
 import type { Bytes, Files } from './files.ts';
-import type { ManifestFile } from './manifests.ts';
 
 /** What a key holds. The revision of a key that holds nothing is 0. */
 export interface Revisioned<T> {
@@ -15,8 +15,12 @@ export interface Bucket<T> {
   /** Stores it only if the key still has this revision, and answers whether it did. */
   swap(key: string, revision: number, item: T, signal?: AbortSignal): Promise<boolean>;
   put(key: string, item: T, signal?: AbortSignal): Promise<void>;
-  /** `storedAt` is by the server's clock. */
-  all(signal?: AbortSignal): AsyncIterable<{ readonly item: T; readonly storedAt: string }>;
+  delete(key: string, signal?: AbortSignal): Promise<void>;
+  /** In the order of writing, from after a revision on. `storedAt` is by the server's clock. */
+  all(
+    signal?: AbortSignal,
+    after?: number,
+  ): AsyncIterable<{ readonly item: T; readonly revision: number; readonly storedAt: string }>;
   /** Calls `listener` whenever the key may have changed, which includes after every outage. */
   watch(key: string, listener: () => void): () => void;
 }
@@ -44,10 +48,14 @@ export interface Objects {
 /** What the agents of one fleet share, beside the links of its pipelines. */
 export interface FleetStore {
   readonly name: string;
-  readonly desired: Bucket<DesiredState>;
+  readonly desired: Bucket<SignedState | UnsignedState>;
+  /** What the desired state names. It shares that one's keys. */
+  readonly files: Bucket<string>;
   readonly devices: Bucket<DeviceRecord>;
   readonly leases: Bucket<Lease>;
   readonly objects: Objects;
+  /** One device's end, or without a name the operators'. */
+  line(device?: string): FleetLine;
 }
 
 /** A file store that can take in what another one has read out. */
@@ -56,36 +64,44 @@ export interface PayloadCache extends Files {
   receive(uri: string, bytes: Bytes): Promise<void>;
 }
 
-export interface DeviceStatus extends Omit<DeviceRecord, 'format' | 'heartbeatMs'> {
-  readonly lastSeen: string;
-  /** False once it has missed three reports. */
-  readonly online: boolean;
+/** The other end is not connected, or has not answered in time. Our own connection seems sound. */
+export class NoAnswer extends Unavailable {}
+
+export interface LineRequest {
+  readonly verb: string;
+  readonly bytes?: Uint8Array;
+  readonly [field: string]: unknown;
 }
 
-export interface FleetStatus {
-  readonly fleet: string;
-  readonly revision: number;
-  readonly declared: readonly Pick<FleetEntry, 'kind' | 'name' | 'revision' | 'stopped'>[];
-  readonly devices: readonly DeviceStatus[];
+/**
+ * Requests between the devices of a fleet and those who operate it, as JSON of up to 1 MiB. `device` names the one
+ * that a request is for or from. An answer rejects as the function that made it did.
+ */
+export interface FleetLine {
+  ask<Answer>(device: string, request: LineRequest, withinMs: number, signal?: AbortSignal): Promise<Answer>;
+  isConnected(): boolean;
+  /** Answers until the returned function is called. */
+  serve(answer: (device: string, request: LineRequest) => Promise<unknown>): () => void;
+  /** Says that there is something new to ask for. It may be lost. */
+  nudge(device: string): void;
+  /** Calls `listener` at each nudge, and whenever one may have been lost. */
+  onNudge(listener: (isReconnected: boolean) => void): () => void;
 }
 
-interface OfFleet {
-  readonly fleet: string;
+/** How a device tells a command of its fleet's from any other. */
+export interface DeviceGuard {
+  /** Of the desired state that it has. */
+  revision(): number;
+  /** Gives what was signed, or throws. */
+  verify<Body extends { readonly fleet: string }>(signed: Signed): Body;
 }
 
-type Call<Request, Result> = (request: OfFleet & Request, signal?: AbortSignal) => Promise<Result>;
-
-/** A change resolves once it is stored. Each device follows when it hears of it. */
-export interface FleetControl {
-  readonly fleetApply: Call<
-    ApplyOptions & { readonly files: readonly ManifestFile[] },
-    Applied & { readonly revision: number }
-  >;
-  readonly fleetDelete: Call<
-    { readonly name: string; readonly purge?: boolean },
-    { deleted: Declared[]; purged: boolean }
-  >;
-  readonly fleetStatus: Call<object, FleetStatus>;
+/** How an operator reaches one device with commands. */
+export interface DeviceChannel {
+  ask<Answer>(request: LineRequest, withinMs: number, signal?: AbortSignal): Promise<Answer>;
+  /** Of the desired state now. */
+  revision(signal?: AbortSignal): Promise<number>;
+  sign(body: { readonly fleet: string }): Signed;
 }
 
 /** Totals over the life of a task's data. */

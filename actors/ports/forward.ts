@@ -28,6 +28,8 @@ export interface Parcel {
   /** How many of them come before these. */
   readonly first: number;
   readonly values: readonly ParcelValue[];
+  /** Set by the receiver, for a sender that has no token for this very output. */
+  readonly isForDrop?: true;
 }
 
 export interface ParcelAnswer {
@@ -40,6 +42,9 @@ export interface ParcelAnswer {
   /** It failed its checksum, and may do better a second time. */
   readonly damaged?: boolean;
 }
+
+/** Hands a request's body to the hub, over an enrolled device's own connection. */
+export type HubUplink = (to: string, body: Uint8Array, signal: AbortSignal) => Promise<ParcelAnswer>;
 
 /** A slot holds one unfinished payload: a piece of another `item` replaces it. */
 export interface PartialKey {

@@ -1,3 +1,4 @@
+import type { Privilege } from '../../machines/fleet/privileges.ts';
 import type { FleetStamp } from '../../machines/pipelines/spec.ts';
 import type { ManifestFile } from './manifests.ts';
 import type { Secret } from './state.ts';
@@ -6,6 +7,9 @@ import type { Secret } from './state.ts';
 export interface FleetPart {
   readonly key: string;
   readonly fleet: FleetStamp;
+  /** The hub has placed it here, so its `scheduling` has no more to say. */
+  readonly isPlaced?: true | undefined;
+  readonly refused?: readonly Privilege[];
 }
 
 /** One manifest file of a source: its bytes, why they cannot be had, or word that it is not there. */
@@ -18,6 +22,8 @@ export interface SourceContents {
   readonly files: readonly SourceFile[];
   /** Whether a file that is not listed has been removed. */
   readonly exhaustive: boolean;
+  /** For one that is not listed all the same: why what it declared stays, if it does. */
+  readonly keeps?: (file: string) => string | undefined;
   /** Tells the folder that was read from another at the same path, such as the mount point under it. */
   readonly folder?: string;
   /** All of the source's secrets. Absent means no news, and so does a name without a secret. */

@@ -5,6 +5,7 @@ import type { Keys, Payload, TimeWindow, Traits, ValueRef } from '../../machines
 import type { Piece } from '../../machines/template/tracing.ts';
 import type { Environment } from './environment.ts';
 import type { Files } from './files.ts';
+import type { HubUplink } from './forward.ts';
 import type { KeyedStore, Links } from './links.ts';
 import type { Address } from './runtime.ts';
 
@@ -182,7 +183,12 @@ export interface TaskTypeDefinition {
   readonly options: Readonly<Record<string, OptionDefinition>>;
   readonly faultsOf?: (task: TaskSpec) => readonly TaskFault[];
   /** Called once for each agent, at the first use. `sync` says whether to flush what is written. */
-  readonly load?: (settings: { readonly sync: boolean }) => Promise<BuiltInType>;
+  readonly load?: (settings: {
+    readonly sync: boolean;
+    readonly hub?: HubUplink | undefined;
+  }) => Promise<BuiltInType>;
+  /** Whether this task runs only on a device that has joined a hub. */
+  readonly needsHub?: (task: TaskSpec) => boolean;
 }
 
 export type TaskTypeDefinitions = ReadonlyMap<string, TaskTypeDefinition>;

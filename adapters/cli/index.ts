@@ -7,11 +7,13 @@ import { addContainerCommands } from './commands/containers.ts';
 import { addDesiredCommands } from './commands/desired.ts';
 import { addDoctorCommands } from './commands/doctor.ts';
 import { addFailureCommands } from './commands/failures.ts';
+import { addFleetCommands } from './commands/fleet.ts';
 import { addForwardTokenCommand } from './commands/forward-token.ts';
 import { addInspectCommands } from './commands/inspect.ts';
 import { addKubernetesCommands } from './commands/kubernetes.ts';
 import { addLineageCommand } from './commands/lineage.ts';
 import { addOperateCommands } from './commands/operate.ts';
+import { addRolloutCommands } from './commands/rollout.ts';
 import { addRunCommands } from './commands/run.ts';
 import { addSecretCommands } from './commands/secret.ts';
 import { addSetUpCommands } from './commands/set-up.ts';
@@ -32,6 +34,7 @@ const GROUPS: Readonly<Record<string, readonly ((cli: Cli) => void)[]>> = {
   'Set up and keep safe:': [addSetUpCommands, addBackupCommands],
   'Say what should run:': [addDesiredCommands, addVersionCommands, addSecretCommands],
   'Look and operate:': [addStatusCommands, addOperateCommands, addContainerCommands, addInspectCommands],
+  'Many devices:': [addFleetCommands, addRolloutCommands],
   'Move data:': [addValueCommands, addLineageCommand, addFailureCommands, addForwardTokenCommand],
   'This machine:': [addDoctorCommands, addSupportBundleCommand],
 };

@@ -3,11 +3,12 @@ import type {
   AgentControl,
   Installation,
   NatsOptions,
+  RemoteControl,
   RunningAgent,
   RunOptions,
 } from '../../actors/ports/agent.ts';
 import type { Declared } from '../../actors/ports/desired.ts';
-import type { FleetControl } from '../../actors/ports/fleet.ts';
+import type { FleetControl, FleetExport } from '../../actors/ports/fleet-control.ts';
 import type { Gathering, ManifestFile, Reading, SchemaKind } from '../../actors/ports/manifests.ts';
 import type { Address, Runtime } from '../../actors/ports/runtime.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
@@ -37,6 +38,16 @@ export interface StartOptions extends RunOptions {
   readonly only?: readonly Declared[];
 }
 
+export interface FleetAccess extends NatsOptions, Pick<RunOptions, 'stateDir'> {
+  /** For the agent of one task, which needs no key of its own. */
+  readonly isTask?: boolean;
+}
+
+export interface FleetConnection extends FleetControl {
+  device(name: string): RemoteControl;
+  close(): Promise<void>;
+}
+
 /** What the commands need of other adapters. Each loads its code when it is called. */
 export interface Toolbox {
   readonly version: string;
@@ -51,7 +62,10 @@ export interface Toolbox {
   forwardToken(stateFolder: string, to: OutputAddress): Promise<string>;
   startAgent(options: StartOptions): Promise<RunningAgent>;
   /** Reaches a fleet with no agent. The caller closes it. */
-  connectFleet(fleet: string, options: NatsOptions): Promise<FleetControl & { close(): Promise<void> }>;
+  connectFleet(fleet: string, options: FleetAccess): Promise<FleetConnection>;
+  /** The accounts that a hub needs on a NATS of the user's own. */
+  natsConfig(fleet: string, options: FleetAccess, jwtFolder: string): Promise<string>;
+  readFleetExport(file: string, bytes: Uint8Array): Promise<FleetExport>;
   /** The Pipeline and TaskExecutor resources of a namespace. */
   clusterManifests(namespace: string | undefined): Promise<ManifestFile[]>;
   /** The files that an agent would watch at these paths. */

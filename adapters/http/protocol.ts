@@ -1,5 +1,6 @@
 import type { AgentControl } from '../../actors/ports/agent.ts';
-import { Corrupt, messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { Refused } from '../../machines/kit/errors.ts';
+import { errorOf, failureOf, LONGEST_MESSAGE, type SentFailure } from '../shared/failures.ts';
 
 /**
  * The control socket speaks HTTP. A request is `POST /v1/METHOD` with a JSON body; one with bytes has its JSON in the
@@ -54,6 +55,18 @@ export const METHODS: { readonly [Name in keyof AgentControl]: Shape<AgentContro
   fleetApply: 'call',
   fleetDelete: 'call',
   fleetStatus: 'call',
+  fleetProgress: 'call',
+  fleetHistory: 'call',
+  fleetRollback: 'call',
+  fleetRollout: 'call',
+  fleetExport: 'call',
+  fleetImport: 'call',
+  fleetEnrol: 'call',
+  fleetLabel: 'call',
+  fleetRevoke: 'call',
+  fleetSetSecret: 'call',
+  fleetRemoveSecret: 'call',
+  fleetSecrets: 'call',
   inspector: 'call',
   supportBundle: 'stream',
 };
@@ -78,18 +91,13 @@ export function decodeRequest(text: string): object {
   throw new Refused('the request is not a JSON object');
 }
 
-const ERRORS = [Corrupt, NotFound, Refused, Unavailable];
-const LONGEST_MESSAGE = 16_000;
 /** Room for the longest message when each character takes six bytes in JSON, and then base64. */
 export const MAX_HEADER_BYTES = LONGEST_MESSAGE * 10;
 
 export function encodeFailure(error: unknown): string {
-  const kind = ERRORS.find((each) => error instanceof each)?.name ?? 'Error';
-  const message = messageOf(error).slice(0, LONGEST_MESSAGE);
-  return Buffer.from(JSON.stringify({ kind, message })).toString('base64');
+  return Buffer.from(JSON.stringify(failureOf(error))).toString('base64');
 }
 
 export function decodeFailure(outcome: string): Error {
-  const { kind, message } = JSON.parse(Buffer.from(outcome, 'base64').toString()) as Record<string, string>;
-  return new (ERRORS.find((each) => each.name === kind) ?? Error)(message);
+  return errorOf(JSON.parse(Buffer.from(outcome, 'base64').toString()) as SentFailure);
 }

@@ -1,5 +1,6 @@
 import type { Bucket, FleetStore, Objects } from '../../actors/ports/fleet.ts';
 import { Corrupt, Unavailable } from '../../machines/kit/errors.ts';
+import { FakeExchange, fakeLine, type LineWire } from './line.ts';
 import { bounded, type FakeNats, type Wire } from './links.ts';
 
 interface Kept {
@@ -13,11 +14,13 @@ export class FakeFleet {
   readonly name: string;
   readonly buckets = {
     desired: new Map<string, Kept>(),
+    files: new Map<string, Kept>(),
     devices: new Map<string, Kept>(),
     leases: new Map<string, Kept>(),
   };
   readonly objects = new Map<string, { readonly bytes: Uint8Array; storedAt: number }>();
   readonly watchers = new Set<{ readonly path: string; readonly wake: () => void }>();
+  readonly exchange = new FakeExchange();
   revision = 0;
 
   constructor(name: string) {
@@ -27,6 +30,7 @@ export class FakeFleet {
   /** What the end of an outage does. Without it, agents learn of what they missed at their next poll. */
   wakeAll(): void {
     for (const { wake } of this.watchers) wake();
+    this.exchange.reconnectAll();
   }
 }
 
@@ -37,7 +41,7 @@ export class FakeFleet {
 export function fakeFleetStore(
   fleet: FakeFleet,
   nats: Pick<FakeNats, 'around' | 'outage' | 'now'>,
-  wire: Wire = {},
+  wire: Wire & LineWire = {},
 ): FleetStore {
   const { around = (name, effect) => nats.around(name, effect), hint = queueMicrotask } = wire;
 
@@ -54,6 +58,7 @@ export function fakeFleetStore(
     const kept = fleet.buckets[name];
     function store(key: string, item: T): void {
       const json = bounded(item);
+      kept.delete(key);
       kept.set(key, { revision: ++fleet.revision, json, storedAt: nats.now() });
       for (const { path, wake } of fleet.watchers) if (path === `${name}/${key}`) wake();
     }
@@ -70,9 +75,13 @@ export function fakeFleetStore(
           return true;
         }),
       put: (key, item, signal) => call(`${name}.put`, signal, () => store(key, item)),
-      async *all(signal) {
-        for (const { json, storedAt } of await call(`${name}.all`, signal, () => [...kept.values()]))
-          yield { item: JSON.parse(json) as T, storedAt: new Date(storedAt).toISOString() };
+      delete: (key, signal) => call(`${name}.delete`, signal, () => void kept.delete(key)),
+      async *all(signal, after = 0) {
+        for (const { json, revision, storedAt } of await call(`${name}.all`, signal, () => [
+          ...kept.values(),
+        ]))
+          if (revision > after)
+            yield { item: JSON.parse(json) as T, revision, storedAt: new Date(storedAt).toISOString() };
       },
       watch(key, listener) {
         const wake = (): void => hint(() => fleet.watchers.has(watcher) && !nats.outage && listener());
@@ -119,8 +128,16 @@ export function fakeFleetStore(
   return {
     name: fleet.name,
     desired: bucket('desired'),
+    files: bucket('files'),
     devices: bucket('devices'),
     leases: bucket('leases'),
     objects,
+    line: (device) =>
+      fakeLine(fleet.exchange, device, {
+        ...wire,
+        around,
+        hint,
+        isDown: () => nats.outage || wire.isDown?.() === true,
+      }),
   };
 }

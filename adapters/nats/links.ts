@@ -9,6 +9,7 @@ import { type Deadlines, NatsConnection } from './client/connection.ts';
 import { Recent } from './client/recent.ts';
 import { subscribe } from './client/subscription.ts';
 import { NatsBucket } from './fleet/bucket.ts';
+import { NatsLine } from './fleet/line.ts';
 import { NatsObjects } from './fleet/objects.ts';
 import { PipelineCatalog, type PipelineRecord, type StreamOwner } from './pipelines/catalog.ts';
 import type { FlushHistory } from './pipelines/reservations.ts';
@@ -88,9 +89,11 @@ export function natsLinks({ server, report, history, ...options }: NatsLinksOpti
     fleet: (name) => ({
       name: checkFleetName(name),
       desired: new NatsBucket(shared(bucketLayout(name, 'desired')), documents),
+      files: new NatsBucket(shared(bucketLayout(name, 'desired')), documents),
       devices: new NatsBucket(shared(bucketLayout(name, 'devices')), documents),
       leases: new NatsBucket(shared(bucketLayout(name, 'leases')), documents),
       objects: new NatsObjects(shared(objectsLayout(name))),
+      line: (device) => new NatsLine(connection, name, device),
     }),
 
     async open(spec, signal) {

@@ -5,6 +5,7 @@ import { applicationMachine } from '../../machines/applications/application/appl
 import { supervisorMachine } from '../../machines/applications/supervisor.machine.ts';
 import { sourcesMachine } from '../../machines/desired/sources.machine.ts';
 import { housekeepingMachine } from '../../machines/fleet/housekeeping.machine.ts';
+import { hubMachine } from '../../machines/fleet/hub.machine.ts';
 import { registrationMachine } from '../../machines/fleet/registration.machine.ts';
 import { pipelinesMachine } from '../../machines/pipelines/pipelines.machine.ts';
 
@@ -17,6 +18,7 @@ const FIRST: readonly AnyStateMachine[] = [
   natsServerMachine,
   housekeepingMachine,
   registrationMachine,
+  hubMachine,
 ];
 
 /** Every machine by its id, each followed by those that it spawns or invokes. */

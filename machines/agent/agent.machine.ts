@@ -20,10 +20,21 @@ import { isDown, type Supervising, type SupervisionEvent, supervise } from '../k
 import { relayTo } from '../kit/tree.ts';
 
 /**
- * In the order in which they start, so that the sources find the others listening. `nats` is the private server;
- * `registration` reports to a fleet, and `registry` to Koalja's pipeline agent. Those three may be absent.
+ * In the order in which they start, so that the sources find the others listening. `nats` is the private server, and
+ * `switchboard` the one that a `hub` runs for its devices. `registration` reports to a fleet, `remote` answers it, and
+ * `registry` reports to Koalja's pipeline agent. All those may be absent.
  */
-export const BRANCHES = ['nats', 'applications', 'pipelines', 'sources', 'registration', 'registry'] as const;
+export const BRANCHES = [
+  'nats',
+  'switchboard',
+  'applications',
+  'pipelines',
+  'sources',
+  'registration',
+  'remote',
+  'registry',
+  'hub',
+] as const;
 export type BranchName = (typeof BRANCHES)[number];
 
 export interface AgentSettings {

@@ -52,7 +52,10 @@ export interface Observation {
 }
 
 /** Why the application does not belong on this device; nothing if it does. */
-export function whyNotHere({ scheduling }: ApplicationSpec, device: Device): string | undefined {
+export function whyNotHere(
+  { scheduling }: Pick<ApplicationSpec, 'scheduling'>,
+  device: Device,
+): string | undefined {
   if (!scheduling || scheduling.type === 'AllDevices') return undefined;
   if (scheduling.type === 'NoDevices') return 'it is scheduled on no device';
   if (scheduling.devices.includes(device.name)) return undefined;

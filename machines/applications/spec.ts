@@ -7,6 +7,8 @@ export interface ApplicationSpec {
   readonly description: string;
   /** Absent: it runs on the agent that it was given to. */
   readonly scheduling?: Scheduling;
+  /** How a change spreads over a fleet. Absent: to all devices at once. */
+  readonly rollout?: RolloutPolicy;
   readonly containers: readonly ContainerSpec[];
   readonly execs: readonly ExecSpec[];
   readonly rollback: boolean;
@@ -20,6 +22,16 @@ export interface Scheduling {
   readonly type: 'AllDevices' | 'NoDevices' | 'Conditional';
   readonly selectors: Labels;
   readonly devices: readonly string[];
+}
+
+export interface RolloutPolicy {
+  /** The first stage: so many devices, or those with these labels. Absent: it is a batch like the others. */
+  readonly canary?: number | Labels;
+  readonly batch: { readonly count: number } | { readonly percent: number };
+  /** How long a stage must run well. */
+  readonly soakMs: number;
+  /** How long a stage may take to come to run. */
+  readonly deadlineMs: number;
 }
 
 export type EnvVariable =

@@ -1,21 +1,27 @@
+import type { RolloutPolicy, Scheduling } from '../applications/spec.ts';
 import type { Beside } from '../desired/beside.ts';
 import type { Manifest } from '../desired/identity.ts';
 import { Refused } from '../kit/errors.ts';
 import type { FleetStamp, PipelineSpec } from '../pipelines/spec.ts';
-import type { Labels } from '../workloads/workload.ts';
 
 /** What the agents of a fleet store for each other. */
 
+/** Of reports and leases. */
 export const FLEET_FORMAT = 1;
+export const SIGNED_FORMAT = 2;
 
 export interface Stamped {
   readonly format: number;
 }
 
-export function checked<T extends Stamped>(record: T | undefined, what: string): T | undefined {
-  if (record === undefined || record.format === FLEET_FORMAT) return record;
+export function checked<T extends Stamped>(
+  record: T | undefined,
+  what: string,
+  newest = FLEET_FORMAT,
+): T | undefined {
+  if (record === undefined || record.format <= newest) return record;
   throw new Refused(
-    `${what} has format ${record.format}, and this Troupe reads ${FLEET_FORMAT}: upgrade Troupe`,
+    `${what} has format ${record.format}, and this Troupe reads up to ${newest}: upgrade Troupe`,
   );
 }
 
@@ -27,41 +33,93 @@ export interface FleetEntry {
   readonly revision: number;
   /** Of what it means, which tells a change from a repeat. */
   readonly digest: string;
-  /** Names the file that holds it, among `files`. */
+  /** Names the fleet's file that holds it, as it was written: each device fills in its own variables. */
   readonly file: string;
   readonly stopped?: boolean;
+  /** When it was applied, in ISO 8601. */
+  readonly at?: string;
+  /** Of an application. With these, nobody need read its file to know who gets what. */
+  readonly scheduling?: Scheduling;
+  readonly secrets?: readonly string[];
 }
 
-/** One record, so that a change to many names is whole or absent. */
-export interface DesiredState extends Stamped {
-  /** Differs when the record was lost and made anew, and its revisions began again. */
-  readonly origin: string;
+/** The last staged change of an application. Its `candidate` becomes the entry only when it is complete. */
+export interface Rollout {
+  readonly candidate: FleetEntry;
+  readonly policy?: RolloutPolicy;
+  readonly state: 'active' | 'paused' | 'completed' | 'failed' | 'aborted' | 'superseded';
+  /** Rises with each change, so that one which was decided on older news is not made. */
+  readonly step: number;
+  /** The stages in which some device ran it well. */
+  readonly stages: number;
+  /** The devices of those stages, and of the present one. Only they are given the candidate. */
+  readonly passed: readonly string[];
+  readonly trying: readonly string[];
+  /** Stages in a row whose devices all fell silent. */
+  readonly lost: number;
+  readonly reason?: string;
+}
+
+/** An index of the fleet's files. It is one record, so that a change to many names is whole or absent. */
+export interface DesiredState {
+  readonly fleet: string;
+  /** Rises with each change that a user makes. */
   readonly revision: number;
+  /**
+   * Rises with each signature, and is never behind the signer's clock. So it also goes on rising after a loss or a
+   * restore, when revisions begin again.
+   */
+  readonly serial: number;
   readonly entries: readonly FleetEntry[];
-  /** Manifests as they were written, in base64 by their digest: each device fills in its own variables. */
+  readonly rollouts: readonly Rollout[];
+  /** The keys that were deleted last. A device keeps whatever is merely missing. */
+  readonly removed: readonly string[];
+  /** By key, the file that lists an application's earlier versions. */
+  readonly histories: Readonly<Record<string, string>>;
+  /** A hub drives this fleet's rollouts. */
+  readonly hasHub?: true;
+}
+
+export interface Signed {
+  /** JSON. */
+  readonly text: string;
+  readonly signature: string;
+}
+
+/** Stops, starts and restarts of pipelines since the last signature. Any agent that shares their tasks may give them. */
+export interface PipelineOrders {
+  readonly revision: number;
+  readonly pipelines: readonly Pick<FleetEntry, 'name' | 'revision' | 'stopped'>[];
+}
+
+export interface SignedState extends Stamped, Signed {
+  /** The public half. */
+  readonly key: string;
+  readonly orders?: PipelineOrders;
+}
+
+/** Format 1, which holds the files themselves, in base64 by their digest. */
+export interface UnsignedState extends Stamped, Pick<DesiredState, 'revision' | 'entries'> {
   readonly files: Readonly<Record<string, string>>;
-  /** By the same digests: the folder that a pipeline's manifest was applied from, and the files that it uses. */
   readonly beside?: Readonly<Record<string, Beside>>;
 }
 
-export interface DeviceRecord extends Stamped {
-  readonly name: string;
-  readonly labels: Labels;
-  /** Of the desired state that it last read. */
-  readonly revision: number;
-  readonly heartbeatMs: number;
-  readonly applications: readonly {
-    readonly name: string;
-    readonly state: string;
-    readonly version: string;
-    /** Of the fleet's manifest that last got to run here, or was found not to be meant for this device. */
-    readonly revision?: number | undefined;
-    readonly restarts: number;
-    readonly reason: string;
-  }[];
-  /** The tasks that it owns, as `pipeline/task`. */
-  readonly tasks: readonly string[];
-  readonly errors: readonly string[];
+export function emptyState(fleet: string): DesiredState {
+  return { fleet, revision: 0, serial: 0, entries: [], rollouts: [], removed: [], histories: {} };
+}
+
+/** Orders are not signed, so nothing is taken from them but a flag and numbers. */
+export function withOrders(state: DesiredState, orders: PipelineOrders | undefined): DesiredState {
+  if (orders === undefined) return state;
+  const atLeast = (least: number, given: number): number =>
+    given > least && given < 2 ** 40 ? Math.floor(given) : least;
+  const entries = state.entries.map((entry) => {
+    const order = entry.kind === 'Pipeline' && orders.pipelines.find(({ name }) => name === entry.name);
+    return order
+      ? { ...entry, stopped: order.stopped === true, revision: atLeast(entry.revision, order.revision) }
+      : entry;
+  });
+  return { ...state, entries, revision: atLeast(state.revision, orders.revision) };
 }
 
 export interface Party {

@@ -16,6 +16,16 @@ export const defaultFleetSettings = {
   registerMs: 60_000,
   /** Between a device's checks of whether it has news to report. */
   checkMs: 1000,
+  /** Between two looks of a rollout at its stage. */
+  stageLookMs: 1000,
+  /** The wait for a device's answer when it is asked how it stands. */
+  answerMs: 3000,
+  /** A rollout goes on without a device that has not answered for this long. */
+  silenceMs: 10_000,
+  /** Between a hub's looks at the desired state and the reports, when no change is announced. */
+  surveyMs: 2000,
+  /** The longest wait for the hub, and for one step of its own work. */
+  hubCallMs: 60_000,
   /** A payload stays in a device's cache for this long after its last use. */
   cacheMs: 60 * 60_000,
 };
@@ -30,6 +40,9 @@ export function retentionLeaseTimes(times: FleetSettings, intervalMs: number): F
   const { leaseMs, renewMs, lookMs } = times;
   return { ...times, leaseMs: leaseMs * slower, renewMs: renewMs * slower, lookMs: lookMs * slower };
 }
+
+export const AGENT_NAME = /^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i;
+export const AGENT_NAME_RULE = 'up to 63 letters and digits, with "-", "_" or "." between them';
 
 /** The name becomes part of the names of NATS streams and subjects. */
 export function checkFleetName(name: string): string {

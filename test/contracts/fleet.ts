@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
-import type { Bucket, FleetStore } from '../../actors/ports/fleet.ts';
-import { Corrupt, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { type Bucket, type FleetStore, NoAnswer } from '../../actors/ports/fleet.ts';
+import { Corrupt, NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import type { Context, Suite } from '../support/suite.ts';
 import { until } from '../support/wait.ts';
 import { collect, range, rejects } from './links-samples.ts';
@@ -97,6 +97,42 @@ export function fleetContract(test: Suite, newWorld: (context: Context) => Promi
     assert.is((await bucketOf(store).get('key')).item, 1);
     assert.is(await textOf(store, 'kept'), 'kept');
     assert.is(calls.stopped, stopped);
+  });
+
+  promise('a listing goes on after a revision, and leaves out what was deleted', async (world) => {
+    const bucket = bucketOf(world.agent());
+    for (const key of ['a', 'b', 'c']) await bucket.put(key, key);
+    const { revision } = await bucket.get('c');
+    assert.equal(await collect(bucket.all(undefined, revision)), []);
+    await bucket.put('a', 'again');
+    for (const key of ['b', 'absent']) await bucket.delete(key);
+    const items = async (after: number) =>
+      (await collect(bucket.all(undefined, after))).map(({ item }) => item);
+    assert.equal([await items(0), await items(revision)], [['c', 'again'], ['again']]);
+  });
+
+  promise('a line carries requests both ways, and says who is not there', async (world) => {
+    const [hub, device] = [world.agent().line(), world.agent().line('till.1')];
+    const nudges: boolean[] = [];
+    const stop = device.serve(async (_, { verb }) =>
+      verb === 'slow' ? new Promise(() => {}) : Promise.reject(new NotFound(`no ${verb}`)),
+    );
+    hub.serve(async (name, { text, bytes }) => [name, text, bytes?.length]);
+    for (const line of [hub, device]) line.onNudge((isReconnected) => nudges.push(isReconnected));
+    await until(() => nudges.length === 2);
+    assert.equal(
+      await device.ask('till.1', { verb: 'say', text: 'é\n', bytes: randomBytes(700_000) }, 20_000),
+      ['till.1', 'é\n', 700_000],
+    );
+    await rejects(hub.ask('till.1', { verb: 'such' }, 20_000), NotFound, /no such/);
+    await rejects(hub.ask('till.1', { verb: 'slow' }, 50), NoAnswer, /till.1 does not answer/);
+    await rejects(hub.ask('till.2', { verb: 'such' }, 20_000), NoAnswer, /till.2 is not connected/);
+    await rejects(world.agent('other').line().ask('till.1', { verb: 'such' }, 20_000), NoAnswer);
+    stop();
+    hub.nudge('till.1');
+    await until(() => nudges.at(-1) === false);
+    await device.ask('till.1', { verb: 'say' }, 20_000);
+    await rejects(hub.ask('till.1', { verb: 'such' }, 20_000), NoAnswer, /not connected/);
   });
 
   promise('an object of any size is read by any agent, and is sent only once', async (world) => {

@@ -20,6 +20,27 @@ const POLICIES = 'machines/pipelines/policies';
 
 export const BUGS: readonly Bug[] = [
   bug(
+    'give a candidate to every device',
+    'machines/fleet/assignment.ts',
+    'isUnderWay(rollout) && admitted.has(device)',
+    'isUnderWay(rollout)',
+    'rollouts',
+  ),
+  bug(
+    'pass a stage without its soak',
+    'machines/fleet/rollouts/decide.ts',
+    "facts.view.running > 0 && !isUp(facts, 'soaking')",
+    'facts.view.running < 0',
+    'rollouts',
+  ),
+  bug(
+    'make the canary as large as a batch',
+    'machines/fleet/rollouts/stages.ts',
+    'stages === 0 && canary !== undefined',
+    'stages < 0 && canary !== undefined',
+    'rollouts',
+  ),
+  bug(
     'skip the "still latest" guard',
     'machines/applications/application/vocabulary.ts',
     '=> !is.stillLatest(context),',

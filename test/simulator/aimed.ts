@@ -1,6 +1,7 @@
 /** Scenarios that aim at a rare race. A seed varies their timing and faults, so some seed hits it whatever the code. */
 import { randomFor } from './random.ts';
-import { type Action, type Scenario, scenarioAround, type TaskShape } from './scenario.ts';
+import { rolloutScenario } from './rollouts/scenario.ts';
+import { type Action, FAULTS, type Scenario, scenarioAround, type TaskShape } from './scenario.ts';
 
 function oneTask(task: Partial<TaskShape>): Scenario['pipeline'] {
   const plain = { name: 'work', kind: 'map', from: ['drop'], concurrency: 1, retries: 0 } as const;
@@ -24,6 +25,7 @@ export const AIMED = {
   window: around('timed'),
   kept: around('kept'),
   ancestor: around('join'),
+  rollouts: (seed: number) => rolloutScenario(seed, FAULTS),
 
   /** One file whose parts are filtered, fail and are discarded, while answers get lost. */
   missingParts(seed: number): Scenario {

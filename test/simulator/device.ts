@@ -5,6 +5,10 @@ import { createApplications, defaultApplicationSettings } from '../../actors/app
 import { createSecrets, createSources } from '../../actors/desired/index.ts';
 import { createFleet, defaultFleetSettings } from '../../actors/fleet/index.ts';
 import { createPipelines, defaultPipelineSettings } from '../../actors/pipelines/index.ts';
+import { createEnrolledDevice } from '../../actors/fleet/devices/enrolled.ts';
+import { createHub } from '../../actors/fleet/hub/index.ts';
+import type { Invitation } from '../../actors/ports/fleet-keys.ts';
+import { fleetCipher } from '../../adapters/fleet/cipher.ts';
 import type { Environment } from '../../actors/ports/environment.ts';
 import type { ManifestReader, Reading } from '../../actors/ports/manifests.ts';
 import * as manifests from '../../adapters/manifests/reader.ts';
@@ -19,6 +23,7 @@ import { fileSplit } from '../../adapters/task-types/file-split/run.ts';
 import { TASK_TYPES } from '../../assembly/task-types.ts';
 import { Life } from './life.ts';
 import { type Folder, filesOf, recordsOf, runtimeOf, sourceOf, wireOf } from './ports.ts';
+import { HUB, labelsOf, ROLLOUT_TIMES } from './rollouts/scenario.ts';
 import { WATCHED } from './scenario.ts';
 import type { Execute } from './shell.ts';
 import type { World } from './world.ts';
@@ -105,7 +110,11 @@ export class Device {
     secrets: fakeRecords<any>(),
     applications: fakeRecords<any>(),
     owners: fakeRecords<any>(),
+    seen: fakeRecords<any>(),
+    enrolments: fakeRecords<any>(),
+    fleetSecrets: fakeRecords<any>(),
   };
+  invitation: Invitation | undefined;
   agent: Agent | undefined;
   execute: Execute = async () => 127;
   readonly #events = fakeEventLog();
@@ -114,7 +123,7 @@ export class Device {
     this.world = world;
     this.name = name;
     const time = { now: world.now, sleep: (ms: number) => world.clock.sleep(ms) };
-    this.files = world.scenario.fleet ? fakeFiles(time) : world.files;
+    this.files = world.scenario.fleet || world.scenario.rollouts ? fakeFiles(time) : world.files;
     this.engine = fakeRuntime(time);
     this.host = fakeRuntime({ ...time, isolated: false });
     for (const runtime of [this.engine, this.host]) {
@@ -180,10 +189,42 @@ export class Device {
       ...(pipeline?.grouping?.paged && { entryRecords: 1, entryChanges: 2 }),
       ...(pipeline?.retention && { retentionIntervalMs: 4000 }),
     };
-    const store = fakeFleetStore(world.fleet, world.nats, wire);
-    const fleet = world.scenario.fleet
-      ? createFleet({ ...deps, store, reader, labels: {}, id: name }, settings, FLEET_SETTINGS)
-      : undefined;
+    const store = fakeFleetStore(world.fleet, world.nats, {
+      ...wire,
+      isDown: () => world.clock.elapsed < this.network.cutUntil,
+      sleep: (ms) => world.clock.sleep(ms),
+    });
+    const secret = async () => 'the key of the fleet';
+    const keyring = { cipher: fleetCipher, seen: records('seen'), place: 'memory', secret, create: secret };
+    const { invitation } = this;
+    const { rollouts } = world.scenario;
+    const labels = rollouts ? labelsOf(name) : {};
+    const times = { ...FLEET_SETTINGS, ...(rollouts && ROLLOUT_TIMES) };
+    const common = { ...deps, store, reader, keyring, labels, id: name };
+    const fleet =
+      world.scenario.fleet || rollouts?.unenrolled.includes(name)
+        ? createFleet({ ...common, tasks: rollouts ? 'none' : 'all' }, settings, times)
+        : undefined;
+    const hub =
+      name === HUB
+        ? createHub(
+            {
+              ...common,
+              line: store.line(),
+              enrolmentRecords: records('enrolments'),
+              secretRecords: records('fleetSecrets'),
+              accounts: {
+                admit: async (user) => ({ user, access: { urls: [], jwt: '' } }),
+                revoke: async () => {},
+              },
+            },
+            times,
+          )
+        : undefined;
+    const place =
+      fleet ??
+      hub ??
+      (invitation && createEnrolledDevice({ ...common, invitation, line: store.line(name) }, times));
 
     const tree = createAgent(
       {
@@ -203,8 +244,8 @@ export class Device {
             reader,
             losses,
             variables: {},
-            fleet: fleet?.name,
-            sources: fleet ? [fleet.source] : isWatching ? [sourceOf(life, this.folder)] : [],
+            fleet: fleet && store.name,
+            sources: place?.source ? [place.source] : isWatching ? [sourceOf(life, this.folder)] : [],
           }),
         applications: createApplications(
           {
@@ -214,13 +255,13 @@ export class Device {
             records: records('applications'),
             logs: records('logs'),
             secrets: createSecrets(stores),
-            labels: {},
+            labels,
             versionKey: 'key',
           },
           APPLICATION_SETTINGS,
         ),
         pipelines: fleet?.pipelines ?? createPipelines(deps, settings),
-        fleet,
+        fleet: place,
       },
       defaultAgentSettings,
     );

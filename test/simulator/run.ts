@@ -1,8 +1,10 @@
 import { settle } from '../../adapters/memory/clock.ts';
 import './shared-charts.ts';
 import { Device } from './device.ts';
-import { INVARIANTS } from './invariants/index.ts';
+import { INVARIANTS, ROLLOUT_INVARIANTS } from './invariants/index.ts';
 import type { Cast, Watch } from './invariants/invariant.ts';
+import { enrolAll, releaseFinal } from './rollouts/operator.ts';
+import { DEVICES, HUB } from './rollouts/scenario.ts';
 import { APPLIED, PIPELINE, type Scenario, WATCHED } from './scenario.ts';
 import { take } from './steps.ts';
 import { User } from './user.ts';
@@ -37,7 +39,7 @@ async function untilContent({ world, user }: Cast, unmet: () => Violation | unde
 /** Sets up, takes the steps in a storm of faults, lets all come to rest, and deletes everything. */
 async function play(cast: Cast, watches: Watch[]): Promise<void> {
   const { world, user, devices } = cast;
-  const { pipeline, steps, fleet } = world.scenario;
+  const { pipeline, steps, fleet, rollouts } = world.scenario;
   const [first] = devices as [Device];
   const declarers = fleet ? [first] : devices;
   const firstUnmet = (phase: 'atRest' | 'whenEmpty') => () =>
@@ -52,6 +54,7 @@ async function play(cast: Cast, watches: Watch[]): Promise<void> {
     await untilContent(cast, () => (isOver ? firstUnmet(phase)() : unanswered()));
   };
 
+  if (rollouts) await enrolAll(cast);
   for (const device of devices) device.boot();
   if (steps.some((step) => 'name' in step && step.name !== PIPELINE)) await user.setSecret(first, 'secret0');
   if (pipeline) for (const device of declarers) await user.declare(device, PIPELINE, 0);
@@ -74,6 +77,7 @@ async function play(cast: Cast, watches: Watch[]): Promise<void> {
     await untilContent(cast, firstUnmet('atRest'));
   }
   for (const watch of watches) await watch.inspect?.();
+  if (rollouts) return meanwhile(() => releaseFinal(cast), 'whenEmpty');
 
   // A payload that seems to come from the future is rightly kept until the clock has caught up.
   world.skewMs += steps.reduce((sum, step) => sum + (step.do === 'stepClock' ? Math.max(0, -step.ms) : 0), 0);
@@ -89,7 +93,9 @@ async function play(cast: Cast, watches: Watch[]): Promise<void> {
 /** Runs one scenario. Only one may run at a time, since it answers for whatever is thrown in the process. */
 export async function simulate(scenario: Scenario, { verbose = false } = {}): Promise<Outcome> {
   const world = new World(scenario, verbose);
-  const devices = ['ann', 'bob', 'cyd'].slice(0, scenario.agents).map((name) => new Device(world, name));
+  const devices = [...(scenario.rollouts ? [HUB] : []), ...DEVICES]
+    .slice(0, scenario.agents)
+    .map((name) => new Device(world, name));
   const cast = { world, devices, user: new User(world, devices), workloads: new Workloads() };
   for (const device of devices) cast.workloads.animate(device);
 
@@ -104,7 +110,7 @@ export async function simulate(scenario: Scenario, { verbose = false } = {}): Pr
   let isOver = false;
   play(
     cast,
-    INVARIANTS.map((invariant) => invariant(cast)),
+    (scenario.rollouts ? ROLLOUT_INVARIANTS : INVARIANTS).map((invariant) => invariant(cast)),
   ).then(() => (isOver = true), escaped);
   for (let fired = 0; !isOver && !world.violation; fired++) {
     await settle();

@@ -1,4 +1,5 @@
 import { type Random, randomFor } from './random.ts';
+import { type RolloutAction, type RolloutShape, rolloutScenario } from './rollouts/scenario.ts';
 
 /** What can become of a call. */
 export const FAULTS = ['slow', 'failed', 'lost', 'late', 'repeated', 'hung'] as const;
@@ -57,6 +58,7 @@ export interface PipelineShape {
 }
 
 export type Action =
+  | RolloutAction
   | { do: 'declare'; name: string; variant: number }
   | { do: 'delete' | 'stop' | 'start' | 'restart'; name: string }
   | { do: 'secret'; value: string }
@@ -80,6 +82,8 @@ export interface Scenario {
   /** The agents share the pipeline by lease, and have no disk in common. */
   readonly fleet: boolean;
   readonly pipeline?: PipelineShape;
+  /** The first agent is a hub, which places an application on the others. */
+  readonly rollouts?: RolloutShape;
   readonly steps: readonly Step[];
   readonly faults: readonly Fault[];
   /** The share of calls that a fault strikes. */
@@ -237,7 +241,8 @@ function arrival(random: Random, { drops, grouping }: PipelineShape): Action {
 }
 
 /** Each seed leaves out some kinds of step and fault altogether, which lets the others reach further. */
-export const scenarioOf = (seed: number): Scenario => scenarioAround(undefined, seed);
+export const scenarioOf = (seed: number): Scenario =>
+  seed % 20 === 6 ? rolloutScenario(seed, FAULTS) : scenarioAround(undefined, seed);
 
 /** With a kind, the scenario has one agent and that policy. */
 export function scenarioAround(grouping: TaskShape['kind'] | undefined, seed: number): Scenario {

@@ -1,5 +1,6 @@
 import type { Device } from './device.ts';
 import type { Cast } from './invariants/invariant.ts';
+import { operate } from './rollouts/operator.ts';
 import type { Step } from './scenario.ts';
 
 function beginOutage(
@@ -10,7 +11,7 @@ function beginOutage(
   if (of === 'engine') return engine.outage();
   if (of === 'network') {
     network.cutUntil = Math.max(network.cutUntil, world.clock.elapsed + ms);
-    return () => {};
+    return () => world.scenario.rollouts && world.fleet.exchange.reconnectAll();
   }
   const [part, flag] = {
     nats: [world.nats, 'outage'],
@@ -69,6 +70,9 @@ export function take(cast: Cast, step: Step): unknown {
   const alive = device.workloads().filter((workload) => workload.alive);
   const victim = 'which' in step ? alive[step.which % alive.length] : undefined;
   switch (step.do) {
+    case 'release':
+    case 'steer':
+      return operate(cast, step);
     case 'declare':
       return user.declare(device, step.name, step.variant);
     case 'delete':

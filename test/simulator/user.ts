@@ -116,7 +116,7 @@ export class User {
     const push: Push = { to, text, after: this.pushes.filter(({ id }) => id) };
     const key = `push ${this.pushes.push(push)}`;
     const address = { pipeline: PIPELINE, task: to, output: 'out' };
-    await this.#insist(key, device, async (control) => {
+    await this.insist(key, device, async (control) => {
       push.id = await control.push({ to: address, bytes: [Buffer.from(text)], key, ...traits });
       this.#world.note('user', `${key} is stored as ${push.id}`);
     });
@@ -136,7 +136,7 @@ export class User {
     const id = this.#setAside().find((each) => !this.discarded.has(each));
     if (id === undefined) return;
     this.retried.set(id, this.retried.get(id) ?? false);
-    await this.#insist(`retry ${id}`, device, (control) => control.retry({ id }).catch(unlessNotFound));
+    await this.insist(`retry ${id}`, device, (control) => control.retry({ id }).catch(unlessNotFound));
     this.retried.set(id, true);
   }
 
@@ -144,7 +144,7 @@ export class User {
     const id = this.#setAside().find((each) => !this.retried.has(each));
     if (id === undefined) return;
     this.discarded.add(id);
-    await this.#insist(`discard ${id}`, device, (control) => control.discard({ id }).catch(unlessNotFound));
+    await this.insist(`discard ${id}`, device, (control) => control.discard({ id }).catch(unlessNotFound));
   }
 
   #setAside(): string[] {
@@ -164,7 +164,7 @@ export class User {
         matter.startsWith('running') && this.variants.get(matter.split(' ')[1] ?? '') === undefined;
       if (wish.granted || isMoot) continue;
       this.#world.note('user', `repeats its last request about ${matter}`);
-      await this.#insist(matter, wish.device, wish.request);
+      await this.insist(matter, wish.device, wish.request);
     }
   }
 
@@ -186,7 +186,12 @@ export class User {
       (await this.#during(matter, () => this.#ask(matter, device, request))) && isAlone && !doubtful;
   }
 
-  #insist(matter: string, device: Device, request: Request): Promise<void> {
+  /** Asks once, whatever the answer. */
+  attempt(matter: string, device: Device, request: Request): Promise<boolean> {
+    return this.#during(matter, () => this.#ask(matter, device, request));
+  }
+
+  insist(matter: string, device: Device, request: Request): Promise<void> {
     return this.#during(matter, async () => {
       for (let ms = 100; !(await this.#ask(matter, device, request)); ms = Math.min(8000, ms * 3))
         await this.#world.clock.sleep(ms);

@@ -63,6 +63,7 @@ export class Workloads {
     workload.ignoresStop = random.chance(0.3);
     if (world.stormy && isFlaky(Number(workload.spec.env.VARIANT)))
       world.after(random.below(100), () => workload.exit(1));
+    if (workload.spec.env.CRASHES) world.clock.setTimeout(() => workload.exit(1), random.below(5000));
     if (workload.labels['troupe.container'] === 'migrate')
       world.after(random.below(3000), () => workload.exit(0));
   }

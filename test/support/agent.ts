@@ -77,7 +77,7 @@ export function jsonLines<T = any>(text: string): T[] {
 
 export interface TestAgentOptions {
   /** Default: `run`. */
-  command?: 'run' | 'task';
+  command?: 'run' | 'task' | 'fleet serve';
   /** Its paths and flags. */
   args?: readonly string[];
   settings?: AssemblyOptions['settings'];
@@ -143,11 +143,14 @@ export class TestAgent {
       main,
       cwd,
     } = (this.#options = { ...this.#options, ...changes });
-    const run = spawnTroupe([command, '--state-dir', this.stateDir, '--listen', '127.0.0.1:0', ...args], {
-      env: { TROUPE_SETTINGS: JSON.stringify(settings), ...env },
-      main,
-      cwd,
-    });
+    const run = spawnTroupe(
+      [...command.split(' '), '--state-dir', this.stateDir, '--listen', '127.0.0.1:0', ...args],
+      {
+        env: { TROUPE_SETTINGS: JSON.stringify(settings), ...env },
+        main,
+        cwd,
+      },
+    );
     this.#runs.push(run);
     const address = () => /listening on (http:[^"\s]+)"/.exec(run.stderr())?.[1];
     await until(() => address() ?? !this.running, { what: 'the agent to listen', timeoutMs: 50_000 });

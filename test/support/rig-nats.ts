@@ -51,7 +51,10 @@ export async function startNats(
 export type NatsNode = NatsServer & { monitor(page: string): Promise<any> };
 
 /** Three servers in one JetStream cluster. Returns once they have a leader that knows them all. */
-export async function startNatsCluster(scope: Scope, options: NatsOptions = {}): Promise<NatsNode[]> {
+export async function startNatsCluster(
+  scope: Scope,
+  options: NatsOptions & { configOf?: (index: number) => string } = {},
+): Promise<NatsNode[]> {
   // Each server must be told the others' cluster ports before any of them runs.
   const ports = await freePorts(6);
   const routes = ports.slice(0, 3).map((port) => `nats://127.0.0.1:${port}`);
@@ -62,6 +65,7 @@ export async function startNatsCluster(scope: Scope, options: NatsOptions = {}):
     const peers = ['--cluster_name', 'rig', '--cluster', route, '--routes', routes.join(',')];
     const server = await startNats(scope, {
       ...options,
+      config: options.configOf?.(index) ?? options.config,
       args: [...identity, ...peers, ...(options.args ?? [])],
     });
     servers.push(Object.assign(server, { monitor: (page: string) => monitored(monitors[index], page) }));

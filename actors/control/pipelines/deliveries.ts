@@ -4,6 +4,7 @@ import { certain } from '../../../machines/kit/invariant.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
 import { within } from '../../../machines/kit/waiting.ts';
 import { mebibytes, reserveOf } from '../../../machines/pipelines/runners/disk.ts';
+import { isFileDrop } from '../../../machines/pipelines/spec.ts';
 import { deliveryOf } from '../../../machines/pipelines/values/receipts.ts';
 import { checkedTraits, checkedWindow, stated } from '../../../machines/pipelines/values/traits.ts';
 import { isStored } from '../../../machines/pipelines/values/uri.ts';
@@ -126,10 +127,12 @@ export async function deliver(
   parcel: Parcel,
   signal?: AbortSignal,
 ): Promise<ParcelAnswer> {
-  const { task } = await findOutput(front, to, signal).catch((error: unknown) => {
+  const { task, pipeline } = await findOutput(front, to, signal).catch((error: unknown) => {
     // The cause would name other pipelines, which are none of a sender's business.
     throw error instanceof Refused ? new NotFound('no pipeline that runs there has this output') : error;
   });
+  if (parcel.isForDrop && !pipeline.spec.tasks.some((spec) => spec.name === to.task && isFileDrop(spec)))
+    throw new NotFound('a device delivers only to a FileDrop');
   const desk = desks.get(task.inbox) ?? { book: new ReceiptBook(task), turns: new Turns() };
   desks.set(task.inbox, desk);
   const channel = `${to.output} ${parcel.sender}`;

@@ -5,7 +5,7 @@ import { messageOf, Refused, Unavailable } from '../../../machines/kit/errors.ts
 import { childOf } from '../../../machines/kit/tree.ts';
 import { taskId } from '../../../machines/pipelines/pipeline.machine.ts';
 import type { TaskReport } from '../../../machines/pipelines/task/diagnosis.ts';
-import { operateOnFleet } from '../../fleet/changes.ts';
+import { operateOnFleet } from '../../fleet/desired/operations.ts';
 import { readLease } from '../../fleet/lease.effects.ts';
 import type { FleetMember } from '../../fleet/member.ts';
 import { controlOf } from '../../pipelines/index.ts';

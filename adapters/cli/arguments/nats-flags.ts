@@ -4,6 +4,12 @@ import { nonEmpty, wholeNumber } from './parse.ts';
 
 const joined = (text: string, earlier?: string): string => [earlier ?? [], nonEmpty(text)].flat().join(',');
 
+export const fleetKeyOption = (): Option =>
+  new Option(
+    '--fleet-key <file>',
+    "the fleet's secret key (default: fleets/NAME.key in the state folder)",
+  ).env('TROUPE_FLEET_KEY');
+
 /** Adds the flags of `NatsOptions`. `purpose` says what `--nats` does for this command. */
 export function withNatsFlags(command: Command, purpose: string): Command {
   const options = [
@@ -22,6 +28,7 @@ export function withNatsFlags(command: Command, purpose: string): Command {
     new Option('--replicas <count>', 'copies of each stream on a cluster (default: 1)')
       .env('TROUPE_REPLICAS')
       .argParser(wholeNumber(1)),
+    fleetKeyOption(),
   ];
   for (const option of options) command.addOption(option.helpGroup('NATS:'));
   return command;
@@ -29,6 +36,28 @@ export function withNatsFlags(command: Command, purpose: string): Command {
 
 /** Only these, so that no other flag is taken for one. */
 export function natsOptionsOf(flags: NatsOptions): NatsOptions {
-  const { nats, natsCreds, natsUser, natsPassword, natsToken, natsCa, natsCert, natsKey, replicas } = flags;
-  return { nats, natsCreds, natsUser, natsPassword, natsToken, natsCa, natsCert, natsKey, replicas };
+  const {
+    nats,
+    natsCreds,
+    natsUser,
+    natsPassword,
+    natsToken,
+    natsCa,
+    natsCert,
+    natsKey,
+    replicas,
+    fleetKey,
+  } = flags;
+  return {
+    nats,
+    natsCreds,
+    natsUser,
+    natsPassword,
+    natsToken,
+    natsCa,
+    natsCert,
+    natsKey,
+    replicas,
+    fleetKey,
+  };
 }

@@ -37,6 +37,13 @@ export function listenAddress(text: string): Address {
   return { host: bracketed || plain || '127.0.0.1', port: Number(port) };
 }
 
+export function hostAndPort(text: string): string {
+  const [, port] = /^(?:\[[\da-f:.]+\]|[\w.-]+):(\d{1,5})$/i.exec(text) ?? [];
+  return Number(port) > 0 && Number(port) <= 65_535
+    ? text
+    : invalid('HOST:PORT, such as hub.example.com:7421');
+}
+
 export function wholeNumber(least: number): (text: string) => number {
   return (text) =>
     /^\d{1,15}$/.test(text) && Number(text) >= least ? Number(text) : invalid(`a whole number from ${least}`);

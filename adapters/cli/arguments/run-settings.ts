@@ -12,7 +12,9 @@ export interface RunSettings {
 /** What the agent, its libraries or its host processes read, and is no secret unless it is a URL with one. */
 const PLAIN = new Set([
   ...['URL', 'CREDS', 'USER', 'CA', 'CERT', 'KEY'].map((name) => `TROUPE_NATS_${name}`),
-  ...['REPLICAS', 'SETTINGS', 'SOURCE_KEY_FILE', 'SOURCE_INTERVAL', 'STATELY_URL'].map((n) => `TROUPE_${n}`),
+  ...['REPLICAS', 'FLEET_KEY', 'SETTINGS', 'SOURCE_KEY_FILE', 'SOURCE_INTERVAL', 'STATELY_URL'].map(
+    (n) => `TROUPE_${n}`,
+  ),
   ...['HOST', 'CONTEXT', 'CONFIG', 'TLS', 'TLS_VERIFY', 'CERT_PATH', 'PATH_PREFIX', 'CLIENT_TIMEOUT'].map(
     (name) => `DOCKER_${name}`,
   ),

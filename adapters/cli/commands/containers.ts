@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import type { AgentControl, NamedTerminal } from '../../../actors/ports/agent.ts';
+import type { NamedTerminal, RemoteControl } from '../../../actors/ports/agent.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
+import { type DeviceFlags, usingDevice, withDeviceFlags } from '../fleet.ts';
 import { printList, readerGone, write } from '../terminal/output.ts';
 import { sizeText } from '../terminal/progress.ts';
 
@@ -8,7 +9,7 @@ const SAMPLE_MS = 1000;
 
 /** The command's output is passed on as it is: whoever opens a shell has asked for that. */
 async function exec(
-  agent: AgentControl,
+  agent: RemoteControl,
   name: string,
   command: readonly string[],
   wantsTerminal: boolean,
@@ -34,8 +35,9 @@ async function exec(
   }
 }
 
-export function addContainerCommands({ command, agent }: Cli): void {
-  command('exec', 'run a command in a container, and exit with its code', [
+export function addContainerCommands(cli: Cli): void {
+  const { command, agent } = cli;
+  const running = command('exec', 'run a command in a container, and exit with its code', [
     'troupe exec web -- sh',
     'troupe exec shop/db -- pg_dump shop > shop.sql',
   ])
@@ -47,9 +49,10 @@ export function addContainerCommands({ command, agent }: Cli): void {
       (
         name: string,
         words: string[],
-        { tty = process.stdin.isTTY && process.stdout.isTTY }: { tty?: boolean },
-      ) => exec(agent(), name, words, tty),
+        { tty = process.stdin.isTTY && process.stdout.isTTY, ...flags }: DeviceFlags & { tty?: boolean },
+      ) => usingDevice(cli, flags, (control) => exec(control, name, words, tty)),
     );
+  withDeviceFlags(running);
 
   command('stats', 'show what containers use of CPU, memory and networks', [
     'troupe stats',

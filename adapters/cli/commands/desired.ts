@@ -1,6 +1,7 @@
 import { Option } from 'commander';
 import type { AgentControl, ComposeWishes } from '../../../actors/ports/agent.ts';
 import type { Applied } from '../../../actors/ports/desired.ts';
+import type { FleetChange } from '../../../actors/ports/fleet-control.ts';
 import { strictly } from '../../../actors/ports/manifests.ts';
 import { withoutPasswords } from '../../../machines/desired/passwords.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
@@ -14,9 +15,11 @@ import {
 import { reportProblems } from '../arguments/input.ts';
 import { duration, label } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
-import { type FleetFlags, untilFleetFollows, usingFleet, withFleetFlags } from '../fleet.ts';
+import { type FleetFlags, usingFleet, withFleetFlags } from '../fleet.ts';
+import { untilFleetFollows } from '../following.ts';
 import { describe, settle } from '../settle.ts';
 import { comparisonView } from '../terminal/difference-view.ts';
+import { placementView } from '../terminal/fleet-view.ts';
 import { note, print, printJson } from '../terminal/output.ts';
 
 /** How long `apply` waits for a pipeline to open when the user names no limit. */
@@ -25,11 +28,11 @@ const OPENING_MS = 60_000;
 const QUIET_MS = 15_000;
 
 /** A wait can be long and still right, as when the engine is down: say where to look. */
-function patiently<T>(work: Promise<T>): Promise<T> {
+function patiently<T>(work: Promise<T>, look = 'status'): Promise<T> {
   const hint = setTimeout(
     note,
     QUIET_MS,
-    'Still waiting; "troupe status" says for what. Ctrl-C ends the wait, not the change.',
+    `Still waiting; "troupe ${look}" says for what. Ctrl-C ends the wait, not the change.`,
   );
   return work.finally(() => clearTimeout(hint));
 }
@@ -45,6 +48,11 @@ interface ApplyFlags extends JsonFlag, FleetFlags, ComposeFlags, ComposeWishes {
   readonly timeout?: number;
 }
 
+function changeView(change: Applied['changes'][number] & Partial<FleetChange>, remark = ''): string {
+  const heading = `${describe(change)} ${change.change}${change.staged ? ', in stages' : ''}${remark}`;
+  return [heading, ...comparisonView(change), ...placementView(change)].join('\n');
+}
+
 /** Tells the user, and answers whether anything was stored. */
 async function show({ ok, changes, problems }: Applied, { json, dryRun }: ApplyFlags): Promise<boolean> {
   reportProblems(problems);
@@ -54,11 +62,12 @@ async function show({ ok, changes, problems }: Applied, { json, dryRun }: ApplyF
     return false;
   }
   for (const each of changes)
-    await (json ? printJson(each) : print(`${describe(each)} ${each.change}${dryRun ? ' (dry run)' : ''}`));
+    await (json ? printJson(each) : print(changeView(each, dryRun ? ' (dry run)' : '')));
   return !dryRun;
 }
 
-export function addDesiredCommands({ command, agent, tools }: Cli): void {
+export function addDesiredCommands(cli: Cli): void {
+  const { command, agent, tools } = cli;
   const validate = command('validate', 'check manifests; needs no agent', [
     'troupe validate web.yaml pipeline.yaml',
     'troupe validate --json web.yaml',
@@ -99,10 +108,13 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
           apply.error('error: --build and --take-over are for one device; give them to its "troupe run"', {
             exitCode: 2,
           });
-        return usingFleet({ tools, agent }, fleet, flags, async (control) => {
+        return usingFleet(cli, fleet, flags, async (control) => {
           const applied = await control.fleetApply({ fleet, ...request });
           if ((await show(applied, flags)) && wait)
-            await patiently(untilFleetFollows(control, fleet, applied, timeout));
+            await patiently(
+              untilFleetFollows(control, fleet, applied.changes, timeout),
+              `status --fleet ${fleet}`,
+            );
         });
       }
       const applied = await agent().apply({ ...request, build, takeOver });
@@ -117,14 +129,14 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
   ])
     .argument(...FILES)
     .option(...JSON_FLAG)
-    .action(async (paths: string[], flags: JsonFlag & ComposeFlags) => {
-      const files = await gatherManifests(tools, paths, choiceOf(flags));
-      const { ok, changes, problems } = await agent().apply({ files, dryRun: true, diff: true });
+    .action(async (paths: string[], { fleet, ...flags }: JsonFlag & ComposeFlags & FleetFlags) => {
+      const files = await gatherManifests(tools, paths, { ...choiceOf(flags), travels: fleet !== undefined });
+      const request = { files, dryRun: true, diff: true };
+      const { ok, changes, problems } = await (fleet === undefined
+        ? agent().apply(request)
+        : usingFleet(cli, fleet, flags, (control) => control.fleetApply({ fleet, ...request })));
       reportProblems(problems);
-      for (const each of changes)
-        await (flags.json
-          ? printJson(each)
-          : print([`${describe(each)} ${each.change}`, ...comparisonView(each)].join('\n')));
+      for (const each of changes) await (flags.json ? printJson(each) : print(changeView(each)));
       if (!ok || changes.some(({ change }) => change !== 'unchanged')) process.exitCode = 1;
     });
   for (const each of [validate, apply, diff]) withComposeFlags(each);
@@ -153,9 +165,7 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
         const { deleted, purged, volumes } = await patiently<Awaited<ReturnType<AgentControl['delete']>>>(
           fleet === undefined
             ? agent().delete({ name, purge, handBack })
-            : usingFleet({ tools, agent }, fleet, flags, (control) =>
-                control.fleetDelete({ fleet, name, purge }),
-              ),
+            : usingFleet(cli, fleet, flags, (control) => control.fleetDelete({ fleet, name, purge })),
         );
         for (const each of deleted) await print(`${describe(each)} deleted`);
         if (volumes === 'purged') await print(`application ${name} purged`);
@@ -165,7 +175,7 @@ export function addDesiredCommands({ command, agent, tools }: Cli): void {
           note(`Its data stays, until "troupe delete --purge ${fleet ? `--fleet ${fleet} ` : ''}${name}".`);
       },
     );
-  for (const each of [apply, remove]) withFleetFlags(each);
+  for (const each of [apply, diff, remove]) withFleetFlags(each);
 
   command('down', 'remove every workload, and wait until all are gone', ['troupe down'])
     .option('--purge', 'also remove the data and unnamed volumes of what this deletes')

@@ -1,21 +1,12 @@
 import { once as eventOf } from 'node:events';
-import { type Command, Option } from 'commander';
+import { Command } from 'commander';
 import type { RunOptions } from '../../../actors/ports/agent.ts';
 import type { AgentEvent } from '../../../machines/kit/events.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
-import { type ComposeFlags, choiceOf, withComposeFlags, withComposeWishes } from '../arguments/compose.ts';
+import { runtimeOption, SECRET_HELP, withAgentFlags } from '../arguments/agent-flags.ts';
+import { type ComposeFlags, choiceOf } from '../arguments/compose.ts';
 import { deviceVariablesWith } from '../arguments/device-variables.ts';
-import { withNatsFlags } from '../arguments/nats-flags.ts';
-import {
-  byteSize,
-  duration,
-  label,
-  listenAddress,
-  nonEmpty,
-  several,
-  valueKey,
-  wholeNumber,
-} from '../arguments/parse.ts';
+import { duration, nonEmpty, several, valueKey } from '../arguments/parse.ts';
 import type { Cli } from '../context.ts';
 import { onStopSignal } from '../terminal/signals.ts';
 import type { OnceFlags } from '../trial/once.ts';
@@ -32,6 +23,7 @@ interface RunFlags
       | 'stateClaim'
       | 'resources'
       | 'nats'
+      | 'hub'
       | 'listen'
       | 'source'
       | 'name'
@@ -56,159 +48,81 @@ interface RunFlags
   readonly logLevel: AgentEvent['level'];
 }
 
-const runtimeOption = (kinds: readonly string[] = ['docker', 'process']): Option =>
-  new Option(
-    '--runtime <kind>',
-    'where executors run; "process" runs their commands on this host, unconfined',
-  ).choices(kinds);
+const PATHS = ['[path...]', 'manifests, Compose files and folders to watch'] as const;
+/** What a hub has no use for. */
+const NOT_FOR_HUBS = /^(fleet|trust|join|refuse|hub|tasks|once|timeout|secret|retry|stale|dropData)$/;
 
-const SECRET_HELP = 'a secret, from a file or else from the variable NAME in capitals (repeatable)';
+async function runAgent(
+  { tools, stateFolder }: Cli,
+  paths: string[],
+  { once, timeout, secret, retry, stale, dropData, ...ofAgent }: RunFlags,
+  self: Command,
+): Promise<void> {
+  const { rm, allowHost, label, env, maxUpload, logLevel, profile, envFile, ...flags } = ofAgent;
+  if (once && paths.length === 0) self.error('error: --once needs a manifest file or folder');
+  if (!once && (timeout ?? secret ?? retry ?? stale ?? dropData) !== undefined)
+    self.error('error: --timeout, --secret, --retry, --stale and --drop-data need --once');
+  const log = await tools.createLog(logLevel);
+  const options: RunOptions = {
+    ...flags,
+    ...choiceOf({ ...flags, profile, envFile }),
+    paths,
+    log,
+    stateDir: stateFolder(),
+    allowedHosts: allowHost,
+    labels: label,
+    variables: deviceVariablesWith(env, process.env),
+    maxUploadBytes: maxUpload,
+  };
+  if (once) {
+    // Jobs that share a machine must not meet on the usual port.
+    const listen = self.getOptionValueSource('listen') === 'default' ? undefined : flags.listen;
+    const { runOnce } = await import('../trial/once.ts');
+    return runOnce(tools, { ...options, listen }, { timeout, secret, retry, stale, dropData });
+  }
+  const starting = tools.startAgent(options);
+  // A second signal gives up the removal. The outcome is reported below.
+  let signals = 0;
+  onStopSignal(() => {
+    const removeWorkloads = rm === true && signals++ === 0;
+    starting.then((agent) => agent.stop({ removeWorkloads })).catch(() => {});
+  });
+  const agent = await starting;
+  if (!agent.stopped.aborted) await eventOf(agent.stopped, 'abort');
+  await agent.stop();
+}
 
-export function addRunCommands({ command, tools, stateFolder }: Cli): void {
+export function addServeCommand(cli: Cli, parent: Command): void {
+  const serve = cli
+    .command(
+      'serve',
+      "run the fleet's hub in the foreground",
+      ['troupe fleet serve shops', 'troupe fleet serve shops --nats tls://nats.example.com'],
+      parent,
+    )
+    .argument('<fleet>')
+    .argument(...PATHS)
+    .action((hub: string, paths: string[], flags: RunFlags, self: Command) =>
+      runAgent(cli, paths, { ...flags, hub }, self),
+    );
+  for (const option of withAgentFlags(new Command(), cli.tools.runtimes).options)
+    if (!NOT_FOR_HUBS.test(option.attributeName())) serve.addOption(option);
+}
+
+export function addRunCommands(cli: Cli): void {
+  const { command, tools } = cli;
   const run = command('run', 'run the agent in the foreground', [
     'troupe run ./manifests',
     'troupe run --once --state-dir .troupe pipeline.yaml',
     'troupe run --rm --runtime process pipeline.yaml',
     'troupe run --runtime kubernetes --namespace data',
     'troupe run --nats nats.example.com --fleet shops --label site=north',
+    'troupe run --join north.json',
     'troupe run --source https://fleet.example.com/api --label site=north',
   ])
-    .argument('[path...]', 'manifests, Compose files and folders to watch')
-    .addOption(runtimeOption(tools.runtimes).default('docker'))
-    .option(
-      '--namespace <name>',
-      "on Kubernetes: where Pods run (default: as kubectl, or the agent's own)",
-      nonEmpty,
-    )
-    .option(
-      '--node <name>',
-      "on Kubernetes: the agent's node (default: the one with this machine's address)",
-      nonEmpty,
-    )
-    .option(
-      '--state-claim <name[/path]>',
-      "on Kubernetes: the claim that holds the state folder (default: the node's disk)",
-      nonEmpty,
-    )
-    .option('--no-resources', "on Kubernetes: do not run the namespace's Pipeline resources")
-    .option('--fleet <name>', 'share desired state and pipelines with this fleet, over --nats', nonEmpty)
-    .option('--no-tasks', "on a fleet: leave its pipelines' tasks to other agents")
-    .addOption(
-      new Option('--listen <host:port>', 'where HTTP listens; port 0 picks one')
-        .argParser(listenAddress)
-        .default(listenAddress('127.0.0.1:7420'), '127.0.0.1:7420'),
-    )
-    .option(
-      '--allow-host <name>',
-      'a further name by which HTTP clients call this machine (repeatable)',
-      several,
-    )
-    .option('--source <url>', 'poll this Synpse-shaped API for applications and secrets', nonEmpty)
-    .option('--name <name>', "the agent's name (default: from the host name and the state folder)", nonEmpty)
-    .option('--label <key=value>', "a label of this device, for manifests' scheduling (repeatable)", label)
-    .option(
-      '--env <key=value>',
-      'a device variable, for ${VAR} in manifests and for applications (repeatable); see also TROUPE_ENV',
-      label,
-    )
-    .addOption(
-      new Option(
-        '--once',
-        'take what the sources hold, and exit: 1 if anything failed or is left over',
-      ).conflicts(['fleet', 'source']),
-    )
-    .option('--timeout <duration>', 'with --once: give up after this long', duration)
-    .option('--secret <name[=file]>', `with --once: ${SECRET_HELP}`, several)
-    .option('--retry', 'with --once: first retry what earlier runs have set aside')
-    .option('--stale', 'with --once: first run again what an older version of each task made')
-    .option('--drop-data', "with --once: allow a changed manifest to drop a pipeline's values")
-    .addOption(
-      new Option('--notify <url>', 'post events to this URL, as JSON')
-        .env('TROUPE_NOTIFY')
-        .argParser(nonEmpty),
-    )
-    .option(
-      '--notify-on <events>',
-      'the levels or types to post, such as application.* (repeatable; default: warn,error)',
-      several,
-    )
-    .option('--rm', 'remove every workload on exit')
-    .option(
-      '--record <file>',
-      'also write what the flight recorder sees to this file, without a bound',
-      nonEmpty,
-    )
-    .option('--stately', "offer Stately's inspector, a third party's page that sees every context and event")
-    .addOption(
-      new Option('--stately-url <url>', 'send the standard XState stream to this WebSocket server')
-        .env('TROUPE_STATELY_URL')
-        .argParser(nonEmpty),
-    )
-    .option('--sync', 'refuse a --nats server that is too old to flush each write')
-    .option('--no-sync', 'acknowledge before flushing: faster, but a power cut loses recent work')
-    .option('--max-upload <size>', 'the largest upload (default: 16GiB)', byteSize)
-    .option(
-      '--backlog-limit <count>',
-      'the values that may wait on a link before its producer pauses (default: 10000)',
-      wholeNumber(1),
-    )
-    .option(
-      '--held-limit <count>',
-      'the values that a task may hold in groups (default: 250000)',
-      wholeNumber(1),
-    )
-    .option(
-      '--max-runs <count>',
-      'runs at once over all tasks; a task with none may always start one (default: 16)',
-      wholeNumber(1),
-    )
-    .addOption(
-      new Option('--log-level <level>', 'the least that is logged')
-        .choices(['debug', 'info', 'warn', 'error'])
-        .default('info'),
-    )
-    .action(
-      async (
-        paths: string[],
-        { once, timeout, secret, retry, stale, dropData, ...ofAgent }: RunFlags,
-        self: Command,
-      ) => {
-        const { rm, allowHost, label, env, maxUpload, logLevel, profile, envFile, ...flags } = ofAgent;
-        if (once && paths.length === 0) self.error('error: --once needs a manifest file or folder');
-        if (!once && (timeout ?? secret ?? retry ?? stale ?? dropData) !== undefined)
-          self.error('error: --timeout, --secret, --retry, --stale and --drop-data need --once');
-        const log = await tools.createLog(logLevel);
-        const options: RunOptions = {
-          ...flags,
-          ...choiceOf({ ...flags, profile, envFile }),
-          paths,
-          log,
-          stateDir: stateFolder(),
-          allowedHosts: allowHost,
-          labels: label,
-          variables: deviceVariablesWith(env, process.env),
-          maxUploadBytes: maxUpload,
-        };
-        if (once) {
-          // Jobs that share a machine must not meet on the usual port.
-          const listen = self.getOptionValueSource('listen') === 'default' ? undefined : flags.listen;
-          const { runOnce } = await import('../trial/once.ts');
-          return runOnce(tools, { ...options, listen }, { timeout, secret, retry, stale, dropData });
-        }
-        const starting = tools.startAgent(options);
-        // A second signal gives up the removal. The outcome is reported below.
-        let signals = 0;
-        onStopSignal(() => {
-          const removeWorkloads = rm === true && signals++ === 0;
-          starting.then((agent) => agent.stop({ removeWorkloads })).catch(() => {});
-        });
-        const agent = await starting;
-        if (!agent.stopped.aborted) await eventOf(agent.stopped, 'abort');
-        await agent.stop();
-      },
-    );
-  withComposeWishes(withComposeFlags(run));
-  withNatsFlags(run, 'use this NATS server in place of a private one');
+    .argument(...PATHS)
+    .action((paths: string[], flags: RunFlags, self: Command) => runAgent(cli, paths, flags, self));
+  withAgentFlags(run, tools.runtimes);
 
   command('demo', 'take a short tour, which cleans up after itself', [
     'troupe demo',

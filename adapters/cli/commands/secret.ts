@@ -3,8 +3,21 @@ import type { SecretType } from '../../../actors/ports/state.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import { readUpTo } from '../arguments/input.ts';
 import { LONGEST_SECRET, withoutLineEnd } from '../arguments/secrets.ts';
+import { nonEmpty } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
 import { print, printList } from '../terminal/output.ts';
+
+const FLEET_FLAG = [
+  '--fleet <name>',
+  "on this fleet's hub, which seals it to each device that needs it",
+  nonEmpty,
+] as const;
+
+interface SecretFlags extends JsonFlag {
+  readonly fleet?: string;
+  readonly type?: SecretType;
+  readonly force?: boolean;
+}
 
 async function typed(type: SecretType | undefined): Promise<Buffer> {
   const { readHidden } = await import('../terminal/hidden-input.ts');
@@ -31,20 +44,25 @@ export function addSecretCommands({ command, agent }: Cli): void {
         'File',
       ]),
     )
-    .action(async (name: string, { type }: { type?: SecretType }) => {
+    .option(...FLEET_FLAG)
+    .action(async (name: string, { type, fleet }: SecretFlags) => {
       const given = await (process.stdin.isTTY ? typed(type) : readUpTo('-', LONGEST_SECRET));
       if (given.length > LONGEST_SECRET)
         throw new Refused('the value is larger than the limit on a secret, 1 MiB');
       if (given.length === 0) throw new Refused('stdin was empty, so the secret was not changed');
-      await agent().setSecret({ name, type, value: type === 'File' ? given : withoutLineEnd(given) });
+      const request = { name, type, value: type === 'File' ? given : withoutLineEnd(given) };
+      await (fleet === undefined
+        ? agent().setSecret(request)
+        : agent().fleetSetSecret({ fleet, ...request }));
       await print(`secret ${name} set`);
     });
 
   command('list', 'list the names of secrets, never their values', ['troupe secret list'], secret)
     .option(...JSON_FLAG)
-    .action(async (flags: JsonFlag) =>
+    .option(...FLEET_FLAG)
+    .action(async ({ fleet, ...flags }: SecretFlags) =>
       printList(
-        await agent().secrets({}),
+        await (fleet === undefined ? agent().secrets({}) : agent().fleetSecrets({ fleet })),
         { NAME: ({ name }) => name, TYPE: ({ type }) => type ?? 'any' },
         flags,
       ),
@@ -53,8 +71,11 @@ export function addSecretCommands({ command, agent }: Cli): void {
   command('remove', 'remove a secret', ['troupe secret remove db-password'], secret)
     .argument('<name>')
     .option('--force', 'even if a manifest names it')
-    .action(async (name: string, { force }: { force?: boolean }) => {
-      await agent().removeSecret({ name, force });
+    .option(...FLEET_FLAG)
+    .action(async (name: string, { force, fleet }: SecretFlags) => {
+      await (fleet === undefined
+        ? agent().removeSecret({ name, force })
+        : agent().fleetRemoveSecret({ fleet, name, force }));
       await print(`secret ${name} removed`);
     });
 }

@@ -3,7 +3,15 @@ import type { EndedRun, Explanation, LogQuery } from '../../../actors/ports/cont
 import { describeEvent, printable } from '../../shared/terminal.ts';
 import { pastTime, wholeNumber } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
-import { type FleetFlags, fleetView, usingFleet, withFleetFlags } from '../fleet.ts';
+import {
+  type DeviceFlags,
+  type FleetFlags,
+  usingDevice,
+  usingFleet,
+  withDeviceFlags,
+  withFleetFlags,
+} from '../fleet.ts';
+import { fleetView } from '../terminal/fleet-view.ts';
 import { print, printJson, readerGone, write } from '../terminal/output.ts';
 import { statusView } from '../terminal/status-view.ts';
 
@@ -47,7 +55,8 @@ function headingOf(source: string, { version, exitCode, keptAt }: EndedRun): str
   return `==> ${source}, version ${version}, ${end}; kept at ${keptAt} <==`;
 }
 
-export function addStatusCommands({ command, agent, tools }: Cli): void {
+export function addStatusCommands(cli: Cli): void {
+  const { command, agent } = cli;
   const status = command('status', 'show applications, pipelines and errors in manifests', [
     'troupe status --watch',
     'troupe status --json',
@@ -58,40 +67,43 @@ export function addStatusCommands({ command, agent, tools }: Cli): void {
     .action(({ fleet, ...flags }: StatusFlags & FleetFlags) =>
       fleet === undefined
         ? showStatus(() => agent().status({}), statusView, flags)
-        : usingFleet({ tools, agent }, fleet, flags, (control) =>
+        : usingFleet(cli, fleet, flags, (control) =>
             showStatus(() => control.fleetStatus({ fleet }), fleetView, flags),
           ),
     );
   withFleetFlags(status);
 
-  command('why', 'say what something waits for or why it failed, and what to do', [
+  const why = command('why', 'say what something waits for or why it failed, and what to do', [
     'troupe why web',
     'troupe why linecount/countLines',
   ])
     .argument('<name>', 'an application, a pipeline or PIPELINE/TASK')
     .option(...JSON_FLAG)
-    .action(async (name: string, { json }: JsonFlag) => {
-      for (const each of await agent().why({ name }))
+    .action(async (name: string, { json, ...flags }: JsonFlag & DeviceFlags) => {
+      for (const each of await usingDevice(cli, flags, (control) => control.why({ name })))
         await (json ? printJson(each) : print(explanationView(each)));
     });
 
-  command('events', 'list what has happened, oldest first', [
+  const events = command('events', 'list what has happened, oldest first', [
     'troupe events --follow',
     'troupe events --json web',
   ])
     .argument('[name]', 'only this application or pipeline')
     .option('-f, --follow', 'go on as events happen')
     .option(...JSON_FLAG)
-    .action(async (name: string | undefined, { json, follow }: JsonFlag & { follow?: boolean }) => {
-      for await (const event of agent().events({ follow }, readerGone))
-        if (
-          name === undefined ||
-          [event.application, event.pipeline, `${event.pipeline}/${event.task}`].includes(name)
-        )
-          await (json ? printJson(event) : print(describeEvent(event)));
-    });
+    .action(
+      (name: string | undefined, { json, follow, ...flags }: JsonFlag & DeviceFlags & { follow?: boolean }) =>
+        usingDevice(cli, flags, async (control) => {
+          for await (const event of control.events({ follow }, readerGone))
+            if (
+              name === undefined ||
+              [event.application, event.pipeline, `${event.pipeline}/${event.task}`].includes(name)
+            )
+              await (json ? printJson(event) : print(describeEvent(event)));
+        }),
+    );
 
-  command('logs', 'print what containers wrote', [
+  const logs = command('logs', 'print what containers wrote', [
     'troupe logs --follow --tail 20 web',
     'troupe logs --previous web',
     'troupe logs linecount/countLines',
@@ -107,13 +119,25 @@ export function addStatusCommands({ command, agent, tools }: Cli): void {
     )
     .option('-t, --timestamps', 'show when each line was written')
     .option(...JSON_FLAG)
-    .action(async (name: string, { json, ...request }: JsonFlag & LogQuery) => {
-      let shown: string | undefined;
-      for await (const entry of agent().logs({ name, ...request }, readerGone)) {
-        const { source, line, time, run } = entry;
-        if (run && run.id !== shown && !json) await print(printable(headingOf(source, run)));
-        shown = run?.id;
-        await (json ? printJson(entry) : print(printable(`${source} | ${time ? `${time} ` : ''}${line}`)));
-      }
-    });
+    .action(
+      (
+        name: string,
+        { json, follow, previous, tail, since, timestamps, ...flags }: JsonFlag & DeviceFlags & LogQuery,
+      ) =>
+        usingDevice(cli, flags, async (control) => {
+          let shown: string | undefined;
+          for await (const entry of control.logs(
+            { name, follow, previous, tail, since, timestamps },
+            readerGone,
+          )) {
+            const { source, line, time, run } = entry;
+            if (run && run.id !== shown && !json) await print(printable(headingOf(source, run)));
+            shown = run?.id;
+            await (json
+              ? printJson(entry)
+              : print(printable(`${source} | ${time ? `${time} ` : ''}${line}`)));
+          }
+        }),
+    );
+  for (const each of [why, events, logs]) withDeviceFlags(each);
 }

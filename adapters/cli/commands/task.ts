@@ -138,7 +138,7 @@ export function addTaskCommand(cli: Cli): void {
           : tools.clusterManifests(namespace),
       );
       const files = await filesFor(tools, all, address);
-      const applied = await usingFleet(cli, fleet, flags, (control) =>
+      const applied = await usingFleet(cli, fleet, { ...flags, isTask: true }, (control) =>
         throughOutages(log, () => control.fleetApply({ fleet, files, dropData })),
       );
       if (reportProblems(applied.problems)) throw new Refused(`${address.pipeline} was not accepted`);

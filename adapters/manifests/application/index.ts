@@ -8,6 +8,7 @@ import { type Path, type Tree, textAt } from '../tree.ts';
 import { readContainer } from './container.ts';
 import { checkOrder, type FieldOf } from './order.ts';
 import { portsIn } from './ports.ts';
+import { rolloutPolicyOf } from './rollout.ts';
 import { applicationSchema, type WrittenApplication, type WrittenContainer } from './schema.ts';
 import { substitute } from './substitute.ts';
 import { readWorkload, wordsOf } from './workload.ts';
@@ -46,6 +47,7 @@ export function readApplication(tree: Tree, device: Labels, report: Report): App
     name: written.name,
     description: written.description,
     scheduling: written.scheduling && readScheduling(written.scheduling, ['scheduling'], report),
+    rollout: rolloutPolicyOf(written.rollout),
     containers: written.spec.containers.map((container, index) =>
       withNetworks(
         readContainer(container, ['spec', 'containers', index], variables, report),

@@ -4,6 +4,7 @@ import * as field from '../fields.ts';
 import { absolutePath, parsed, text, textMap, texts, word, words } from '../fields.ts';
 import { BAD_IMAGE, isImageName } from '../image.ts';
 import { BAD_PORT, parsePorts } from './ports.ts';
+import { rolloutSchema } from './rollout.ts';
 
 const name = field.name(
   /^[A-Za-z0-9][\w.-]*$/,
@@ -172,6 +173,7 @@ export const applicationSchema = z.object({
   description: z.string().default(''),
   type: z.enum(['container', 'systemd']).default('container'),
   scheduling: schedulingSchema.optional(),
+  rollout: rolloutSchema.optional(),
   spec: z.object({
     containers: z.array(container).default([]),
     execs: z.array(workload).default([]),

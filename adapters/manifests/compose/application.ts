@@ -11,6 +11,7 @@ import { COMPOSE_LABEL, replicaName } from '../../../machines/workloads/workload
 import { checkLabels } from '../application/container.ts';
 import { readScheduling } from '../application/index.ts';
 import { checkOrder, type FieldOf } from '../application/order.ts';
+import { rolloutPolicyOf } from '../application/rollout.ts';
 import { scheduleOf } from '../application/workload.ts';
 import { stated } from '../fields.ts';
 import type { Report } from '../report.ts';
@@ -120,7 +121,7 @@ function containersOf(at: ServiceAtHand): ContainerSpec[] {
 
 export function applicationOf(project: ComposeProject, report: Report): ApplicationSpec | undefined {
   refuseUnhonoured(project, report);
-  const { scheduling, ...settings } = settingsOf(project, projectSettings, [], report);
+  const { scheduling, rollout, ...settings } = settingsOf(project, projectSettings, [], report);
   // A service may run the image that another builds.
   const services = Object.entries(project.services).sort(
     ([a, one], [b, other]) => Number(!one.build) - Number(!other.build) || (a < b ? -1 : 1),
@@ -153,6 +154,7 @@ export function applicationOf(project: ComposeProject, report: Report): Applicat
     compose: true,
     ...settings,
     scheduling: scheduling && readScheduling(scheduling, [EXTENSION, 'scheduling'], report),
+    rollout: rolloutPolicyOf(rollout),
     containers,
     execs: [],
   };

@@ -1,5 +1,6 @@
 /** Troupe's own settings in a Compose file. */
 import { z } from 'zod';
+import { rolloutSchema } from '../application/rollout.ts';
 import { scheduleSchema, schedulingSchema } from '../application/schema.ts';
 import { conform } from '../conform.ts';
 import * as field from '../fields.ts';
@@ -13,6 +14,7 @@ export const projectSettings = z.strictObject({
   rollback: z.boolean().default(false),
   configVersion: field.word.optional(),
   scheduling: schedulingSchema.optional(),
+  rollout: rolloutSchema.optional(),
 });
 
 export const serviceSettings = z.strictObject({

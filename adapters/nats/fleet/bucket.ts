@@ -1,6 +1,6 @@
 import type { Bucket, Revisioned } from '../../../actors/ports/fleet.ts';
 import type { Headers } from '../client/connection.ts';
-import { type Documents, toJson } from '../streams/documents.ts';
+import { type Documents, partsOf, toJson } from '../streams/documents.ts';
 import { tokenOf } from '../streams/layout.ts';
 import type { Stored } from '../streams/stored.ts';
 import { afterOnSubject, type Stream, unlessConflict } from '../streams/stream.ts';
@@ -37,10 +37,20 @@ export class NatsBucket<T> implements Bucket<T> {
     await this.#write(key, item, {}, signal);
   }
 
-  async *all(signal?: AbortSignal): AsyncIterable<{ item: T; storedAt: string }> {
-    for await (const message of this.#stream.messages(`${this.#stream.layout.subject}.>`, signal)) {
+  async delete(key: string, signal?: AbortSignal): Promise<void> {
+    const message = await this.#stream.get({ last_by_subj: this.#subject(key) }, signal);
+    if (message === undefined) return;
+    await this.#stream.remove(message.sequence, signal);
+    await this.#documents.release(this.#slot(key), partsOf(message));
+  }
+
+  async *all(
+    signal?: AbortSignal,
+    after = 0,
+  ): AsyncIterable<{ item: T; revision: number; storedAt: string }> {
+    for await (const message of this.#stream.messages(`${this.#stream.layout.subject}.>`, signal, after)) {
       const unpacked = isDeleted(message) ? undefined : await this.#documents.unpack<T>(message, signal);
-      if (unpacked) yield { item: unpacked.document, storedAt: message.storedAt };
+      if (unpacked) yield { item: unpacked.document, revision: message.sequence, storedAt: message.storedAt };
     }
   }
 
@@ -52,12 +62,16 @@ export class NatsBucket<T> implements Bucket<T> {
 
   async #write(key: string, item: T, condition: Headers, signal?: AbortSignal): Promise<boolean> {
     const { layout } = this.#stream;
-    const slot = `${layout.key}.${tokenOf(key)}`;
+    const slot = this.#slot(key);
     const { body, headers, parts } = await this.#documents.pack(toJson(item, layout.purpose), slot, signal);
     const written = this.#stream.publish(this.#subject(key), body, { ...headers, ...condition }, signal);
     if ((await unlessConflict(written)) === undefined) return false;
     await this.#documents.release(slot, [], parts);
     return true;
+  }
+
+  #slot(key: string): string {
+    return `${this.#stream.layout.key}.${tokenOf(key)}`;
   }
 
   #subject(key: string): string {

@@ -7,10 +7,11 @@ import { HEADER_BYTES } from '../streams/documents.ts';
 import { newKey } from '../streams/layout.ts';
 import type { Stored } from '../streams/stored.ts';
 import { afterOnSubject, contended, MOST_ATTEMPTS, type Stream, unlessConflict } from '../streams/stream.ts';
+import { Pacer } from './pacer.ts';
 
-const CHUNK_BYTES = 256 * 1024;
-/** Chunks that may await their acknowledgement, which bounds the memory that an upload takes. */
-const WINDOW = 8;
+/** Half a second at 1 Mbit/s, for which it holds up all else on the connection. */
+const CHUNK_BYTES = 64 * 1024;
+const MOST_UNFINISHED = 64;
 const RETRY_MS = 200;
 
 /** An object's description, as the clients of JetStream's object store write and read it. */
@@ -51,6 +52,9 @@ async function* chunked(bytes: Bytes, size: number): AsyncGenerator<Buffer> {
  */
 export class NatsObjects implements Objects {
   readonly #stream: Stream;
+  readonly #pacer = new Pacer();
+  /** By name, the uploads that broke off, and that nobody is going on with just now. */
+  readonly #unfinished = new Map<string, { readonly nuid: string; readonly chunkBytes: number }>();
 
   constructor(stream: Stream) {
     this.#stream = stream;
@@ -62,7 +66,7 @@ export class NatsObjects implements Objects {
       try {
         const absent = await this.#renewOr(name, signal);
         if (absent === 'renewed') return;
-        const meta = await this.#upload(name, bytes(), signal);
+        const meta = await this.#upload(name, bytes(), () => (giveUpAt = undefined), signal);
         if (await this.#describe(meta, absent, signal)) return;
         await this.#purge(this.#chunksOf(meta.nuid), signal);
       } catch (error) {
@@ -137,28 +141,53 @@ export class NatsObjects implements Objects {
     throw contended(`The object ${name}`);
   }
 
-  async #upload(name: string, bytes: Bytes, signal?: AbortSignal): Promise<Meta> {
+  async #upload(name: string, bytes: Bytes, onProgress: () => void, signal?: AbortSignal): Promise<Meta> {
     const session = await this.#stream.writable(signal);
-    const nuid = newKey() + newKey();
-    const subject = this.#chunksOf(nuid);
+    const chunkBytes = Math.max(1, Math.min(CHUNK_BYTES, session.maxPayload - HEADER_BYTES));
+    const earlier = this.#unfinished.get(name);
+    const stored = earlier?.chunkBytes === chunkBytes ? await this.#storedPrefix(earlier.nuid, signal) : 0;
+    // Another upload of the same name may have taken it meanwhile.
+    const from = earlier && this.#unfinished.delete(name) ? stored : 0;
+    const nuid = earlier && from > 0 ? earlier.nuid : newKey() + newKey();
     const hash = createHash('sha256');
-    const inFlight: Promise<unknown>[] = [];
     const counts = { size: 0, chunks: 0 };
-    const most = Math.max(1, Math.min(CHUNK_BYTES, session.maxPayload - HEADER_BYTES));
-    for await (const chunk of chunked(bytes, most)) {
-      hash.update(chunk);
-      counts.size += chunk.length;
-      counts.chunks += 1;
-      const sent = this.#stream.send(session, subject, chunk, undefined, signal);
-      // It is awaited in its turn, unless an earlier failure ends the upload.
-      sent.catch(() => {});
-      if (inFlight.push(sent) >= WINDOW) await inFlight.shift();
+    const broken = new AbortController();
+    const inFlight = new Set<Promise<unknown>>();
+    try {
+      for await (const chunk of chunked(bytes, chunkBytes)) {
+        hash.update(chunk);
+        counts.size += chunk.length;
+        if (++counts.chunks <= from) continue;
+        // The id keeps a chunk that arrives late, from a connection that broke, from being stored twice.
+        const headers = { 'Nats-Msg-Id': `${nuid}.${counts.chunks}` };
+        const { sent } = await this.#pacer.next(
+          () => this.#stream.send(session, this.#chunksOf(nuid), chunk, headers, signal),
+          signal,
+        );
+        const landed: Promise<unknown> = sent
+          .then(onProgress, (error: unknown) => broken.abort(error))
+          .finally(() => inFlight.delete(landed));
+        inFlight.add(landed);
+        broken.signal.throwIfAborted();
+      }
+      await Promise.all(inFlight);
+      broken.signal.throwIfAborted();
+    } catch (error) {
+      if (!(error instanceof Corrupt)) this.#unfinished.set(name, { nuid, chunkBytes });
+      for (const old of [...this.#unfinished.keys()].slice(0, -MOST_UNFINISHED)) this.#unfinished.delete(old);
+      throw error;
     }
-    await Promise.all(inFlight);
     // An upload that stalled for long may have been taken for an abandoned one.
     if (counts.chunks > 1 && !(await this.#hasChunks({ nuid, ...counts }, signal)))
       throw new Unavailable(`Part of the payload ${name} was lost on its way to NATS`);
     return { name, bucket: this.#stream.layout.key, nuid, ...counts, digest: digestOf(hash) };
+  }
+
+  /** How many chunks of an upload are there, or 0 if one is missing among them. */
+  async #storedPrefix(nuid: string, signal?: AbortSignal): Promise<number> {
+    const last = await this.#stream.get({ last_by_subj: this.#chunksOf(nuid) }, signal);
+    const chunks = Number(last?.headers.get('nats-msg-id')?.split('.')[1] ?? 0);
+    return (await this.#hasChunks({ nuid, chunks }, signal)) ? chunks : 0;
   }
 
   async #hasChunks({ nuid, chunks }: Pick<Meta, 'nuid' | 'chunks'>, signal?: AbortSignal): Promise<boolean> {

@@ -5,9 +5,13 @@ import { OPTION_CHECKS } from './options.ts';
 const TWICE = 'would have Forward deliver a value more than once';
 
 function faultsOf(task: TaskSpec): TaskFault[] {
-  const { concurrency, timeoutMs, snapshotPolicy, grouping, inputs } = task;
+  const { concurrency, timeoutMs, snapshotPolicy, grouping, inputs, options } = task;
   const slides = grouping?.kind === 'window' && grouping.slideMs < grouping.sizeMs;
   const faults: (TaskFault | false)[] = [
+    (options.url === undefined) !== (options.token === undefined) && {
+      path: ['options'],
+      message: 'needs both "url" and "token", or neither to deliver to the hub of a fleet',
+    },
     concurrency > 1 && {
       path: ['concurrency'],
       message: 'must be 1, since Forward keeps the order; "batch" makes it faster',
@@ -33,9 +37,10 @@ export const forward: TaskTypeDefinition = {
   sendsOut: true,
   options: {
     to: { isRequired: true, check: OPTION_CHECKS.to },
-    url: { isRequired: true, check: OPTION_CHECKS.url },
-    token: { isRequired: true, check: OPTION_CHECKS.token },
+    url: { check: OPTION_CHECKS.url },
+    token: { check: OPTION_CHECKS.token },
   },
   faultsOf,
-  load: async () => (await import('./run.ts')).forward(),
+  needsHub: ({ options }) => options.url === undefined,
+  load: async ({ hub }) => (await import('./run.ts')).forward({ hub }),
 };

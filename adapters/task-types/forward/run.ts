@@ -1,32 +1,47 @@
 import { createHash } from 'node:crypto';
-import type { ParcelAnswer, ParcelValue } from '../../../actors/ports/forward.ts';
+import type { HubUplink, ParcelAnswer, ParcelValue } from '../../../actors/ports/forward.ts';
 import type { BuiltInType, WholeStepRun } from '../../../actors/ports/task-types.ts';
 import { Corrupt, Postponed, Refused } from '../../../machines/kit/errors.ts';
 import { loadsFrom, type Outbound } from './packing.ts';
 import { type Receiver, Uplink, waitFor } from './uplink.ts';
 
 const SILENCE_MS = 60_000;
+/** That connection also carries pings and reports, which wait behind a request. */
+const HUB_SILENCE_MS = 8000;
 /** A payload that arrives damaged more often than this is at fault itself. */
 const MOST_RESENDS = 3;
 const RESEND_WAIT_MS = 1000;
 
-export function forward(silenceMs = SILENCE_MS): BuiltInType {
+export function forward({
+  hub,
+  silenceMs = SILENCE_MS,
+}: {
+  hub?: HubUplink | undefined;
+  silenceMs?: number;
+} = {}): BuiltInType {
   const uplinks = new Map<string, Uplink>();
   return {
     kind: 'step',
     run(run) {
-      const task = `${run.pipeline}/${run.task}`;
-      const uplink = uplinks.get(task) ?? new Uplink(silenceMs);
+      const receiver = receiverOf(run, hub);
+      const task = `${run.pipeline}/${run.task} ${receiver.name}`;
+      const uplink = uplinks.get(task) ?? new Uplink('url' in receiver ? silenceMs : HUB_SILENCE_MS);
       uplinks.set(task, uplink);
-      return deliver(run, uplink);
+      return deliver(run, uplink, receiver);
     },
   };
 }
 
-function receiverOf({ options: { to, url: base = '', token = '' } }: WholeStepRun): Receiver {
+function receiverOf(
+  { options: { to = '', url: base, token = '' } }: WholeStepRun,
+  hub: HubUplink | undefined,
+): Receiver {
+  if (base === undefined && hub) return { name: 'the hub', post: (body, signal) => hub(to, body, signal) };
+  if (base === undefined)
+    throw new Postponed('waits for a hub: this agent was started without --join', SILENCE_MS);
   const url = new URL(base);
   url.pathname = `${url.pathname.replace(/\/+$/, '')}/forward/${to}`;
-  return { url, token };
+  return { name: url.origin, url, token };
 }
 
 /** An id alone can come twice, after a restore from a backup. */
@@ -43,8 +58,7 @@ function failureAt(values: readonly Outbound[], have: number, cause: string): st
   return `the value ${id}${name ? ` (${JSON.stringify(name.slice(0, 200))})` : ''} ${cause}${others}`;
 }
 
-async function deliver(run: WholeStepRun, uplink: Uplink): Promise<void> {
-  const receiver = receiverOf(run);
+async function deliver(run: WholeStepRun, uplink: Uplink, receiver: Receiver): Promise<void> {
   // Not by the spec, which may have changed since the snapshot was cut.
   const values = Object.keys(run.inputs)
     .sort()
@@ -61,11 +75,7 @@ async function deliver(run: WholeStepRun, uplink: Uplink): Promise<void> {
   async function send(first: number, load: readonly ParcelValue[]): Promise<ParcelAnswer> {
     const answer = await uplink.send(receiver, { ...head, first, values: load }, run.signal);
     if (answer.refused === undefined) return answer;
-    const message = failureAt(
-      values,
-      answer.have,
-      `was refused by ${receiver.url.origin}: ${answer.refused}`,
-    );
+    const message = failureAt(values, answer.have, `was refused by ${receiver.name}: ${answer.refused}`);
     throw answer.damaged ? new Postponed(message, RESEND_WAIT_MS, MOST_RESENDS) : new Refused(message);
   }
 

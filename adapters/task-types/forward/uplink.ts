@@ -7,7 +7,7 @@ import {
   type Parcel,
   type ParcelAnswer,
 } from '../../../actors/ports/forward.ts';
-import { messageOf, Postponed } from '../../../machines/kit/errors.ts';
+import { messageOf, Postponed, Refused } from '../../../machines/kit/errors.ts';
 import { printable } from '../../shared/terminal.ts';
 
 const SMALLEST_BUDGET = 16 * 1024;
@@ -19,18 +19,23 @@ const SHORT_WAIT_MS = 1000;
 const LONG_WAIT_MS = 5000;
 const LONGEST_WAIT_MS = 60 * 60_000;
 
-export interface Receiver {
+interface HttpReceiver {
+  readonly name: string;
   readonly url: URL;
   readonly token: string;
 }
+
+export type Receiver =
+  | HttpReceiver
+  | { readonly name: string; post(body: Uint8Array, signal: AbortSignal): Promise<ParcelAnswer> };
 
 interface Reply {
   readonly response: IncomingMessage;
   readonly json: Readonly<Record<string, unknown>>;
 }
 
-export function waitFor({ url }: Receiver, reason: string, waitMs = SHORT_WAIT_MS): Postponed {
-  return new Postponed(`waits for ${url.origin}: ${reason}`, waitMs);
+export function waitFor({ name }: Receiver, reason: string, waitMs = SHORT_WAIT_MS): Postponed {
+  return new Postponed(`waits for ${name}: ${reason}`, waitMs);
 }
 
 export class Uplink {
@@ -56,13 +61,7 @@ export class Uplink {
     const body = bodyOf(parcel);
     const began = performance.now();
     try {
-      const reply = await this.#post(receiver, body, signal).catch((error: unknown) => {
-        signal.throwIfAborted();
-        throw waitFor(receiver, messageOf(error instanceof AggregateError ? error.errors[0] : error).trim());
-      });
-      // A proxy with a limit of its own.
-      if (reply.response.statusCode === 413) this.#ceiling = Math.max(SMALLEST_BUDGET, this.budget / 2);
-      const answer = answerIn(reply, receiver, parcel);
+      const answer = await this.#exchange(receiver, parcel, body, signal);
       this.#pace(body.length, performance.now() - began);
       this.isInStep =
         answer.refused === undefined && (parcel.values.length > 0 || answer.have < parcel.total);
@@ -74,13 +73,31 @@ export class Uplink {
     }
   }
 
+  async #exchange(
+    receiver: Receiver,
+    parcel: Parcel,
+    body: Buffer,
+    signal: AbortSignal,
+  ): Promise<ParcelAnswer> {
+    const asOutage = (error: unknown): never => {
+      signal.throwIfAborted();
+      const reason = messageOf(error instanceof AggregateError ? error.errors[0] : error).trim();
+      throw waitFor(receiver, reason, error instanceof Refused ? LONG_WAIT_MS : SHORT_WAIT_MS);
+    };
+    if ('post' in receiver) return receiver.post(body, signal).catch(asOutage);
+    const reply = await this.#post(receiver, body, signal).catch(asOutage);
+    // A proxy with a limit of its own.
+    if (reply.response.statusCode === 413) this.#ceiling = Math.max(SMALLEST_BUDGET, this.budget / 2);
+    return answerIn(reply, receiver, parcel);
+  }
+
   #pace(bytes: number, tookMs: number): void {
     if (tookMs > this.#silenceMs / 4) this.budget = Math.max(SMALLEST_BUDGET, Math.floor(this.budget / 2));
     else if (tookMs < this.#silenceMs / 16 && bytes > this.budget / 2)
       this.budget = Math.floor(Math.min(this.#ceiling, this.budget * 2));
   }
 
-  async #post({ url, token }: Receiver, body: Buffer, signal: AbortSignal): Promise<Reply> {
+  async #post({ url, token }: HttpReceiver, body: Buffer, signal: AbortSignal): Promise<Reply> {
     const isTls = url.protocol === 'https:';
     const request = (isTls ? https : http).request(url, {
       method: 'POST',
@@ -128,7 +145,7 @@ function objectIn(text: string): Reply['json'] {
 }
 
 /** A server may quote the request. */
-function quoted(text: unknown, { token }: Receiver): string | undefined {
+function quoted(text: unknown, { token }: HttpReceiver): string | undefined {
   return typeof text === 'string' ? printable(text.replaceAll(token, '[token]').slice(0, 400)) : undefined;
 }
 
@@ -136,7 +153,7 @@ function isCount(value: unknown): value is number {
   return Number.isSafeInteger(value) && (value as number) >= 0;
 }
 
-function answerIn({ response, json }: Reply, receiver: Receiver, parcel: Parcel): ParcelAnswer {
+function answerIn({ response, json }: Reply, receiver: HttpReceiver, parcel: Parcel): ParcelAnswer {
   const { statusCode = 0, headers } = response;
   const { fingerprint, have, offset, refused, damaged, error } = json;
   // The 200 of a hotel's login page must not pass for a receipt.

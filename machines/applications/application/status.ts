@@ -97,7 +97,7 @@ function ofMember({ name }: Context, { role, phase, last, waitMs = 0 }: Member):
 
 /** What keeps the declared version from being the current one. */
 function obstacle(context: Context): Remark | undefined {
-  const { secretOutage, fetchOutage, storeOutage, record, wanted, loaded, proposal } = context;
+  const { secretOutage, fetchOutage, storeOutage, loaded, proposal } = context;
   if (storeOutage && (!loaded || proposal)) {
     const what = loaded ? 'the new version cannot be stored' : 'its record cannot be read';
     return {
@@ -126,6 +126,11 @@ function obstacle(context: Context): Remark | undefined {
       advice: isBuild ? 'Mend the Dockerfile or its folder. The build is tried again.' : advice,
     };
   }
+  return rejection(context);
+}
+
+function rejection(context: Context): Remark | undefined {
+  const { record, wanted, proposal } = context;
   const isMovingOn = context.refresh ?? proposal ?? chosenRelease(context);
   if (!isMovingOn && record.rejected && declaredAs(record.rejected) === wanted?.version) {
     const { version, ending } = record.rejected;
@@ -195,7 +200,9 @@ export function doingOf({ context }: ApplicationSnapshot): string {
 const TRIES_BEFORE_FAILURE = 3;
 
 /** Whether the declared version has come to run, or failed to; nothing while that is open. */
-export function outcomeOf(snapshot: ApplicationSnapshot): { readonly failure?: string } | undefined {
+export function outcomeOf(
+  snapshot: ApplicationSnapshot,
+): { readonly failure?: string; readonly isRolledBack?: boolean } | undefined {
   const { context } = snapshot;
   const { listingOutage, outage } = context;
   const stuck = [listingOutage, outage].find((trouble) => trouble && trouble.times >= TRIES_BEFORE_FAILURE);
@@ -204,7 +211,7 @@ export function outcomeOf(snapshot: ApplicationSnapshot): { readonly failure?: s
   if (!shouldRun(context)) return atRest && stateOf(snapshot) === 'stopped' ? {} : undefined;
   if (context.loaded && !context.identified) return undefined;
   const blocked = context.progress ? undefined : obstacle(context);
-  if (blocked) return { failure: blocked.reason };
+  if (blocked) return { failure: blocked.reason, isRolledBack: rejection(context) !== undefined };
   if (!atRest || successor(context) !== undefined || context.proposal || onTrial(context)) return undefined;
   if (stateOf(snapshot) === 'running') return {};
   const isDown = snapshot.matches({ life: 'failed' }) || snapshot.matches({ life: 'exited' });

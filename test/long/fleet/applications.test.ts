@@ -7,7 +7,7 @@ import { type NatsServer, startNats } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
-import { applyToFleet, FLEET, startMember } from '../../support/fleet/fleet.ts';
+import { applyToFleet, FLEET, sharedKey, startMember } from '../../support/fleet/fleet.ts';
 
 const test = suite('applications on a fleet', { needs: ['nats'] });
 
@@ -37,6 +37,7 @@ const untilStarts = (file: string, words: string[]) =>
 /** A command that goes straight to NATS. */
 const direct = (args: string[], ...manifests: object[]) =>
   troupe([...args, '--fleet', FLEET, '--nats', nats.url], {
+    env: sharedKey(),
     input: manifests.map((each) => JSON.stringify(each)).join('\n---\n'),
   });
 
@@ -126,9 +127,9 @@ test('a bad manifest changes nothing, and a device that cannot follow is named',
   const container = { name: 'box', spec: { containers: [{ name: 'main', image: 'busybox' }] } };
   await applyToFleet(north, container);
   await until(async () => (await deviceOf('north'))?.applications.find(({ name }) => name === 'box')?.reason);
-  const waited = await direct(['apply', '--wait', '--timeout', '1ms', '-'], container);
+  const waited = await direct(['apply', '--wait', '-'], container);
   assert.is(waited.code, 1);
-  assert.match(waited.stderr, /did not follow in time\n +north: box: .*container/);
+  assert.match(waited.stderr, /is stored, but has failed\n +north: box: .*container/);
 });
 
 test('a NATS that has lost its data deletes nothing', async (context) => {

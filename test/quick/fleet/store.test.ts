@@ -73,15 +73,22 @@ test("NATS's own clients read the buckets and the objects", async (context) => {
   assert.equal(await collect(store.devices.all()), []);
 });
 
-test('an upload that is cut off is repeated, its remains are swept, and a lost chunk shows until the next upload', async (context) => {
+test('an upload that is cut off goes on where it was, remains are swept, and a lost chunk shows until the next upload', async (context) => {
   const server = await startNats(context);
   const relay = await startRelay(context, server.port);
   const { objects } = linksTo(context, relay.url, { requestMs: 2000 }).fleet('shops');
   const { streams } = await (await plainClient(context, server.url)).jetstreamManager();
   const body = randomBytes(1_000_000);
-  relay.cutAfter(`PUB $O.${PAYLOADS}.C.`, 2);
+  relay.cutAfter(`PUB $O.${PAYLOADS}.C.`, 12);
   await objects.put('name', () => [body]);
   assert.is(relay.cuts, 1);
+  assert.ok(relay.bytes.up < 1.5 * body.length, `${relay.bytes.up} bytes were sent`);
+  async function* broken() {
+    yield body;
+    throw new Corrupt('broke off');
+  }
+  await rejects(objects.put('other', broken), Corrupt);
+  await objects.put('name', () => [body]);
   await sleep(5);
   await objects.sweep(
     (async function* () {
@@ -90,7 +97,7 @@ test('an upload that is cut off is repeated, its remains are swept, and a lost c
     0,
   );
   const { state } = await streams.info(`OBJ_${PAYLOADS}`);
-  assert.is(state.messages, 5);
+  assert.is(state.messages, 17);
   assert.ok(body.equals(await buffer(objects.read('name'))));
 
   await streams.deleteMessage(`OBJ_${PAYLOADS}`, state.first_seq);

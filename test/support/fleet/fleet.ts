@@ -1,3 +1,6 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { startTestAgent, type TestAgent, type TestAgentOptions } from '../agent.ts';
 import type { Scope } from '../suite.ts';
 import { until } from '../wait.ts';
@@ -9,6 +12,13 @@ export const QUICK = { leaseMs: 2000, renewMs: 400, lookMs: 200, checkMs: 100 };
 
 export type MemberOptions = Pick<TestAgentOptions, 'args' | 'settings' | 'env'>;
 
+/** The variable that gives one key to every agent and command of a test file. */
+export function sharedKey() {
+  const file = join(process.env.RIG_FOLDER ?? '', 'shared.key');
+  if (!existsSync(file)) writeFileSync(file, randomBytes(32).toString('hex'));
+  return { TROUPE_FLEET_KEY: file };
+}
+
 /** An agent of the fleet whose executors are host processes. */
 export function startMember(
   scope: Scope,
@@ -18,7 +28,7 @@ export function startMember(
 ) {
   return startTestAgent(scope, {
     args: ['--runtime', 'process', '--nats', nats, '--fleet', FLEET, '--name', name, ...args],
-    env,
+    env: { ...sharedKey(), ...env },
     settings: {
       fleet: QUICK,
       ...settings,

@@ -5,6 +5,8 @@ import type { Scope } from '../suite.ts';
 export interface Relay {
   readonly url: string;
   readonly cuts: number;
+  /** What clients have sent, and got. */
+  readonly bytes: { up: number; down: number };
   /** Once the client has sent this text so many times, breaks the connection in place of the next answer. */
   cutAfter(text: string | undefined, times?: number): void;
   /** While it is blocked, no connection lasts. */
@@ -12,7 +14,8 @@ export interface Relay {
 }
 
 /** Stands between a client and a local server, to lose an answer at a chosen moment. */
-export async function startRelay(scope: Scope, port: number): Promise<Relay> {
+export async function startRelay(scope: Scope, port: number, upBytesPerSecond = Infinity): Promise<Relay> {
+  const bytes = { up: 0, down: 0 };
   let trigger: string | undefined;
   let left = 0;
   let cuts = 0;
@@ -24,12 +27,18 @@ export async function startRelay(scope: Scope, port: number): Promise<Relay> {
     const server = connect({ port, host: '127.0.0.1', noDelay: true });
     let isDoomed = false;
     client.on('data', (data) => {
-      server.write(data);
+      bytes.up += data.length;
+      if (upBytesPerSecond === Infinity) server.write(data);
+      else {
+        client.pause();
+        setTimeout(() => void (server.write(data), client.resume()), (1000 * data.length) / upBytesPerSecond);
+      }
       if (trigger === undefined) return;
       left -= data.toString('latin1').split(trigger).length - 1;
       if (left <= 0) [isDoomed, trigger] = [true, undefined];
     });
     server.on('data', (data) => {
+      bytes.down += data.length;
       // Pings go on, or one could break the connection before the request has been served.
       if (!isDoomed || !data.includes('MSG ')) return void client.write(data);
       cuts++;
@@ -42,6 +51,7 @@ export async function startRelay(scope: Scope, port: number): Promise<Relay> {
   await once(listener, 'listening');
   return {
     url: `nats://127.0.0.1:${(listener.address() as AddressInfo).port}`,
+    bytes,
     get cuts() {
       return cuts;
     },

@@ -1,0 +1,6 @@
+import { createHash } from 'node:crypto';
+
+export const digest =
+  (algorithm: string) =>
+  (text: string): string =>
+    createHash(algorithm).update(text).digest('hex');
