@@ -71,14 +71,14 @@ export function natsLinks({ server, report, history, ...options }: NatsLinksOpti
   const shared = (layout: StreamLayout): Stream =>
     new Stream(connection, layout, { replicas, onFirstUse: true });
   const documents = new Documents(shared(PIPELINE_PARTS));
-  const records = shared(PIPELINES);
+  const [records, trims] = [shared(PIPELINES), shared(TRIMS)];
   const catalog = new PipelineCatalog(new NatsKeyedStore<PipelineRecord>(records, documents), {
     connection,
     report,
     history,
     replicas,
     duplicateWindowMs,
-    trims: new NatsKeyedStore(shared(TRIMS), documents),
+    trims: new NatsKeyedStore(trims, documents),
     recent: new Recent(connection),
   });
   const mayHoldData = async (): Promise<boolean> => connection.current !== undefined || server.mayHoldData();
@@ -98,6 +98,9 @@ export function natsLinks({ server, report, history, ...options }: NatsLinksOpti
 
     async open(spec, signal) {
       await refuseSecondSite(records, domainsMs, signal);
+      // By the first trim such an account may have no room for this stream.
+      const { account } = await connection.session(signal);
+      if (account.needsSizes || account.countsStreams) await trims.ensure(signal);
       return catalog.open(spec, signal);
     },
     find: async (pipeline, signal) => ((await mayHoldData()) ? catalog.find(pipeline, signal) : undefined),

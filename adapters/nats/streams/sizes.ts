@@ -9,11 +9,15 @@ const LEAST_BYTES = 256 * 1024;
 /** More than the server adds to a message as it stores it. */
 const OVERHEAD_BYTES = 4096;
 
-export function firstSize({ config }: StreamLayout, { account, maxPayload }: Session): object {
+export function isInbox({ config }: StreamLayout): boolean {
+  return config.duplicate_window !== undefined;
+}
+
+export function firstSize(layout: StreamLayout, { account, maxPayload }: Session): object {
   if (!account.needsSizes) return {};
   // A journal makes room by itself, and senders to an inbox wait for no agent.
-  const isJournal = config.max_msgs !== undefined;
-  const bytes = isJournal || config.duplicate_window ? 2 * (maxPayload + OVERHEAD_BYTES) : LEAST_BYTES;
+  const isJournal = layout.config.max_msgs !== undefined;
+  const bytes = isJournal || isInbox(layout) ? 2 * (maxPayload + OVERHEAD_BYTES) : LEAST_BYTES;
   return { max_bytes: Math.min(bytes, account.mostStreamBytes), discard: isJournal ? 'old' : 'new' };
 }
 

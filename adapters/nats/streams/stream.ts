@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Msg } from 'nats';
 import { DiskFull, NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
+import { Turns } from '../../../machines/kit/turns.ts';
 import { type Headers, type NatsConnection, NoResponders, TimedOut } from '../client/connection.ts';
 import type { Session } from '../client/dial.ts';
 import { throughElection } from '../client/election.ts';
 import { FORMAT, FORMAT_WITH_GROUPS, type StreamLayout } from './layout.ts';
 import { Ranges } from './ranges.ts';
-import { firstSize, hasRoom, largerSizes } from './sizes.ts';
+import { firstSize, hasRoom, isInbox, largerSizes } from './sizes.ts';
 import { parseHeaders, type Query, type Stored, storedOf } from './stored.ts';
 
 /** A conditional write found something other than it expected, and stored nothing. */
@@ -77,6 +78,9 @@ const ERROR = {
   tooManyRequests: 10167,
 } as const;
 
+/** By stream. A size that was worked out from an older one could shrink it, and the server would drop messages. */
+const resizings = new Turns();
+
 export interface StreamOptions {
   readonly replicas: number;
   /** Makes the stream at its first write, and reads it as empty until then. */
@@ -122,9 +126,10 @@ export class Stream {
       const more = { ...info.config, num_replicas: this.#options.replicas };
       await this.#call('UPDATE', more, [ERROR.noStream], signal).catch(unlessUnavailable);
     }
-    // Ahead of need, since a sender to `troupe.in` cannot do it.
-    if (info && info.state.bytes > info.config.max_bytes / 2)
-      await this.#grow(info, info.state.bytes, signal).catch(unlessUnavailable);
+    // An inbox grows ahead of need, since a sender to `troupe.in` cannot do it.
+    const { max_bytes: size = 0 } = info?.config ?? {};
+    if (info && isInbox(this.layout) && size > 0 && info.state.bytes > size / 2)
+      await this.#makeRoom(info.state.bytes, signal).catch(unlessUnavailable);
     return info;
   }
 
@@ -268,7 +273,7 @@ export class Stream {
     const ack = parseReply<{ stream?: string; seq: number }>(reply);
     if (ack.error) {
       const failure = this.#failure(ack.error, session);
-      const isTooSmall = session.account.needsSizes && isOverSize(ack.error);
+      const isTooSmall = isOverSize(ack.error);
       const more = body.length + JSON.stringify(headers ?? {}).length;
       throw isTooSmall && (await this.#makeRoom(more, signal)) ? new Outgrown(failure.message) : failure;
     }
@@ -317,24 +322,24 @@ export class Stream {
     return inAnswer((await this.info(signal))?.state.bytes ?? 0) > maxPayload;
   }
 
-  /** Whether the stream now has room for so many bytes more. */
+  /**
+   * Whether the stream now has room for so many bytes more. It grows only in an account that demands sizes:
+   * elsewhere a size is an operator's own limit.
+   */
   async #makeRoom(more: number, signal?: AbortSignal): Promise<boolean> {
-    const info = await this.#call<StreamInfo>('INFO', undefined, [], signal);
-    return (
-      info !== undefined &&
-      (hasRoom(info.config.max_bytes, info.state.bytes, more) || this.#grow(info, more, signal))
-    );
-  }
-
-  /** Only in an account that demands sizes. Elsewhere a size is an operator's own limit. */
-  async #grow({ config, state }: StreamInfo, more: number, signal?: AbortSignal): Promise<boolean> {
     const session = await this.connection.session(signal);
     if (!session.account.needsSizes || this.layout.config.max_msgs) return false;
-    for (const bytes of largerSizes(config.max_bytes, state.bytes, more, session)) {
-      const harmless = [ERROR.noRoomToReserve, ERROR.noStream];
-      if (await this.#call('UPDATE', { ...config, max_bytes: bytes }, harmless, signal)) return true;
-    }
-    return false;
+    return resizings.take(this.layout.name, async () => {
+      const info = await this.#call<StreamInfo>('INFO', undefined, [ERROR.noStream], signal);
+      if (info === undefined) return false;
+      const { config, state } = info;
+      if (hasRoom(config.max_bytes, state.bytes, more)) return true;
+      for (const bytes of largerSizes(config.max_bytes, state.bytes, more, session)) {
+        const harmless = [ERROR.noRoomToReserve, ERROR.noStream];
+        if (await this.#call('UPDATE', { ...config, max_bytes: bytes }, harmless, signal)) return true;
+      }
+      return false;
+    });
   }
 
   #orAbsent(...codes: number[]): number[] {
@@ -381,6 +386,7 @@ export class Stream {
         return new Refused(message);
       case ERROR.accountFull:
       case ERROR.serverFull:
+      case ERROR.noRoomToReserve:
         return new DiskFull(message);
       case ERROR.notStored:
         return new (isOverSize({ err_code: kind, description }) ? DiskFull : Unavailable)(message);

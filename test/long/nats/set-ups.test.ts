@@ -105,6 +105,27 @@ test('streams that must state a size grow until the account is used up, and drop
   await append();
 });
 
+test('an account that has all the streams that it may have can still be trimmed', async (context) => {
+  const { url } = await startNats(context, { program: NEWEST, config: accountWith('max_streams: 5') });
+  const { log, notes } = await openOne(linksTo(context, url));
+  await rejects(notes.put('a', 1), Refused, /maximum number of streams/);
+  await log.append([result(log, 1), result(log, 2)]);
+  await log.trim(1);
+  assert.equal(await originsIn(log), ['s2']);
+});
+
+test('a size that an operator set stays, in an account that demands none', async (context) => {
+  const { url } = await startNats(context, { program: NEWEST });
+  const { inbox } = await openOne(linksTo(context, url, { addMs: 0 }));
+  const { streams } = await (await plainClient(context, url)).jetstreamManager();
+  const name = await streams.find(IN);
+  await streams.update(name, { max_bytes: 10_000 });
+  await inbox.add(request(noise(8000)));
+  await inbox.extent();
+  await rejects(inbox.add(request(noise(8000))), DiskFull, /maximum bytes/);
+  assert.is((await streams.info(name)).config.max_bytes, 10_000);
+});
+
 test('messages of up to max_payload are read through a leaf node, which keeps its hub', async (context) => {
   const { hub, leaf } = await startHubAndLeaf(context, NEWEST);
   const links = linksTo(context, leaf.url, { requestMs: 5000 });

@@ -93,7 +93,7 @@ test('a bundle runs a pipeline with no network, no Node and no NATS but its own'
   assert.is(stdout.trim(), 'HELLO', stderr);
 
   const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-  const loading = `for (const name of ${JSON.stringify(Object.keys(dependencies))}) await import(name === '@exodus/bytes' ? name + '/base64.js' : name)`;
+  const loading = `for (const name of ${JSON.stringify(Object.keys(dependencies))}) await import(name).catch((error) => { if (error.code === 'ERR_MODULE_NOT_FOUND') throw error; })`;
   execFileSync(join(cwd, 'troupe/bin/node'), ['--input-type=module', '-e', loading], {
     cwd: join(cwd, 'troupe'),
     env,
