@@ -105,11 +105,8 @@ test('an executor runs, and what it made as another user is removed', async () =
   const script = `cat ${IN} > ${OUT}; cd $(dirname ${OUT}); mkdir -p own/deep; touch own/deep/file; chmod 700 own`;
   await run('other', shell(script, { securityContext: { runAsUser: 1234 } }));
   assert.is(await resultOf('other'), 'value');
-  const left = (folder: string) => readdirSync(join(disk, 'files', folder));
-  await until(
-    () => [...left('work').filter((name) => name.includes('other')), ...left('leftovers')].length === 0,
-    patiently,
-  );
+  const all = () => readdirSync(join(disk, 'files'), { recursive: true, encoding: 'utf8' });
+  await until(() => !all().some((path) => path.endsWith('/own')), patiently);
 });
 
 test('an executor that asks for root is refused by the rule that it breaks', async () => {
