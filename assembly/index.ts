@@ -127,7 +127,12 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
     );
     const report = (notice: Notice): void => parts.environment.report(notice);
     const tree: AgentTree = createAgent(
-      { ...parts, nameMatcher, inspectorUrl: () => http?.siteUrl, bundle: inspector.bundle },
+      {
+        ...parts,
+        nameMatcher,
+        inspectorUrl: () => http && http.siteUrl + (options.hub === undefined ? '' : '#/fleet'),
+        bundle: inspector.bundle,
+      },
       settings.agent,
     );
     // Each call under way listens to it. Node would warn of a leak at the eleventh, in the middle of the log.
@@ -135,6 +140,7 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
     const site = inspector.attach({
       control: tree.control,
       insight: tree.insight,
+      fleet: options.hub,
       drop: tree.ingress.drop,
       links,
     });

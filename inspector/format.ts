@@ -141,8 +141,15 @@ export interface ErrorEntry {
   readonly messages: readonly string[];
 }
 
+export interface FleetEntry {
+  readonly kind: 'fleet';
+  readonly name: string;
+  /** The first few of its troubles. */
+  readonly why: readonly Explanation[];
+}
+
 /** One line of the overview. */
-export type OverviewEntry = ApplicationEntry | PipelineEntry | ErrorEntry;
+export type OverviewEntry = ApplicationEntry | PipelineEntry | ErrorEntry | FleetEntry;
 
 /** By `KIND:NAME`; null when it is gone. It holds from the step at `index` of `steps`, or else from the frame's end. */
 export type EntryChange = readonly [key: string, entry: OverviewEntry | null, index?: number];
@@ -248,6 +255,7 @@ export interface About {
   /** The recording that is replayed, and whether it is in a support bundle. */
   readonly file?: string;
   readonly isBundle?: boolean;
+  readonly isHub?: boolean;
   /** Rises when the agent learns a secret. A page must then forget what it was told before. */
   readonly secretsLearnt?: number;
 }

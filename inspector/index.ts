@@ -105,7 +105,7 @@ export async function openInspector(options: InspectorOptions): Promise<Inspecto
           .then(() => redactor.scrubbed)
           .then(() => segmentsIn(folder));
       }
-      overview = new Overview(subject.insight, recorder, trends, settings);
+      overview = new Overview(subject, recorder, trends, settings);
       const stately = options.stately ? feed : undefined;
       const { doctor } = options;
       const live = {

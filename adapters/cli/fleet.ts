@@ -37,13 +37,13 @@ export function withFleetFlags(command: Command, purpose = 'do it for this whole
   });
 }
 
-export function withDeviceFlags(command: Command): Command {
+export function withDeviceFlags(command: Command, { orWholeFleet = false } = {}): Command {
   return withFleetFlags(
     command.option('--device <name>', 'do it on this device of the fleet', nonEmpty),
     "that device's fleet",
   ).hook('preAction', () => {
     const { fleet, device } = command.opts<DeviceFlags>();
-    if ((fleet === undefined) !== (device === undefined))
+    if (fleet === undefined ? device !== undefined : device === undefined && !orWholeFleet)
       command.error('error: --fleet and --device go together here', { exitCode: 2 });
   });
 }

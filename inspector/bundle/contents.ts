@@ -77,7 +77,7 @@ function lastEntriesIn(recording: string): OverviewEntry[] {
 function explanationsIn(entry: OverviewEntry): readonly Explanation[] {
   const { name } = entry;
   if (entry.kind === 'error') return entry.messages.map((reason) => ({ name, state: 'invalid', reason }));
-  if (entry.kind === 'pipeline') return entry.why;
+  if (entry.kind !== 'application') return entry.why;
   const { crashes, state, reason, why } = entry;
   const all = why.length > 0 ? why : [{ name, state, reason }];
   const isTold = !crashes || all.some((each) => each.reason.includes(crashes.reason));

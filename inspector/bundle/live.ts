@@ -1,8 +1,10 @@
+import { fleetTroubles } from '../../actors/ports/fleet-troubles.ts';
 import { messageOf } from '../../machines/kit/errors.ts';
 import type { FailureEntry, OverviewEntry } from '../format.ts';
 import { cleanEvent, cleanFailure } from '../recorder/cleaning.ts';
 import { failureEntryOf } from '../recorder/pipeline-entry.ts';
 import { type Live, logTailOf, wholeRecording } from '../server/agent.ts';
+import { withoutSecrets } from '../server/fleet.ts';
 import { type BundleFile, packed } from './archive.ts';
 import { asJsonFile, commonFiles, logFileOf, logText, strictRedactor } from './contents.ts';
 
@@ -19,7 +21,7 @@ interface WantedLog {
 
 function logsOf(entry: OverviewEntry): WantedLog[] {
   const { name } = entry;
-  if (entry.kind === 'error') return [];
+  if (entry.kind === 'error' || entry.kind === 'fleet') return [];
   if (entry.kind === 'pipeline')
     return entry.tasks.map((task) => ({
       file: logFileOf(name, task.name),
@@ -88,6 +90,16 @@ async function* filesOf(agent: Live, signal: AbortSignal): AsyncGenerator<Bundle
   yield ['events.jsonl', events];
   const missing: string[] = [];
   yield ['failures.json', asJsonFile(await failuresOf(live, missing, signal))];
+  if (live.fleet !== undefined) {
+    const status = await live.control
+      .fleetStatus({ fleet: live.fleet }, signal)
+      .catch((error: unknown) => void missing.push(`fleet.json: ${messageOf(error)}`));
+    if (status)
+      yield [
+        'fleet.json',
+        asJsonFile(withoutSecrets(redactor, { troubles: fleetTroubles(status), ...status })),
+      ];
+  }
   yield* logFiles(live, missing, signal);
   if (missing.length > 0) yield ['missing.txt', missing.map((line) => `${redactor.text(line)}\n`).join('')];
 }

@@ -72,6 +72,14 @@ export function rollBack(name: string, to: string): void {
   );
 }
 
+export function steerRollout(name: string, verb: string): void {
+  if (verb === 'abort' && !confirm(`Take the new version of ${name} back from every device?`)) return;
+  attempt(
+    `${verb} the rollout of ${name}`,
+    post('rollout', { name, verb }).then(() => toast('good', `Asked the rollout of ${name} to ${verb}`)),
+  );
+}
+
 const SAVING = { export: 'export', download: 'download', bundle: 'make the support bundle' };
 
 export function save(what: keyof typeof SAVING, parameters?: Parameters): void {

@@ -11,6 +11,7 @@ import { resumeUploads } from './uploads.ts';
 import { actorView } from './views/actor.ts';
 import { applicationView } from './views/application.ts';
 import { bundleView } from './views/bundle.ts';
+import { fleetView } from './views/fleet.ts';
 import { banner, TABS, topBar } from './views/frame.ts';
 import { overview } from './views/overview.ts';
 import { pipelineView } from './views/pipeline.ts';
@@ -23,6 +24,7 @@ const VIEWS = new Map([
   ['actor', actorView],
   ['application', applicationView],
   ['bundle', bundleView],
+  ['fleet', fleetView],
   ['pipeline', pipelineView],
   ['value', valueView],
   ['timeline', timeline],

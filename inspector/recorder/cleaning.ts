@@ -37,6 +37,8 @@ function cleanEntry(redactor: Redactor, entry: OverviewEntry): OverviewEntry {
       const failures = entry.failures.map((failure) => cleanFailure(redactor, failure));
       return { ...entry, tasks: entry.tasks.map(clean), why: entry.why.map(clean), failures };
     }
+    case 'fleet':
+      return { ...entry, why: entry.why.map(clean) };
     case 'error':
       return { ...entry, name: redactor.text(entry.name), messages: redactor.lines(entry.messages) };
   }

@@ -1,5 +1,6 @@
 import type { AnyMachineSnapshot } from 'xstate';
 import type { AgentControl } from '../../actors/ports/agent.ts';
+import { fleetTroubles } from '../../actors/ports/fleet-troubles.ts';
 import type { Insight } from '../../actors/ports/insight.ts';
 import type { Links } from '../../actors/ports/links.ts';
 import type { ApplicationSnapshot } from '../../machines/applications/application/status.ts';
@@ -21,10 +22,13 @@ const DEADLINE_MS = 5000;
 const WATCHED_MS = 3000;
 /** A disk fills, and another agent works, with no step here. */
 const WATCHED_REST_MS = 5000;
+const FLEET_TROUBLES = 20;
 
 export interface Subject {
   readonly control: AgentControl;
   readonly insight: Insight;
+  /** The fleet whose hub it is. */
+  readonly fleet?: string | undefined;
   readonly links: Pick<Links, 'find'>;
 }
 
@@ -32,7 +36,7 @@ export interface Subject {
 export class Overview {
   readonly applications: ApplicationEntries;
   readonly pipelines: PipelineEntries;
-  readonly #insight: Insight;
+  readonly #subject: Subject;
   readonly #recorder: Recorder;
   readonly #settings: InspectorSettings;
   readonly #activeTasks = new WeakSet<Tracked>();
@@ -45,12 +49,12 @@ export class Overview {
   #closed = false;
   #last = { endedAt: -Infinity, tookMs: 0 };
 
-  constructor(insight: Insight, recorder: Recorder, trends: Trends, settings: InspectorSettings) {
-    this.#insight = insight;
+  constructor(subject: Subject, recorder: Recorder, trends: Trends, settings: InspectorSettings) {
+    this.#subject = subject;
     this.#recorder = recorder;
     this.#settings = settings;
     this.applications = new ApplicationEntries(recorder);
-    this.pipelines = new PipelineEntries(recorder, insight, trends);
+    this.pipelines = new PipelineEntries(recorder, subject.insight, trends);
     recorder.tracker.onStep = (actor, snapshot) => this.#step(actor, snapshot);
   }
 
@@ -135,7 +139,7 @@ export class Overview {
 
   async #read(signal: AbortSignal): Promise<boolean> {
     this.pipelines.beginReading();
-    const reading = await this.#insight.read();
+    const reading = await this.#subject.insight.read();
     this.applications.take(reading);
     const files = new Set(reading.errors.map(({ file }) => file));
     for (const [key, { kind, name }] of this.#recorder.entries)
@@ -144,6 +148,14 @@ export class Overview {
       const messages = reading.errors.filter(({ file }) => file === name).map(({ message }) => message);
       this.#recorder.setEntry(`error:${name}`, { kind: 'error', name, messages });
     }
-    return this.pipelines.take(reading, signal);
+    const changed = await this.pipelines.take(reading, signal);
+    return (await this.#readFleet(signal)) || changed;
+  }
+
+  async #readFleet(signal: AbortSignal): Promise<boolean> {
+    const { control, fleet } = this.#subject;
+    if (fleet === undefined) return false;
+    const why = fleetTroubles(await control.fleetStatus({ fleet }, signal)).slice(0, FLEET_TROUBLES);
+    return this.#recorder.setEntry(`fleet:${fleet}`, { kind: 'fleet', name: fleet, why });
   }
 }

@@ -7,6 +7,7 @@ import { scrubbed } from '../recorder/scrubbing.ts';
 import { type Live, logTailOf, wholeRecording } from './agent.ts';
 import { applicationCalls } from './applications.ts';
 import { Downloads } from './downloads.ts';
+import { fleetCalls } from './fleet.ts';
 import { newsCalls } from './news.ts';
 import { type Calls, json, jsonLines, optional, parameter, taskIn } from './replies.ts';
 import { siteOf } from './site.ts';
@@ -32,9 +33,15 @@ export function liveSite(live: Live): Site {
     ...applicationCalls(live),
     ...taskCalls(live),
     ...valueCalls(live, downloads),
+    ...(live.fleet !== undefined && fleetCalls(live, live.fleet)),
     ...(stately && { 'GET stately': ({ signal }) => jsonLines(stately.lines(signal)) }),
     'GET about': () =>
-      json({ live: true, stately: stately !== undefined, secretsLearnt: live.secretsLearnt } satisfies About),
+      json({
+        live: true,
+        isHub: live.fleet !== undefined,
+        stately: stately !== undefined,
+        secretsLearnt: live.secretsLearnt,
+      } satisfies About),
     'GET context'(request) {
       const [run, id] = parameter(request, 'actor').split('.');
       return json(run === recorder.run ? recorder.context(Number(id)) : null);

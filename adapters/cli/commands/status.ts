@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { EndedRun, Explanation, LogQuery } from '../../../actors/ports/control.ts';
+import { fleetTroubles } from '../../../actors/ports/fleet-troubles.ts';
+import { NotFound } from '../../../machines/kit/errors.ts';
 import { describeEvent, printable } from '../../shared/terminal.ts';
 import { pastTime, wholeNumber } from '../arguments/parse.ts';
 import { type Cli, JSON_FLAG, type JsonFlag } from '../context.ts';
@@ -55,6 +57,18 @@ function headingOf(source: string, { version, exitCode, keptAt }: EndedRun): str
   return `==> ${source}, version ${version}, ${end}; kept at ${keptAt} <==`;
 }
 
+async function explain(cli: Cli, name: string, flags: DeviceFlags): Promise<Explanation[]> {
+  const { fleet, device } = flags;
+  if (fleet === undefined || device !== undefined)
+    return usingDevice(cli, flags, (control) => control.why({ name }));
+  const status = await usingFleet(cli, fleet, flags, (control) => control.fleetStatus({ fleet }));
+  const troubles = fleetTroubles(status).filter((each) => each.application === name || each.device === name);
+  if (troubles.length > 0) return troubles;
+  if (![...status.declared, ...status.devices].some((each) => each.name === name))
+    throw new NotFound(`the fleet has no application or device named "${name}"`);
+  return [{ name, state: 'well', reason: 'no device that is online reports trouble with it' }];
+}
+
 export function addStatusCommands(cli: Cli): void {
   const { command, agent } = cli;
   const status = command('status', 'show applications, pipelines and errors in manifests', [
@@ -80,7 +94,7 @@ export function addStatusCommands(cli: Cli): void {
     .argument('<name>', 'an application, a pipeline or PIPELINE/TASK')
     .option(...JSON_FLAG)
     .action(async (name: string, { json, ...flags }: JsonFlag & DeviceFlags) => {
-      for (const each of await usingDevice(cli, flags, (control) => control.why({ name })))
+      for (const each of await explain(cli, name, flags))
         await (json ? printJson(each) : print(explanationView(each)));
     });
 
@@ -139,5 +153,6 @@ export function addStatusCommands(cli: Cli): void {
           }
         }),
     );
-  for (const each of [why, events, logs]) withDeviceFlags(each);
+  withDeviceFlags(why, { orWholeFleet: true });
+  for (const each of [events, logs]) withDeviceFlags(each);
 }

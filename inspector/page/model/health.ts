@@ -42,7 +42,8 @@ export function pipelineState(pipeline: PipelineEntry): string {
 
 export interface Trouble {
   readonly entry: OverviewEntry;
-  readonly task?: string;
+  /** A pipeline's task, or what is in trouble in a fleet. */
+  readonly part?: string;
   readonly state: string;
   readonly tone: 'bad' | 'warn';
   readonly why: readonly Omit<Explanation, 'name' | 'state'>[];
@@ -87,7 +88,7 @@ function ofPipeline(entry: PipelineEntry): Trouble[] {
   const troubles = entry.tasks.flatMap((task): Trouble[] => {
     const why = whyOfTask(entry, task).filter(isTrouble);
     const state = why[0]?.state;
-    return state ? [{ entry, task: task.name, state, tone: state === 'blocked' ? 'warn' : 'bad', why }] : [];
+    return state ? [{ entry, part: task.name, state, tone: state === 'blocked' ? 'warn' : 'bad', why }] : [];
   });
   const why = heldUpByStop(entry);
   return why.length > 0 ? [...troubles, { entry, state: 'stopped', tone: 'warn', why }] : troubles;
@@ -98,6 +99,10 @@ export function troublesOf(entries: readonly OverviewEntry[]): Trouble[] {
   const troubles = entries.flatMap((entry): Trouble[] => {
     if (entry.kind === 'application') return ofApplication(entry);
     if (entry.kind === 'pipeline') return ofPipeline(entry);
+    if (entry.kind === 'fleet')
+      return entry.why.map(({ name: part, state, ...why }) => {
+        return { entry, part, state, tone: toneOf(state) === 'bad' ? 'bad' : 'warn', why: [why] };
+      });
     return [{ entry, state: 'invalid', tone: 'bad', why: entry.messages.map((reason) => ({ reason })) }];
   });
   return troubles.sort((a, b) => a.tone.localeCompare(b.tone));

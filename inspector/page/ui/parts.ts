@@ -1,5 +1,5 @@
 import type * as Format from '../../format.ts';
-import type { Trouble } from '../model/health.ts';
+import type { Tone, Trouble } from '../model/health.ts';
 import { toneOf } from '../model/health.ts';
 import type { Answer } from '../remote.ts';
 import { option, setOption } from '../route.ts';
@@ -42,6 +42,10 @@ export function badge(state: string, tone = toneOf(state)): Child {
 
 export function card(title: string, aside: Child, ...content: Child[]): Child {
   return h('section.card', { key: title, 'aria-label': title }, h('header', h('h2', title), aside), content);
+}
+
+export function tile(label: string, value: string, note: string, tone?: Tone): Child {
+  return h('div.tile', { class: tone }, h('span.muted', label), h('strong', value), h('span.muted', note));
 }
 
 export function empty(title: string, ...advice: Child[]): Child {

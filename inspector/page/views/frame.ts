@@ -33,7 +33,11 @@ function gapNote(): Child {
 
 export function topBar(): Child {
   const { about, state } = connection;
-  const offered = about?.isBundle ? [...TABS, { view: 'bundle', label: 'Bundle', also: [] }] : TABS;
+  const offered = [
+    ...TABS,
+    ...(about?.isHub ? [{ view: 'fleet', label: 'Fleet', also: [] }] : []),
+    ...(about?.isBundle ? [{ view: 'bundle', label: 'Bundle', also: [] }] : []),
+  ];
   const tabs = offered.map(({ view, label, also }, index) => {
     const isCurrent = [view, ...also].includes(route.view);
     return h(

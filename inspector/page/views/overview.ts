@@ -1,12 +1,12 @@
 import type { ApplicationEntry, PipelineEntry, TaskEntry } from '../../format.ts';
 import { controls } from '../actions.ts';
-import { fileProblemsOf, pipelineState, type Tone, type Trouble, troublesOf } from '../model/health.ts';
+import { fileProblemsOf, pipelineState, type Trouble, troublesOf } from '../model/health.ts';
 import type { Happening } from '../model/history.ts';
 import { latest } from '../model/moments.ts';
 import { linkTo, linkToApplication, option, passesFilter, route, setOption } from '../route.ts';
-import { history } from '../session.ts';
+import { connection, history } from '../session.ts';
 import { type Child, h } from '../ui/dom.ts';
-import { badge, card, empty, filterBox, table, whyView } from '../ui/parts.ts';
+import { badge, card, empty, filterBox, table, tile, whyView } from '../ui/parts.ts';
 import { byName, count, timeOfDay } from '../ui/words.ts';
 import { crashNote } from './application.ts';
 import type { View } from './view.ts';
@@ -28,25 +28,25 @@ function firstOf<T>(list: keyof typeof SHOWN, items: readonly T[], view: (items:
   ];
 }
 
-function tile(label: string, value: string, note: string, tone?: Tone): Child {
-  return h('div.tile', { class: tone }, h('span.muted', label), h('strong', value), h('span.muted', note));
+function linkOf({ entry, part: task }: Trouble): string | undefined {
+  if (entry.kind === 'pipeline') return linkTo('pipeline', entry.name, task ? { task } : {});
+  if (entry.kind === 'application') return linkToApplication(entry.name);
+  return entry.kind === 'fleet' && connection.about?.isHub ? linkTo('fleet') : undefined;
 }
 
-function troubleView({ entry, task, state, tone, why }: Trouble): Child {
-  const name = task ? `${entry.name} / ${task}` : entry.name;
-  const href =
-    entry.kind === 'pipeline'
-      ? linkTo('pipeline', entry.name, task ? { task } : {})
-      : linkToApplication(entry.name);
+function troubleView(trouble: Trouble): Child {
+  const { entry, part, state, tone, why } = trouble;
+  const name = part ? `${entry.name} / ${part}` : entry.name;
+  const href = linkOf(trouble);
   return h(
     'article.trouble',
     { key: `${entry.kind} ${name}`, class: tone },
     h(
       'header',
-      entry.kind === 'error' ? h('strong', name) : h('a', { href }, name),
+      href ? h('a', { href }, name) : h('strong', name),
       badge(state, tone),
       entry.kind === 'application' && [crashNote(entry), controls(entry.name, false)],
-      entry.kind === 'pipeline' && !task && controls(entry.name, true),
+      entry.kind === 'pipeline' && !part && controls(entry.name, true),
     ),
     whyView(why),
   );
@@ -118,7 +118,9 @@ export function overview(): View {
   const events = latest(history.events, route.at, Infinity)
     .filter(({ event }) => passesFilter(event.application ?? '', event.pipeline ?? '', event.message))
     .slice(0, EVENTS);
-  const shownTroubles = troubles.filter(({ entry, state }) => passesFilter(entry.name, state));
+  const shownTroubles = troubles.filter(({ entry, part = '', state }) =>
+    passesFilter(entry.name, part, state),
+  );
   const shownPipelines = pipelines.filter((entry) => passesFilter(entry.name, pipelineState(entry)));
   const shownApplications = applications.filter(({ name, state }) => passesFilter(name, state));
   const none = (what: string): Child =>
