@@ -178,6 +178,8 @@ export interface Runtime {
   exec?(id: string, request: ExecRequest, signal: AbortSignal): Promise<ExecSession>;
   /** Nothing if it does not run. */
   usage?(id: string, signal?: AbortSignal): Promise<ResourceUse | undefined>;
+  /** What does not work on this engine, and what to do, for `doctor`. */
+  caveats?(signal?: AbortSignal): Promise<string[]>;
   /** When the engine last started with no workload left running, in ISO 8601, if it can tell. */
   upSince?(signal?: AbortSignal): Promise<string | undefined>;
   /** Whether the runtime was asked to send it a signal, where `exitCode` and `reason` do not show that. By its id. */

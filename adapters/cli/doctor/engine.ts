@@ -15,7 +15,6 @@ export async function judgeEngine(tools: Toolbox): Promise<Checked> {
     const listener = createServer().listen(0, host);
     await once(listener, 'listening');
     listener.close();
-    return ['ok', 'the engine answers'];
   } catch (error) {
     return [
       'warn',
@@ -24,4 +23,8 @@ export async function judgeEngine(tools: Toolbox): Promise<Checked> {
         'Use an engine that runs as root on this machine',
     ];
   }
+  const caveats = await withDocker(tools, async (docker) => docker.caveats?.(AbortSignal.timeout(ANSWER_MS)));
+  return caveats?.length
+    ? ['warn', `the engine answers; ${caveats.join('; ')}`]
+    : ['ok', 'the engine answers'];
 }

@@ -3,6 +3,7 @@ import type { Runtime, RuntimeDefinition } from '../../../actors/ports/runtime.t
 import type { Notice } from '../../../machines/kit/events.ts';
 import { classified } from '../shared/failures.ts';
 import { attach, execIn } from './attach.ts';
+import { caveatsOf } from './caveats.ts';
 import { findContainer, fromInspection, fromListing, labelFilter, listContainers } from './containers.ts';
 import { Engine } from './engine/engine.ts';
 import { watchEvents } from './events.ts';
@@ -81,6 +82,7 @@ export function dockerRuntime(options: DockerOptions): Runtime {
     attach: (id, signal) => attach(engine, id, signal),
     exec: (id, request, signal) => execIn(engine, id, request, signal),
     usage: (id, signal) => usageOf(engine, id, signal),
+    caveats: (signal) => caveatsOf(engine, signal),
     // Docker has no call for this, but makes its default bridge anew unless it took running containers over.
     // Podman's is as old as its service, which comes and goes while containers run.
     upSince: async (signal) =>

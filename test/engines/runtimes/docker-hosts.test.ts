@@ -69,6 +69,7 @@ test("where the engine says that it has SELinux, the agent's mounts are labelled
   assert.equal(modes.sort(), ['/etc/key ro,z', '/out rw,z', '/theirs ']);
   const warm = bench.spec('sh', { ...more, interactive: true });
   await rejection(bench.runtime.create(warm), Refused, /under SELinux a task cannot be warm/);
+  assert.match(String(await bench.runtime.caveats?.()), /^under SELinux a task cannot be warm/);
 });
 
 test('a build counts only if the engine names its image, and fails by either field', async (context) => {

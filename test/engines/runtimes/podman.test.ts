@@ -11,7 +11,7 @@ import {
   runtimeContract,
   SCRIPTS,
 } from '../../contracts/runtime.ts';
-import { startTestAgent } from '../../support/agent.ts';
+import { startTestAgent, troupe } from '../../support/agent.ts';
 import { importGrpcurl } from '../../support/grpcurl-image.ts';
 import { importBusybox, podman, podmanService, startLoginRegistry } from '../../support/rig.ts';
 import { dockerSubject } from '../../support/runtimes/docker-subject.ts';
@@ -83,6 +83,11 @@ promise('an executor gets no memory limit, since a kill for memory would not sho
   const run = bench.spec('true', { memoryBytes, labels: { 'troupe.task': 'sort' } });
   await rejection(bench.runtime.create(run), Refused, /an executor cannot have a memory limit/);
   assert.equal(await bench.output('echo limited', { memoryBytes }), ['limited']);
+});
+
+test('doctor says what does not work on this version', async () => {
+  const { stdout } = await troupe(['doctor'], { env: { DOCKER_HOST: podmanService.host } });
+  assert.match(stdout, /docker +warn +the engine answers; Podman before version 5/);
 });
 
 promise(
