@@ -30,6 +30,12 @@ export function pictureTypeOf(start: Uint8Array): string | undefined {
   return PICTURES.find(([, sign]) => sign.test(text))?.[0];
 }
 
+/** UTF-16 by its mark, and else UTF-8. No mark is left in the text. */
+function decoded(bytes: Buffer): string {
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
+  return new TextDecoder(encoding).decode(bytes);
+}
+
 function hexLines(bytes: Buffer): string {
   const rows = bytes.toString('hex').match(/.{1,32}/g) ?? [];
   return rows.map((row) => row.replace(/..(?!$)/g, '$& ')).join('\n');
@@ -56,7 +62,6 @@ function asTable(text: string, name: string): string[][] | undefined {
   try {
     const rows = parseCsv(text, {
       delimiter,
-      bom: true,
       to: TABLE.rows + 1,
       skip_empty_lines: true,
       relax_column_count: isNamed,
@@ -98,12 +103,13 @@ export async function filePreview(
   }
   const all = Buffer.concat(chunks);
   const bytes = picture ? all : all.subarray(0, wanted + 1);
-  const raw = bytes.toString();
+  const raw = decoded(bytes);
   const text = redactor.withoutSecrets(raw);
   if (picture && text === raw)
     return { kind: 'picture', url: `data:image/${picture};base64,${all.toString('base64')}`, cut: false };
-  if (bytes.subarray(0, TEXT_BYTES).includes(0)) {
-    const shown = text === raw ? hexLines(bytes.subarray(0, HEX_BYTES)) : 'It holds a secret.';
+  if (raw.slice(0, TEXT_BYTES).includes('\0')) {
+    const isClean = text === raw && redactor.withoutSecrets(bytes.toString()) === bytes.toString();
+    const shown = isClean ? hexLines(bytes.subarray(0, HEX_BYTES)) : 'It holds a secret.';
     return { kind: 'binary', text: shown, cut: read > HEX_BYTES };
   }
   const cut = read > wanted;
