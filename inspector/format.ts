@@ -141,7 +141,7 @@ export interface ErrorEntry {
   readonly messages: readonly string[];
 }
 
-export interface FleetEntry {
+export interface HubEntry {
   readonly kind: 'fleet';
   readonly name: string;
   /** The first few of its troubles. */
@@ -149,7 +149,7 @@ export interface FleetEntry {
 }
 
 /** One line of the overview. */
-export type OverviewEntry = ApplicationEntry | PipelineEntry | ErrorEntry | FleetEntry;
+export type OverviewEntry = ApplicationEntry | PipelineEntry | ErrorEntry | HubEntry;
 
 /** By `KIND:NAME`; null when it is gone. It holds from the step at `index` of `steps`, or else from the frame's end. */
 export type EntryChange = readonly [key: string, entry: OverviewEntry | null, index?: number];
