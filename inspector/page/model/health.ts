@@ -56,7 +56,7 @@ function ofApplication(entry: ApplicationEntry): Trouble[] {
   const isBad = toneOf(state) === 'bad';
   if (state === 'stopped') return [];
   if (crashes) {
-    const others = reason === '' ? [] : why.filter((each) => !each.reason.startsWith(crashes.reason));
+    const others = reason === '' ? [] : why.filter((each) => !each.reason.includes(crashes.reason));
     const isLoop = crashes.count > 1;
     return [
       {

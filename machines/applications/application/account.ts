@@ -29,15 +29,9 @@ function justEnded(context: Context, member: Member): Remark {
   return { reason: `${member.name} is down (${sign}), and its log is being read` };
 }
 
-function doings(snapshot: ApplicationSnapshot, version: string): Remark[] {
-  const { context } = snapshot;
-  const ended = inPhase(context, 'examining').filter(({ role }) => !role);
-  if (ended.length > 0) return ended.map((member) => justEnded(context, member));
-  const starting = inPhase(context, 'created').map(({ name }) => name);
-  if (stateOf(snapshot) === 'created' && starting.length > 0)
-    return [{ reason: `starts ${starting.join(', ')}` }];
-  if (stateOf(snapshot) !== 'running') return [{ reason: doingOf(snapshot) }];
-  const earlier = context.members.flatMap(({ last, role }) =>
+/** The last end of each container that has been made again since. */
+function earlierEnds(context: Context): Remark[] {
+  return inPhase(context, 'created', 'running', 'examining').flatMap(({ last, role }) =>
     last && !role
       ? {
           reason: `before its last restart, ${last.reason}`,
@@ -46,7 +40,17 @@ function doings(snapshot: ApplicationSnapshot, version: string): Remark[] {
         }
       : [],
   );
-  return [{ reason: `version ${version} runs as declared` }, ...earlier];
+}
+
+function doings(snapshot: ApplicationSnapshot, version: string): Remark[] {
+  const { context } = snapshot;
+  const ended = inPhase(context, 'examining').filter(({ role }) => !role);
+  if (ended.length > 0) return ended.map((member) => justEnded(context, member));
+  const starting = inPhase(context, 'created').map(({ name }) => name);
+  if (stateOf(snapshot) === 'created' && starting.length > 0)
+    return [{ reason: `starts ${starting.join(', ')}` }];
+  if (stateOf(snapshot) !== 'running') return [{ reason: doingOf(snapshot) }];
+  return [{ reason: `version ${version} runs as declared` }];
 }
 
 /** An application that has had no cause to list knows nothing of an outage, but the watcher does. */
@@ -68,7 +72,11 @@ export function accountOf(
     restarts: record.restarts,
     reason: remarks.map(({ reason }) => reason).join('; '),
     get why() {
-      return remarks.length > 0 ? remarks : doings(snapshot, version);
+      // In a crash loop, the cause must show at whichever step this is asked.
+      return [
+        ...(remarks.length > 0 ? remarks : doings(snapshot, version)),
+        ...earlierEnds(snapshot.context),
+      ];
     },
   };
 }

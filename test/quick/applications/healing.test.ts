@@ -229,6 +229,17 @@ test('an application runs once it is healthy, and is restarted when its check ke
   assert.match(w.told('unhealthy')[0]?.message ?? '', 'status 500');
 });
 
+test('why gives the cause of a crash while the next run is still coming up', async (context) => {
+  const w = world(context);
+  await w.boot([web({ healthCheck: check({ startPeriodMs: 10_000 }) })]);
+  await w.pass(1000);
+  w.engine.onStart((workload) => (workload.unhealthy = 'connection refused'));
+  w.live().exit(3);
+  await w.pass(1000);
+  assert.is(w.state(), 'created');
+  assert.match((await w.control.why('web')).at(-1)?.reason ?? '', 'main exited with code 3');
+});
+
 test('an image that someone removed is fetched again', async (context) => {
   const w = world(context);
   await w.boot([web({ restartPolicy: { name: 'on-failure', maximumRetryCount: 1 } })]);
