@@ -11,7 +11,6 @@ import { closeServer, controlServer, listenHttp } from '../adapters/http/index.t
 import { createMetrics } from '../adapters/metrics/index.ts';
 import { type KubernetesSettings, resourceSource } from '../adapters/runtimes/kubernetes/index.ts';
 import { openStateFolder, serveControlSocket, stateFolderPath } from '../adapters/storage/state/index.ts';
-import { overridden } from '../machines/agent/settings.ts';
 import type { Catalog } from '../machines/desired/catalog.ts';
 import { PRIVILEGES } from '../machines/fleet/privileges.ts';
 import { AGENT_NAME, AGENT_NAME_RULE } from '../machines/fleet/settings.ts';
@@ -19,8 +18,8 @@ import { messageOf, NotFound, Refused } from '../machines/kit/errors.ts';
 import type { AgentEvent, Notice } from '../machines/kit/events.ts';
 import { type Closer, chooseParts } from './parts.ts';
 import { redactorOf } from './recordings.ts';
-import { loadRuntimes, RUNTIMES } from './runtimes.ts';
-import { type AssemblyOptions, defaultSettings, type Settings } from './settings.ts';
+import { RUNTIMES } from './runtimes.ts';
+import { type AssemblyOptions, settingsOf } from './settings.ts';
 
 /** How long a start waits for watched paths to be read before it goes on without them. */
 const LOADING_MS = 20_000;
@@ -68,17 +67,10 @@ function checkFleetOptions(options: AssemblyOptions, name: string | undefined): 
 
 /** Runs an agent in this process. Resolves once it listens and has declared what is stored. */
 export async function assembleAgent(options: AssemblyOptions): Promise<RunningAgent> {
-  const { maxUploadBytes, backlogLimit, heldLimit, maxRuns } = options;
   const invitation =
     options.join === undefined ? undefined : await (await import('./fleet.ts')).readInvitation(options.join);
   const name = invitation?.device ?? options.name;
-  const ofRuntimes = [...(await loadRuntimes())].map(([kind, { defaults }]) => [kind, defaults] as const);
-  const defaults: Settings = { ...Object.fromEntries(ofRuntimes), ...defaultSettings };
-  const settings = overridden(overridden(defaults, options.settings), {
-    pipelines: { maxUploadBytes, backlogLimit, outboundLimit: backlogLimit, heldLimit, maxRuns },
-    applications: { build: options.build, takeOver: options.takeOver },
-    links: { replicas: options.replicas },
-  });
+  const settings = await settingsOf(options);
   if (name !== undefined && !AGENT_NAME.test(name))
     throw new Refused(`an agent's name is ${AGENT_NAME_RULE}`);
 
@@ -89,6 +81,8 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
   const onCluster = options.runtime === 'kubernetes';
   if (!onCluster && (options.namespace ?? options.node ?? options.stateClaim) !== undefined)
     throw new Refused('--namespace, --node and --state-claim need --runtime kubernetes');
+  if (!onCluster && (options.clusterDomain ?? options.tolerate) !== undefined)
+    throw new Refused('--cluster-domain and --tolerate need --runtime kubernetes');
 
   checkFleetOptions(options, name);
 

@@ -206,8 +206,29 @@ export interface OnlyTask extends TaskAddress {
   readonly statisticsAddress?: string;
 }
 
+export interface Limits {
+  readonly maxUploadBytes?: number;
+  readonly backlogLimit?: number;
+  /** Values that one task holds in its batches, joins, groups, gathers and windows. */
+  readonly heldLimit?: number;
+  /** Runs at once over all tasks. */
+  readonly maxRuns?: number;
+  /** The disk that pipelines leave free. A tenth of the disk is the most that counts. */
+  readonly minFreeBytes?: number;
+  /** How long getting an executor's image may take. */
+  readonly pullTimeoutMs?: number;
+  /** How long an executor's run may take to start. */
+  readonly startTimeoutMs?: number;
+  /** On Docker, the IPv4 ranges from which networks get their addresses. */
+  readonly subnetPools?: readonly string[];
+  /** On Kubernetes, the cluster's DNS domain. Default: `cluster.local`. */
+  readonly clusterDomain?: string;
+  /** On Kubernetes, taints that Pods tolerate, as `kubectl taint` takes them. */
+  readonly tolerate?: readonly string[];
+}
+
 /** How to run an agent: the flags of `troupe run`. */
-export interface RunOptions extends NatsOptions, ComposeChoice, ComposeWishes {
+export interface RunOptions extends NatsOptions, Limits, ComposeChoice, ComposeWishes {
   /** Default: `TROUPE_STATE_DIR`, else `troupe` under `XDG_STATE_HOME`. */
   readonly stateDir?: string;
   /** Manifest files and folders to watch. */
@@ -250,12 +271,6 @@ export interface RunOptions extends NatsOptions, ComposeChoice, ComposeWishes {
   readonly variables?: Labels;
   /** False acknowledges writes before they are flushed. True also refuses a `nats` server that cannot flush. */
   readonly sync?: boolean;
-  readonly maxUploadBytes?: number;
-  readonly backlogLimit?: number;
-  /** Values that one task holds in its batches, joins, groups, gathers and windows. */
-  readonly heldLimit?: number;
-  /** Runs at once over all tasks. */
-  readonly maxRuns?: number;
   /** A file that gets all that the flight recorder does, without its bound. */
   readonly record?: string;
   /** Offers a page that passes the standard XState stream to Stately's inspector. */

@@ -2,8 +2,9 @@
 import { type Command, Option } from 'commander';
 import { PRIVILEGES } from '../../../machines/fleet/privileges.ts';
 import { withComposeFlags, withComposeWishes } from './compose.ts';
+import { withLimitFlags } from './limit-flags.ts';
 import { withNatsFlags } from './nats-flags.ts';
-import { byteSize, duration, label, listenAddress, nonEmpty, several, wholeNumber } from './parse.ts';
+import { duration, label, listenAddress, nonEmpty, several } from './parse.ts';
 
 export const runtimeOption = (kinds: readonly string[] = ['docker', 'process']): Option =>
   new Option(
@@ -104,27 +105,11 @@ export function withAgentFlags(command: Command, runtimes: readonly string[]): C
     )
     .option('--sync', 'refuse a --nats server that is too old to flush each write')
     .option('--no-sync', 'acknowledge before flushing: faster, but a power cut loses recent work')
-    .option('--max-upload <size>', 'the largest upload (default: 16GiB)', byteSize)
-    .option(
-      '--backlog-limit <count>',
-      'the values that may wait on a link before its producer pauses (default: 10000)',
-      wholeNumber(1),
-    )
-    .option(
-      '--held-limit <count>',
-      'the values that a task may hold in groups (default: 250000)',
-      wholeNumber(1),
-    )
-    .option(
-      '--max-runs <count>',
-      'runs at once over all tasks; a task with none may always start one (default: 16)',
-      wholeNumber(1),
-    )
     .addOption(
       new Option('--log-level <level>', 'the least that is logged')
         .choices(['debug', 'info', 'warn', 'error'])
         .default('info'),
     );
-  withComposeWishes(withComposeFlags(command));
+  withLimitFlags(withComposeWishes(withComposeFlags(command)));
   return withNatsFlags(command, 'use this NATS server in place of a private one');
 }

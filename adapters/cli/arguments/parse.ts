@@ -1,3 +1,4 @@
+import { isIPv4 } from 'node:net';
 import { InvalidArgumentError } from 'commander';
 import type { OutputChoice } from '../../../actors/ports/control.ts';
 import type { Address } from '../../../actors/ports/runtime.ts';
@@ -42,6 +43,15 @@ export function hostAndPort(text: string): string {
   return Number(port) > 0 && Number(port) <= 65_535
     ? text
     : invalid('HOST:PORT, such as hub.example.com:7421');
+}
+
+/** A shared network takes a /24, so no range may be smaller. */
+export function subnetPools(text: string, earlier: readonly string[] = []): string[] {
+  const ranges = text.split(',');
+  const isPool = (range: string): boolean => isIPv4(/^(.*)\/(?:[89]|1\d|2[0-4])$/.exec(range)?.[1] ?? '');
+  return ranges.every(isPool)
+    ? [...earlier, ...ranges]
+    : invalid('an IPv4 range from /8 to /24, such as 10.99.0.0/16');
 }
 
 export function wholeNumber(least: number): (text: string) => number {

@@ -2,6 +2,7 @@
 import type { Command, Option } from 'commander';
 import type { Labels } from '../../../machines/workloads/workload.ts';
 import { DEVICE_VARIABLES, deviceVariablesWith } from './device-variables.ts';
+import { LIMIT_VARIABLES } from './limit-flags.ts';
 
 export interface RunSettings {
   readonly args: readonly string[];
@@ -11,6 +12,7 @@ export interface RunSettings {
 
 /** What the agent, its libraries or its host processes read, and is no secret unless it is a URL with one. */
 const PLAIN = new Set([
+  ...LIMIT_VARIABLES,
   ...['URL', 'CREDS', 'USER', 'CA', 'CERT', 'KEY'].map((name) => `TROUPE_NATS_${name}`),
   ...['REPLICAS', 'FLEET_KEY', 'SETTINGS', 'SOURCE_KEY_FILE', 'SOURCE_INTERVAL', 'STATELY_URL'].map(
     (n) => `TROUPE_${n}`,

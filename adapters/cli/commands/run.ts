@@ -6,6 +6,7 @@ import type { Labels } from '../../../machines/workloads/workload.ts';
 import { runtimeOption, SECRET_HELP, withAgentFlags } from '../arguments/agent-flags.ts';
 import { type ComposeFlags, choiceOf } from '../arguments/compose.ts';
 import { deviceVariablesWith } from '../arguments/device-variables.ts';
+import { type LimitFlags, limitsOf } from '../arguments/limit-flags.ts';
 import { duration, nonEmpty, several, valueKey } from '../arguments/parse.ts';
 import type { Cli } from '../context.ts';
 import { onStopSignal } from '../terminal/signals.ts';
@@ -15,6 +16,7 @@ import type { TryFlags } from '../trial/try.ts';
 interface RunFlags
   extends OnceFlags,
     ComposeFlags,
+    LimitFlags,
     Pick<
       RunOptions,
       | 'runtime'
@@ -28,9 +30,6 @@ interface RunFlags
       | 'source'
       | 'name'
       | 'sync'
-      | 'backlogLimit'
-      | 'heldLimit'
-      | 'maxRuns'
       | 'build'
       | 'takeOver'
       | 'notify'
@@ -44,7 +43,6 @@ interface RunFlags
   readonly record?: string;
   readonly stately?: boolean;
   readonly statelyUrl?: string;
-  readonly maxUpload?: number;
   readonly logLevel: AgentEvent['level'];
 }
 
@@ -58,13 +56,14 @@ async function runAgent(
   { once, timeout, secret, retry, stale, dropData, ...ofAgent }: RunFlags,
   self: Command,
 ): Promise<void> {
-  const { rm, allowHost, label, env, maxUpload, logLevel, profile, envFile, ...flags } = ofAgent;
+  const { rm, allowHost, label, env, logLevel, profile, envFile, ...flags } = ofAgent;
   if (once && paths.length === 0) self.error('error: --once needs a manifest file or folder');
   if (!once && (timeout ?? secret ?? retry ?? stale ?? dropData) !== undefined)
     self.error('error: --timeout, --secret, --retry, --stale and --drop-data need --once');
   const log = await tools.createLog(logLevel);
   const options: RunOptions = {
     ...flags,
+    ...limitsOf(flags),
     ...choiceOf({ ...flags, profile, envFile }),
     paths,
     log,
@@ -72,7 +71,6 @@ async function runAgent(
     allowedHosts: allowHost,
     labels: label,
     variables: deviceVariablesWith(env, process.env),
-    maxUploadBytes: maxUpload,
   };
   if (once) {
     // Jobs that share a machine must not meet on the usual port.

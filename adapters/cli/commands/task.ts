@@ -9,6 +9,7 @@ import { messageOf, NotFound, Refused, Unavailable } from '../../../machines/kit
 import type { AgentEvent } from '../../../machines/kit/events.ts';
 import type { TaskAddress } from '../../../machines/pipelines/values/value.ts';
 import { readManifests, reportProblems } from '../arguments/input.ts';
+import { type LimitFlags, limitsOf, withLimitFlags } from '../arguments/limit-flags.ts';
 import { withNatsFlags } from '../arguments/nats-flags.ts';
 import { listenAddress, nonEmpty } from '../arguments/parse.ts';
 import type { Cli } from '../context.ts';
@@ -21,6 +22,7 @@ const KOALJA_PORT = '6275';
 
 interface TaskFlags
   extends NatsOptions,
+    LimitFlags,
     Pick<RunOptions, 'runtime' | 'namespace' | 'node' | 'stateClaim' | 'listen' | 'name' | 'fleet'> {
   readonly dropData?: boolean;
   readonly logLevel: AgentEvent['level'];
@@ -117,7 +119,7 @@ export function addTaskCommand(cli: Cli): void {
         .default('info'),
     );
 
-  withNatsFlags(command, "the NATS that the pipeline's agents share").action(
+  withNatsFlags(withLimitFlags(command), "the NATS that the pipeline's agents share").action(
     async (paths: string[], { dropData, logLevel, ...flags }: TaskFlags) => {
       const { env } = process;
       const lacks = (what: string): never =>
@@ -146,6 +148,7 @@ export function addTaskCommand(cli: Cli): void {
       const host = `${env.KOALJA_DNS_NAME || hostname()}:${env.KOALJA_API_PORT || KOALJA_PORT}`;
       const starting = tools.startAgent({
         ...flags,
+        ...limitsOf(flags),
         fleet,
         runtime,
         log,

@@ -166,7 +166,8 @@ export class Networks {
       );
       const pools = plan.subnet ? [plan.subnet, ...subnetPools] : subnetPools;
       const subnet = freeSubnet(pools, plan.prefix, [...taken, ...lost, ...hostSubnets()]);
-      if (!subnet) throw new Refused(`cannot ${what}: no subnet is free in ${subnetPools.join(', ')}`);
+      if (!subnet)
+        throw new Refused(`cannot ${what}: no subnet is free in ${subnetPools.join(', ')} (--subnet-pool)`);
       const body = {
         Name: plan.name,
         CheckDuplicate: true,
