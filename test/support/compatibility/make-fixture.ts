@@ -1,4 +1,4 @@
-// Stores a state folder as this version leaves it. Run it once for each release: see docs/compatibility.md.
+// Stores a state folder as this version leaves it. Run it once for each release: see docs/formats.md.
 import { existsSync, mkdirSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { resolve } from 'node:path';

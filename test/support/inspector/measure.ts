@@ -1,4 +1,4 @@
-// Measures what the recorder costs and how the page answers under load. docs/inspector.md has the method.
+// Measures what the recorder costs and how the page answers under load. docs/performance.md has the method.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
