@@ -5,6 +5,7 @@ import { namesSecret } from '../../machines/desired/passwords.ts';
 import { sharedVolumes } from '../../machines/desired/sharing.ts';
 import type { sourcesMachine } from '../../machines/desired/sources.machine.ts';
 import { NotFound, Refused, Unavailable } from '../../machines/kit/errors.ts';
+import { byKey } from '../../machines/kit/sorting.ts';
 import { apply } from '../desired/apply.ts';
 import type { SourcesDeps } from '../desired/deps.ts';
 import type { Intake } from '../desired/intake.ts';
@@ -136,7 +137,7 @@ export function desiredControl(
         await store.vault.remove(name);
       }),
     async secrets() {
-      const stored = [...(await deps.secrets.all())].sort(([a], [b]) => (a < b ? -1 : 1));
+      const stored = [...(await deps.secrets.all())].sort(byKey);
       return stored.map(([name, { type }]) => (type ? { name, type } : { name }));
     },
   };

@@ -2,13 +2,14 @@
 import { fromBase64, toBase64 } from '../../machines/kit/base64.ts';
 import { type AppliedFile, applied, type Catalog, offerOf } from '../../machines/desired/catalog.ts';
 import { keyOf } from '../../machines/desired/identity.ts';
+import { byKey } from '../../machines/kit/sorting.ts';
 import type { ManifestFile } from '../ports/manifests.ts';
 import type { SourcesDeps } from './deps.ts';
 import { readFile } from './intake.ts';
 import type { DesiredStore } from './store.ts';
 
 function variablesDigest({ environment }: SourcesDeps, { variables }: DesiredStore): string {
-  return environment.sha256(JSON.stringify(Object.entries(variables).sort(([a], [b]) => (a < b ? -1 : 1))));
+  return environment.sha256(JSON.stringify(Object.entries(variables).sort(byKey)));
 }
 
 export function storable(

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { SECRET_NAME, SECRET_NAME_RULE } from '../../machines/desired/identity.ts';
+import { canonicalJson } from '../../machines/kit/sorting.ts';
 import { parseDuration, parseSize } from '../shared/units.ts';
 
 /** The longest wait that a timer of Node can hold. */
@@ -38,6 +39,16 @@ export function name(pattern: RegExp, rule: string, longest = 128): z.ZodString 
 
 export const secretName = name(SECRET_NAME, SECRET_NAME_RULE, 253);
 
+export const volume = word
+  .regex(/^[^:]+:\/[^:]*(:[a-zA-Z,]+)?$/, {
+    error: 'must read source:/target or source:/target:ro',
+    abort: true,
+  })
+  .regex(
+    /^(\/|\.\.?[/:]|[A-Za-z0-9][\w.-]*:)/,
+    "its source must be an absolute path, a path that starts with ./, or a volume's name",
+  );
+
 /** For a registry. */
 export const login = z.object({
   username: word.optional(),
@@ -59,9 +70,5 @@ export function stated<T extends object>(fields: T): Partial<T> {
 
 /** As it comes back from JSON, with every map's keys sorted: equal values then have equal text. */
 export function canonical<T>(value: T): T {
-  const sorted = (_key: string, item: unknown): unknown =>
-    typeof item === 'object' && item !== null && !Array.isArray(item)
-      ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : item;
-  return JSON.parse(JSON.stringify(value, sorted)) as T;
+  return JSON.parse(canonicalJson(value)) as T;
 }

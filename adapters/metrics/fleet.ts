@@ -1,17 +1,8 @@
 import { Gauge, Registry } from 'prom-client';
 import type { FleetStatus } from '../../actors/ports/fleet-control.ts';
+import { APPLICATION_STATES } from './states.ts';
 
-const STATES = [
-  'pending',
-  'created',
-  'running',
-  'failed',
-  'exited',
-  'unknown',
-  'deleting',
-  'stopped',
-  'absent',
-];
+const STATES = [...APPLICATION_STATES, 'absent'];
 const ROLLOUT_STATES = ['active', 'paused', 'completed', 'failed', 'aborted', 'superseded'];
 
 /** A hub's series. No label is a device's name or its word, so neither a large fleet nor one device adds any. */

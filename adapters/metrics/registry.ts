@@ -1,18 +1,9 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
 import type { AgentStatus } from '../../actors/ports/agent.ts';
-import type { ApplicationStatus, ContainerStats } from '../../actors/ports/control.ts';
+import type { ContainerStats } from '../../actors/ports/control.ts';
 import type { AgentEvent } from '../../machines/kit/events.ts';
+import { APPLICATION_STATES } from './states.ts';
 
-const STATES: readonly ApplicationStatus['state'][] = [
-  'pending',
-  'created',
-  'running',
-  'failed',
-  'exited',
-  'unknown',
-  'deleting',
-  'stopped',
-];
 const FAILURES = new Set(['snapshot.retrying', 'snapshot.failed', 'executor.failed']);
 const RUN_SECONDS = [0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 1800, 7200];
 
@@ -102,7 +93,8 @@ export function collect(): Collected {
     text({ applications, pipelines, errors }, usage, unreachable) {
       for (const metric of Object.values(now)) metric.reset();
       for (const { name: application, state: current, restarts, uncounted } of applications) {
-        for (const state of STATES) now.state.set({ application, state }, Number(state === current));
+        for (const state of APPLICATION_STATES)
+          now.state.set({ application, state }, Number(state === current));
         if (!uncounted) now.restarts.inc({ application }, restarts);
       }
       for (const [field, metric] of Object.entries(used)) {

@@ -6,6 +6,7 @@ import { AGENT_NAME, AGENT_NAME_RULE } from '../../../machines/fleet/settings.ts
 import { toBase64 } from '../../../machines/kit/base64.ts';
 import { messageOf, NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { certain } from '../../../machines/kit/invariant.ts';
+import { byKey } from '../../../machines/kit/sorting.ts';
 import { objectionToSecret } from '../../desired/secrets.ts';
 import { sendRevocations } from '../../fleet/hub/hub.effects.ts';
 import type { Hub } from '../../fleet/hub/hub.ts';
@@ -94,9 +95,7 @@ export function hubControl(hub: Hub, opened: (signal?: AbortSignal) => Promise<v
       announce(hub, name);
     }),
 
-    fleetSecrets: call(async () =>
-      [...secrets].sort(([a], [b]) => (a < b ? -1 : 1)).map(([name, { type }]) => ({ name, type })),
-    ),
+    fleetSecrets: call(async () => [...secrets].sort(byKey).map(([name, { type }]) => ({ name, type }))),
   };
 }
 

@@ -2,6 +2,7 @@ import { isUnderWay } from '../../../machines/fleet/assignment.ts';
 import type { DesiredState, Rollout } from '../../../machines/fleet/records.ts';
 import { someOf } from '../../../machines/fleet/rollouts/decide.ts';
 import { NotFound, Refused } from '../../../machines/kit/errors.ts';
+import { byName } from '../../../machines/kit/sorting.ts';
 import { applyToFleet } from '../../fleet/desired/apply.ts';
 import { type Editor, readToEdit, signerOf } from '../../fleet/desired/editor.ts';
 import { deleteFromFleet } from '../../fleet/desired/operations.ts';
@@ -18,8 +19,6 @@ interface Driver {
   readonly prepare?: () => Promise<void>;
   readonly doingOf?: (rollout: Rollout) => string | undefined;
 }
-
-const byName = (a: { name: string }, b: { name: string }): number => (a.name < b.name ? -1 : 1);
 
 function rolloutStatus(
   { roster }: Editor,

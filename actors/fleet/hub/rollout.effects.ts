@@ -1,7 +1,7 @@
 import { isMeant, isUnderWay } from '../../../machines/fleet/assignment.ts';
 import type { DesiredState, Rollout } from '../../../machines/fleet/records.ts';
 import { crashOf, stampOf, standingOf } from '../../../machines/fleet/reports.ts';
-import { type StageView, someOf } from '../../../machines/fleet/rollouts/decide.ts';
+import { NO_VIEW, type StageView, someOf } from '../../../machines/fleet/rollouts/decide.ts';
 import type { RolloutId, StageLook, StageWrite } from '../../../machines/fleet/rollouts/rollout.machine.ts';
 import {
   amended,
@@ -17,17 +17,6 @@ import { entryOf, withStep } from '../desired/versions.ts';
 import type { Roster } from '../devices/roster.ts';
 import type { Hub } from './hub.ts';
 
-const NOTHING = {
-  step: 0,
-  lost: 0,
-  trying: 0,
-  running: 0,
-  silent: [],
-  next: [],
-  missing: 0,
-  isUnproven: false,
-  waitedMs: 0,
-};
 const LEAST_ASKED = 8;
 
 function find(state: DesiredState | undefined, { key, stamp }: RolloutId): Rollout | undefined {
@@ -133,7 +122,7 @@ function failureOf(
 export async function lookAtStage(hub: Hub, look: StageLook, signal: AbortSignal): Promise<StageView> {
   const { item: state, signed } = await hub.desired.read(signal);
   const rollout = find(state, look);
-  if (!state || !rollout) return { ...NOTHING, state: 'over' };
+  if (!state || !rollout) return { ...NO_VIEW, state: 'over' };
   await hub.roster.refresh(signal);
   const isPaused = rollout.state === 'paused';
   const began = hub.environment.now();
@@ -144,7 +133,7 @@ export async function lookAtStage(hub: Hub, look: StageLook, signal: AbortSignal
         : nextStage(hub, state, rollout, look.takesAny, signal));
   const { step, lost } = rollout;
   return {
-    ...NOTHING,
+    ...NO_VIEW,
     ...stage,
     step,
     lost,

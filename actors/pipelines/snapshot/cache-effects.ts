@@ -1,4 +1,5 @@
 import { Corrupt } from '../../../machines/kit/errors.ts';
+import { byKey } from '../../../machines/kit/sorting.ts';
 import { traitVariables } from '../../../machines/pipelines/executors/script.ts';
 import { inputLayout, tellingPart } from '../../../machines/pipelines/executors/staging.ts';
 import type { TaskPlan } from '../../../machines/pipelines/plan.ts';
@@ -53,7 +54,7 @@ async function keyOf(stage: Stage, attempt: Attempt): Promise<string> {
   const paths = inputLayout(plan.spec, snapshot.inputs).map(({ path }) =>
     tellingPart(path.replace(/^[^/]+\/(?:\d+\/)?/, '')),
   );
-  const variables = Object.entries(traitVariables(plan.spec, snapshot)).sort(([a], [b]) => (a < b ? -1 : 1));
+  const variables = Object.entries(traitVariables(plan.spec, snapshot)).sort(byKey);
   const printed = await printedTraits(stage, attempt);
   const seen = paths.some(Boolean) || variables.length > 0 || printed ? [paths, variables, printed] : [];
   return `cache ${stage.environment.sha256(JSON.stringify([...inputs, ...seen]))}`;

@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import type { ContainerFile, ContainerSpec } from '../../../machines/applications/spec.ts';
+import { byName } from '../../../machines/kit/sorting.ts';
 import type { ContainerOptions, Labels, Mount } from '../../../machines/workloads/workload.ts';
 import { quote } from '../../shared/suggest.ts';
 import { companionOf, sourceOf } from '../beside.ts';
@@ -84,7 +85,7 @@ function readOptions(written: WrittenContainer, path: Path, report: Report): Con
     sysctls: written.sysctl,
     ulimits: Object.entries(written.ulimit)
       .map(([name, limits]) => ({ name, ...limits }))
-      .sort((a, b) => (a.name < b.name ? -1 : 1)),
+      .sort(byName),
     devices: written.devices.map(({ hostPath, containerPath = hostPath }) => ({ hostPath, containerPath })),
     gpus: written.gpus,
     user: written.user,

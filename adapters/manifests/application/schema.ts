@@ -117,19 +117,7 @@ const container = z.object({
     .array(z.object({ filepath: absolutePath, contents: z.string().optional(), from: word.optional() }))
     .default([]),
   ports: z.array(parsed(parsePorts, BAD_PORT)).default([]),
-  volumes: z
-    .array(
-      word
-        .regex(/^[^:]+:\/[^:]*(:[a-zA-Z,]+)?$/, {
-          error: 'must read source:/target or source:/target:ro',
-          abort: true,
-        })
-        .regex(
-          /^(\/|\.\.?[/:]|[A-Za-z0-9][\w.-]*:)/,
-          "its source must be an absolute path, a path that starts with ./, or a volume's name",
-        ),
-    )
-    .default([]),
+  volumes: z.array(field.volume).default([]),
   volumeDriver: word.optional(),
   mount: z.array(mount).default([]),
   networkMode: z.enum(['bridge', 'host', 'isolated']).default('bridge'),

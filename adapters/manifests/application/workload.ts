@@ -6,6 +6,7 @@ import type {
   RestartPolicy,
 } from '../../../machines/applications/spec.ts';
 import { own } from '../../../machines/kit/own.ts';
+import { byName } from '../../../machines/kit/sorting.ts';
 import type { HealthCheck, Labels, Probe } from '../../../machines/workloads/workload.ts';
 import { companionOf } from '../beside.ts';
 import { parseEnvFile } from '../compose/load/env-file.ts';
@@ -63,7 +64,7 @@ function readDependencies(written: WrittenWorkload['dependsOn'] = []): Dependenc
   const pairs = Array.isArray(written)
     ? [...new Set(written)].map((name) => [name, 'started'] as const)
     : Object.entries(written);
-  return pairs.map(([name, condition]) => ({ name, condition })).sort((a, b) => (a.name < b.name ? -1 : 1));
+  return pairs.map(([name, condition]) => ({ name, condition })).sort(byName);
 }
 
 function readEnvFiles({ envFile }: WrittenWorkload, path: Path, device: Labels, report: Report): Labels {
@@ -102,7 +103,6 @@ function readEnv(
     .filter(([name]) => !given.has(name))
     .map(([name, value]) => ({ name, value }));
   // Order means nothing to a process, so it must not make a new version.
-  const byName = (a: EnvVariable, b: EnvVariable): number => (a.name < b.name ? -1 : 1);
   return [...device.sort(byName), ...[...given.values()].sort(byName)];
 }
 

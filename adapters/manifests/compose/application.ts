@@ -7,6 +7,7 @@ import type {
   EnvVariable,
 } from '../../../machines/applications/spec.ts';
 import { own } from '../../../machines/kit/own.ts';
+import { byName } from '../../../machines/kit/sorting.ts';
 import { COMPOSE_LABEL, replicaName } from '../../../machines/workloads/workload.ts';
 import { checkLabels } from '../application/container.ts';
 import { readScheduling } from '../application/index.ts';
@@ -35,7 +36,6 @@ const CONDITIONS = {
 const replicasOf = (service: ComposeService | undefined): number =>
   service ? (service.scale ?? service.deploy?.replicas ?? 1) : 0;
 const numbersUpTo = (count: number): number[] => Array.from({ length: count }, (_, index) => index + 1);
-const byName = (a: { name: string }, b: { name: string }): number => (a.name < b.name ? -1 : 1);
 
 function dependenciesOf({ project, service }: ServiceAtHand): Dependency[] {
   return Object.entries(service.depends_on ?? {})

@@ -1,4 +1,5 @@
 /** The settings of a service that go to the engine as they are. */
+import { byName } from '../../../machines/kit/sorting.ts';
 import type { ContainerOptions, PublishedPort } from '../../../machines/workloads/workload.ts';
 import { stated } from '../fields.ts';
 import type { ComposeDeviceRequest, ComposePort } from './model.ts';
@@ -102,7 +103,7 @@ export function optionsOf(at: ServiceAtHand): ContainerOptions {
       .map(([name, limit]) =>
         typeof limit === 'number' ? { name, soft: limit, hard: limit } : { name, ...limit },
       )
-      .sort((a, b) => (a.name < b.name ? -1 : 1)),
+      .sort(byName),
     devices: service.devices?.map(({ source, target = source, permissions }) => ({
       hostPath: source,
       containerPath: target,

@@ -30,19 +30,7 @@ export const container = z.looseObject({
       }),
     )
     .optional(),
-  volumes: z
-    .array(
-      word
-        .regex(/^[^:]+:\/[^:]*(:[a-zA-Z,]+)?$/, {
-          error: 'must read source:/target or source:/target:ro',
-          abort: true,
-        })
-        .regex(
-          /^(\/|\.\.?[/:]|[A-Za-z0-9][\w.-]*:)/,
-          "its source must start with / or ./, or be a volume's name",
-        ),
-    )
-    .optional(),
+  volumes: z.array(field.volume).optional(),
   files: z
     .array(z.object({ filepath: field.absolutePath, from: word.optional(), contents: z.string().optional() }))
     .optional(),

@@ -5,6 +5,7 @@ import { volumeOwnerOf } from '../../../machines/applications/container/unnamed-
 import { OWN_LABEL, ownerLabels } from '../../../machines/applications/placement.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
+import { byKey } from '../../../machines/kit/sorting.ts';
 import type { Labels, Mount, WorkloadSpec } from '../../../machines/workloads/workload.ts';
 import { flushAll, makeLastingFolder } from '../../shared/disk/flush.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
@@ -37,7 +38,7 @@ export async function volumesOfImage(engine: Engine, id: string, signal?: AbortS
 }
 
 function driverKey(name = 'local', options?: Labels | null): string {
-  const settings = Object.entries(options ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
+  const settings = Object.entries(options ?? {}).sort(byKey);
   return name === 'local' && settings.length === 0 ? '' : JSON.stringify([name, settings]);
 }
 

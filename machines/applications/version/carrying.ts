@@ -1,9 +1,9 @@
 /** What an update leaves alone. */
 import { DEVICE_ADDRESS } from '../../desired/catalog.ts';
+import { canonicalJson } from '../../kit/sorting.ts';
 import { hasOwnNetwork, membersOf } from '../placement.ts';
 import type { ApplicationSpec } from '../spec.ts';
 import type { Pin, Release } from './record.ts';
-import { canonical } from './version.ts';
 
 /** By name, all that goes into each workload but its image and the values of its secrets. */
 function shapesOf(spec: ApplicationSpec): Map<string, string> {
@@ -16,7 +16,7 @@ function shapesOf(spec: ApplicationSpec): Map<string, string> {
       );
       const network = 'networkMode' in member && member.networkMode === 'bridge' && isShared;
       const own = { ...member, env, auth: undefined, build: undefined, dependsOn: undefined };
-      return [member.name, canonical([own, network, spec.configVersion])];
+      return [member.name, canonicalJson([own, network, spec.configVersion])];
     }),
   );
 }

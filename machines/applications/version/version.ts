@@ -1,3 +1,4 @@
+import { byKey, byName, canonicalJson } from '../../kit/sorting.ts';
 import type { ApplicationSpec, ContainerSpec, ExecSpec } from '../spec.ts';
 
 export type Sha256 = (text: string) => string;
@@ -43,7 +44,7 @@ export function secretUses(spec: ApplicationSpec): SecretUse[] {
 /** Tells nothing of the values to anyone without the key. */
 export function keyedDigest(values: ReadonlyMap<string, string>, key: string, sha256: Sha256): string {
   if (values.size === 0) return '';
-  return sha256(key + sha256(key + canonical([...values].sort(byKey)))).slice(0, 16);
+  return sha256(key + sha256(key + canonicalJson([...values].sort(byKey)))).slice(0, 16);
 }
 
 /**
@@ -58,22 +59,8 @@ export function versionedText(
   { containers, execs, configVersion }: ApplicationSpec,
   secretsDigest: string,
 ): string {
-  const byName = <T extends { name: string }>(items: readonly T[]): T[] =>
-    items.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const settled = [containers, execs].map((members) =>
-    members.map((member) => ({ ...member, auth: undefined, env: byName(member.env) })),
+    members.map((member) => ({ ...member, auth: undefined, env: member.env.toSorted(byName) })),
   );
-  return canonical([settled, configVersion, secretsDigest]);
-}
-
-function byKey([a]: readonly [string, unknown], [b]: readonly [string, unknown]): number {
-  return a < b ? -1 : 1;
-}
-
-export function canonical(value: unknown): string {
-  return JSON.stringify(value, (_, part: unknown) =>
-    typeof part === 'object' && part !== null && !Array.isArray(part)
-      ? Object.fromEntries(Object.entries(part).sort(byKey))
-      : part,
-  );
+  return canonicalJson([settled, configVersion, secretsDigest]);
 }

@@ -23,6 +23,19 @@ export interface StageView {
   readonly waitedMs: number;
 }
 
+export const NO_VIEW: StageView = {
+  state: 'active',
+  step: 0,
+  lost: 0,
+  trying: 0,
+  running: 0,
+  silent: [],
+  next: [],
+  missing: 0,
+  isUnproven: false,
+  waitedMs: 0,
+};
+
 /** Time in the present stage, counted in looks, so that an outage or a step of the clock does not count. */
 export interface StageTimes {
   readonly updating: number;

@@ -8,7 +8,7 @@ import { decide, decides } from '../../kit/decide.ts';
 import { effect } from '../../kit/effect.ts';
 import { type Outage, waitAfter } from '../../kit/outage.ts';
 import type { FleetSettings } from '../settings.ts';
-import { isUp, type RolloutFacts, type StageTimes, type StageView, staging } from './decide.ts';
+import { isUp, NO_VIEW, type RolloutFacts, type StageTimes, type StageView, staging } from './decide.ts';
 import type { Amendment } from './stages.ts';
 
 export interface RolloutId {
@@ -39,18 +39,6 @@ export interface StageWrite extends RolloutId {
 }
 
 const NO_TIME: StageTimes = { updating: 0, doubting: 0, soaking: 0 };
-const NO_VIEW: StageView = {
-  state: 'active',
-  step: 0,
-  lost: 0,
-  trying: 0,
-  running: 0,
-  silent: [],
-  next: [],
-  missing: 0,
-  isUnproven: true,
-  waitedMs: 0,
-};
 const LONGEST_RETRY_MS = 10_000;
 
 const writing =
@@ -94,7 +82,7 @@ export const rolloutMachine = setup({
 }).createMachine({
   id: 'rollout',
   description: 'Takes one version of an application through a fleet, stage by stage.',
-  context: ({ input }) => ({ ...input, view: NO_VIEW, spent: NO_TIME }),
+  context: ({ input }) => ({ ...input, view: { ...NO_VIEW, isUnproven: true }, spent: NO_TIME }),
   initial: 'looking',
   states: {
     looking: call({
