@@ -27,7 +27,8 @@ export function patientServer(handle: (exchange: Exchange) => Promise<void>, max
     response.on('close', () => left.abort(new Error('the client has gone')));
     response.on('finish', () => {
       if (request.complete) return;
-      request.resume();
+      // With a listener it flows also if its reader lets go only later, so the connection can serve again.
+      request.on('data', () => {}).resume();
       setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
     });
     handle({ request, response, signal: left.signal }).catch(() => response.destroy());
