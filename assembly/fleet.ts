@@ -41,6 +41,7 @@ import type { AssemblyOptions, Settings } from './settings.ts';
 import { manifestReader } from './task-types.ts';
 
 export { withHubLogin } from '../adapters/nats/hub/switchboard.ts';
+import { ENROLMENTS, HOLDS } from '../adapters/storage/state/holds.ts';
 
 const HUB_LISTENS = { host: '0.0.0.0', port: 7421 };
 
@@ -131,7 +132,7 @@ export async function hubPlace(
 ): Promise<{ place: ReturnType<typeof createHub>; switchboard: Switchboard }> {
   const { folder, options, settings, environment, agent } = ground;
   const keyring = keyringOf(ground, fleet);
-  const enrolmentRecords = folder.records<Enrolment>(`enrolments-${fleet}`);
+  const enrolmentRecords = folder.records<Enrolment>(ENROLMENTS + fleet);
   const report: Environment['report'] = (notice) => environment.report(notice);
   const common = { fleet, keyring, report, deadlines: settings.links };
   const own = {
@@ -150,6 +151,7 @@ export async function hubPlace(
       links,
       keyring,
       enrolmentRecords,
+      holds: folder.records(HOLDS),
       store: links.fleet(fleet),
       reader: manifestReader,
       ownTypes: Object.keys(options.taskTypes ?? {}),

@@ -66,7 +66,7 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
   const extras = {
     nats: parts.nats,
     switchboard: parts.switchboard,
-    ...parts.fleet?.branches({ applications, desired }, stopped),
+    ...parts.fleet?.branches({ applications, desired, pipelines }, stopped),
   };
   for (const [name, branch] of Object.entries(extras)) branch?.control(current(name as BranchName));
 

@@ -54,6 +54,6 @@ export function checkSerial(serial: number, seen: SeenState | undefined): void {
   if (seen === undefined || serial >= seen.serial) return;
   const [found, known] = [serial, seen.serial].map((ms) => new Date(ms).toISOString());
   throw new Untrusted(
-    `the desired state is that of ${found}, after one of ${known}: it was restored from a backup, or replayed`,
+    `the desired state is that of ${found}, after one of ${known}: it was restored from a backup, or replayed. The next "troupe apply --fleet" makes it count`,
   );
 }

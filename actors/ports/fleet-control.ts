@@ -29,6 +29,8 @@ export interface FleetStatus {
   readonly revision: number;
   /** The public key that signed the desired state. */
   readonly key?: string | undefined;
+  /** Why the hub gives its devices nothing. */
+  readonly held?: string | undefined;
   readonly declared: readonly Pick<FleetEntry, 'kind' | 'name' | 'revision' | 'stopped'>[];
   /** The last of each application that has had one. */
   readonly rollouts: readonly RolloutStatus[];
@@ -128,6 +130,8 @@ export interface HubControl {
   readonly fleetLabel: Call<{ readonly device: string; readonly labels: Labels }, void>;
   /** Resolves once NATS has shut it out, with the names of the secrets that it may know. */
   readonly fleetRevoke: Call<{ readonly device: string }, string[]>;
+  /** Lets a hub that was restored from a backup answer its devices. */
+  readonly fleetResume: Call<object, void>;
   readonly fleetSetSecret: Call<Name & Secret, void>;
   readonly fleetRemoveSecret: Call<Name & { readonly force?: boolean }, void>;
   readonly fleetSecrets: Call<object, (Name & { readonly type?: SecretType })[]>;

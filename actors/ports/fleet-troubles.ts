@@ -18,7 +18,7 @@ function ofRollout(
         ...about,
         state: 'failed',
         reason: `revision ${revision} was taken back: ${reason}`,
-        advice: 'Mend it, and apply it again.',
+        advice: `\`troupe logs --fleet ${fleet} --device DEVICE --previous ${name}\` shows what it printed there. Mend it, and apply it again.`,
       },
     ];
   if (state !== 'active' && state !== 'paused') return [];
@@ -29,7 +29,7 @@ function ofRollout(
 
 function ofDevice(
   fleet: string,
-  { name: device, online, lastSeen, errors, applications }: DeviceStatus,
+  { name: device, online, lastSeen, errors, applications, troubles = [] }: DeviceStatus,
 ): FleetTrouble[] {
   if (!online) {
     const reason = lastSeen
@@ -51,12 +51,25 @@ function ofDevice(
       },
     ];
   });
-  return [...troubled, ...errors.map((reason) => ({ name: device, device, state: 'invalid', reason }))];
+  const tasks = troubles.map(({ name, state, reason }) => ({
+    name: `${name} on ${device}`,
+    device,
+    state,
+    reason,
+    advice: `\`troupe why --fleet ${fleet} --device ${device} ${name}\` says more.`,
+  }));
+  return [
+    ...troubled,
+    ...tasks,
+    ...errors.map((reason) => ({ name: device, device, state: 'invalid', reason })),
+  ];
 }
 
 /** Rollouts first, and devices that are merely offline last. */
-export function fleetTroubles({ fleet, rollouts, devices }: FleetStatus): FleetTrouble[] {
+export function fleetTroubles({ fleet, held, rollouts, devices }: FleetStatus): FleetTrouble[] {
+  const advice = 'First repeat what was done since the backup: applies, secrets, labels and revocations.';
   return [
+    ...(held ? [{ name: fleet, state: 'held', reason: held, advice }] : []),
     ...rollouts.flatMap((rollout) => ofRollout(fleet, rollout)),
     ...devices
       .toSorted((a, b) => Number(b.online) - Number(a.online))

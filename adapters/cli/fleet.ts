@@ -44,7 +44,10 @@ export function withDeviceFlags(command: Command, { orWholeFleet = false } = {})
   ).hook('preAction', () => {
     const { fleet, device } = command.opts<DeviceFlags>();
     if (fleet === undefined ? device !== undefined : device === undefined && !orWholeFleet)
-      command.error('error: --fleet and --device go together here', { exitCode: 2 });
+      command.error(
+        'error: --fleet and --device go together here; without either, it is for this agent, which may be the hub',
+        { exitCode: 2 },
+      );
   });
 }
 

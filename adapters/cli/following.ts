@@ -1,10 +1,10 @@
 /** Waits for a fleet's devices to follow a change, and gives the verdict. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { FleetChange, FleetControl, FleetProgress } from '../../actors/ports/fleet-control.ts';
-import { someOf } from '../../machines/fleet/rollouts/decide.ts';
+import { PAUSED, someOf } from '../../machines/fleet/rollouts/decide.ts';
 import { messageOf, Refused, Unavailable } from '../../machines/kit/errors.ts';
 import { STEADY_MS } from './settle.ts';
-import { note } from './terminal/output.ts';
+import { isTerminal, note } from './terminal/output.ts';
 import { withProgress } from './terminal/progress.ts';
 
 const LOOK_EVERY_MS = 500;
@@ -64,6 +64,8 @@ export function untilFleetFollows(
       const progress = await look();
       const { verdicts, failed, behind, warnings, offline, online } = progress;
       const now = performance.now();
+      // A log shows no progress, and a pause may last for days.
+      if (behind[0]?.endsWith(PAUSED) && behind[0] !== doing && !isTerminal()) note(`waiting: ${behind[0]}`);
       doing = behind[0] ?? '';
       failedAt = failed.length > 0 ? Math.min(failedAt, now) : Infinity;
       if (verdicts.length > 0) throw failure('the change did not take', verdicts);

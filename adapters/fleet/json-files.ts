@@ -58,6 +58,11 @@ function parsed<T>(schema: z.ZodType<T>, file: string, bytes: Uint8Array, writer
 export function invitationIn(file: string, bytes: Uint8Array): Invitation {
   const found = parsed(invitation, file, bytes, 'troupe fleet enrol');
   checkFleetName(found.fleet);
+  // NATS would refuse every message, in words that name no file.
+  if (!Buffer.from(found.jwt.split('.')[1] ?? '', 'base64url').includes(`"name":"${found.device}"`))
+    throw new Refused(
+      `${file}: its "jwt" was not made for the device ${found.device}. Each name needs an enrolment of its own`,
+    );
   return found;
 }
 

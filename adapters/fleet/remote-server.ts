@@ -59,7 +59,9 @@ export function remoteServer(
     if (least === undefined) throw new Refused('this command has been used, or is too old');
     challenges.delete(challenge);
     if (revision < least)
-      throw new Refused(`this command is of revision ${revision}, and ${device} has revision ${least}`);
+      throw new Refused(
+        `this command is of revision ${revision}, and ${device} has revision ${least}. If the desired state has gone back, "troupe status --fleet" says what to do`,
+      );
     if (!Object.hasOwn(REMOTE_METHODS, method))
       throw new Refused(`${device} does not know this command; upgrade it`);
     if (method === 'exec' && refusesExec)

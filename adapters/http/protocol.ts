@@ -64,6 +64,7 @@ export const METHODS: { readonly [Name in keyof AgentControl]: Shape<AgentContro
   fleetEnrol: 'call',
   fleetLabel: 'call',
   fleetRevoke: 'call',
+  fleetResume: 'call',
   fleetSetSecret: 'call',
   fleetRemoveSecret: 'call',
   fleetSecrets: 'call',

@@ -12,6 +12,9 @@ const BOOLEANS = new Map([
   ...['false', 'no', 'off'].map((word) => [word, false] as const),
 ]);
 
+/** Ignoring a misspelling of one would change every device at once. */
+const SAFEGUARDS = new Set(['rollout']);
+
 /** Compose's keys whose spelling is far from ours. */
 const COMPOSE_WORDS = new Map(
   Object.entries({
@@ -108,7 +111,8 @@ export function conform<Schema extends z.ZodType>(
         const isStrict = type.def.catchall !== undefined;
         const otherwise = isStrict ? `; there are ${[...shape.keys()].join(', ')}` : ', ignored';
         const message = `unknown field${meant === undefined ? otherwise : `; did you mean "${meant}"?`}`;
-        if ((meant !== undefined && missing.delete(meant)) || isStrict) report.error(at, message);
+        if ((meant !== undefined && (missing.delete(meant) || SAFEGUARDS.has(meant))) || isStrict)
+          report.error(at, message);
         else report.warn(at, message);
       }
     }

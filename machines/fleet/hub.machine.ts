@@ -38,7 +38,7 @@ export const hubMachine = setup({
     open: effect<undefined>(),
     serve: activity<undefined>(),
     /** Tells the devices that have news, and gives the rollouts that are under way. */
-    survey: effect<undefined, readonly RolloutInput[]>(),
+    survey: effect<undefined, readonly RolloutInput[] | 'held'>(),
   },
   actions: {
     report: (_, _notice: Notice) => {},
@@ -56,7 +56,7 @@ export const hubMachine = setup({
     }),
     stir: assign({ stirred: true }),
   },
-  guards: { stirred: ({ context }) => context.stirred },
+  guards: { stirred: ({ context }) => context.stirred, restored: ({ event }) => outputIn(event) === 'held' },
   delays: {
     survey: ({ context }) => context.times.surveyMs,
     deadline: ({ context }) => context.times.hubCallMs,
@@ -103,9 +103,16 @@ export const hubMachine = setup({
         surveying: call({
           entry: assign({ stirred: false }),
           src: 'survey',
-          onDone: { target: 'resting', actions: 'driveRollouts' },
+          onDone: [
+            { guard: 'restored', target: 'held' },
+            { target: 'resting', actions: 'driveRollouts' },
+          ],
           onRefused: asOutage,
         }),
+        held: {
+          description: 'Restored from a backup: devices get nothing until the operator resumes it.',
+          after: { survey: 'surveying' },
+        },
         resting: { always: { guard: 'stirred', target: 'surveying' }, after: { survey: 'surveying' } },
       },
     },

@@ -21,6 +21,13 @@ export interface ApplicationReport {
   readonly failure?: string | undefined;
 }
 
+export interface TaskTrouble {
+  /** As `pipeline/task`. */
+  readonly name: string;
+  readonly state: string;
+  readonly reason: string;
+}
+
 export interface DeviceRecord extends Stamped {
   readonly name: string;
   /** Differs between two agents that were given one name. */
@@ -37,6 +44,8 @@ export interface DeviceRecord extends Stamped {
   /** The tasks that it owns, as `pipeline/task`. */
   readonly tasks: readonly string[];
   readonly errors: readonly string[];
+  /** The tasks of an enrolled device's own pipelines that are blocked or failing. */
+  readonly troubles?: readonly TaskTrouble[] | undefined;
   /** Set by the hub that stored it. */
   readonly access?: 'enrolled' | 'revoked' | undefined;
   /** When it last took the place of a report by another agent, in milliseconds since 1970. */
@@ -74,10 +83,26 @@ function applicationIn(value: unknown): ApplicationReport {
   };
 }
 
+function troubleIn(value: unknown): TaskTrouble {
+  const { name, state, reason } = fields(value);
+  return { name: text(name), state: text(state), reason: text(reason) };
+}
+
 /** Whatever a device sent, in the shape of a report under the name that it is known by. */
 export function reportIn(value: unknown, name: string): DeviceRecord {
-  const { format, id, labels, revision, key, refusesState, heartbeatMs, applications, tasks, errors } =
-    fields(value);
+  const {
+    format,
+    id,
+    labels,
+    revision,
+    key,
+    refusesState,
+    heartbeatMs,
+    applications,
+    tasks,
+    errors,
+    troubles,
+  } = fields(value);
   if (format !== FLEET_FORMAT)
     throw new Refused(`the report of ${name} has a format that this Troupe does not read`);
   return {
@@ -96,6 +121,7 @@ export function reportIn(value: unknown, name: string): DeviceRecord {
     applications: list(applications).map(applicationIn),
     tasks: list(tasks).map(text),
     errors: list(errors).map(text),
+    troubles: troubles === undefined ? undefined : list(troubles).map(troubleIn),
   };
 }
 

@@ -59,6 +59,7 @@ export function simulatedDevice(invitation: Invitation) {
       settled: async () => {},
       why: async () => [],
     },
+    pipelines: { reports: async () => [] },
     desired: {
       errors: () => [],
       declared: () => [...images.keys()].map((name) => ({ kind: 'Application' as const, name })),

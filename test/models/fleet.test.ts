@@ -137,7 +137,8 @@ test('every transition of the hub chart keeps the rules', () => {
     effects: {
       open: () => [answers('succeeds', undefined, { open: true })],
       serve: () => [sends('hub.stirred')],
-      survey: () => [
+      survey: (_, now) => [
+        ...(now.wanted === 0 ? [answers<typeof world>('is held', 'held')] : []),
         answers('finds none', [], { wanted: 0 }),
         ...['1.a', '2.b'].map((stamp) =>
           answers<typeof world>(`finds ${stamp}`, [rollout(stamp)], { wanted: 1 }),

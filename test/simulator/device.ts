@@ -213,6 +213,7 @@ export class Device {
               line: store.line(),
               enrolmentRecords: records('enrolments'),
               secretRecords: records('fleetSecrets'),
+              holds: records('holds'),
               accounts: {
                 admit: async (user) => ({ user, access: { urls: [], jwt: '' } }),
                 revoke: async () => {},

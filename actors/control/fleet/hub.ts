@@ -8,6 +8,7 @@ import { messageOf, NotFound, Refused, Unavailable } from '../../../machines/kit
 import { certain } from '../../../machines/kit/invariant.ts';
 import { byKey } from '../../../machines/kit/sorting.ts';
 import { objectionToSecret } from '../../desired/secrets.ts';
+import { change } from '../../fleet/desired/editor.ts';
 import { sendRevocations } from '../../fleet/hub/hub.effects.ts';
 import type { Hub } from '../../fleet/hub/hub.ts';
 import { announce } from '../../fleet/hub/serving.ts';
@@ -30,6 +31,10 @@ export function hubControl(hub: Hub, opened: (signal?: AbortSignal) => Promise<v
     };
   }
 
+  /** Devices then refuse a hub that has gone back to before what follows. */
+  const signAnew = (signal?: AbortSignal): Promise<unknown> =>
+    change(hub, signal, async (state) => ({ next: state, answer: undefined }));
+
   return {
     fleetEnrol: call(async ({ fleet, device, labels, addresses = [] }, signal) => {
       if (!AGENT_NAME.test(device)) throw new Refused(`a device's name is ${AGENT_NAME_RULE}`);
@@ -48,7 +53,9 @@ export function hubControl(hub: Hub, opened: (signal?: AbortSignal) => Promise<v
       };
     }),
 
-    fleetLabel: call(async ({ device, labels }) => {
+    fleetLabel: call(async ({ device, labels }, signal) => {
+      enrolments.get(device);
+      await signAnew(signal);
       await enrolments.amend(device, () => ({ labels }));
       announce(hub);
     }),
@@ -72,10 +79,20 @@ export function hubControl(hub: Hub, opened: (signal?: AbortSignal) => Promise<v
       return known.filter((name) => secrets.has(name));
     }),
 
-    fleetSetSecret: call(async ({ name, type, value }) => {
+    fleetResume: call(async ({ fleet }, signal) => {
+      if (!hub.isHeld) throw new Refused('the hub is not held: only "troupe restore" holds it');
+      await signAnew(signal);
+      await hub.holds.delete(fleet);
+      hub.isHeld = false;
+      hub.announced.clear();
+      announce(hub);
+    }),
+
+    fleetSetSecret: call(async ({ name, type, value }, signal) => {
       const objection = objectionToSecret(name, { value });
       if (objection !== undefined) throw new Refused(objection);
       const stored = { type, base64: toBase64(value) };
+      await signAnew(signal);
       await secretRecords.put(name, stored);
       secrets.set(name, stored);
       announce(hub, name);
@@ -90,6 +107,7 @@ export function hubControl(hub: Hub, opened: (signal?: AbortSignal) => Promise<v
         throw new Refused(
           `secret "${name}" is in use by ${[...users].join(', ')}; to remove it anyway, add --force`,
         );
+      await signAnew(signal);
       await secretRecords.delete(name);
       secrets.delete(name);
       announce(hub, name);
@@ -110,6 +128,7 @@ export function noHub(): HubControl {
     fleetEnrol: refuse,
     fleetLabel: refuse,
     fleetRevoke: refuse,
+    fleetResume: refuse,
     fleetSetSecret: refuse,
     fleetRemoveSecret: refuse,
     fleetSecrets: refuse,

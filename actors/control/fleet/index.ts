@@ -1,10 +1,10 @@
 import { isUnderWay } from '../../../machines/fleet/assignment.ts';
 import type { DesiredState, Rollout } from '../../../machines/fleet/records.ts';
-import { someOf } from '../../../machines/fleet/rollouts/decide.ts';
+import { PAUSED, someOf } from '../../../machines/fleet/rollouts/decide.ts';
 import { NotFound, Refused } from '../../../machines/kit/errors.ts';
 import { byName } from '../../../machines/kit/sorting.ts';
 import { applyToFleet } from '../../fleet/desired/apply.ts';
-import { type Editor, readToEdit, signerOf } from '../../fleet/desired/editor.ts';
+import { type Editor, heldReason, readToEdit, signerOf } from '../../fleet/desired/editor.ts';
 import { deleteFromFleet } from '../../fleet/desired/operations.ts';
 import { exportFleet, importFleet } from '../../fleet/desired/transfer.ts';
 import { fleetHistory, rollBackFleet, steerRollout } from '../../fleet/desired/versions.ts';
@@ -28,7 +28,7 @@ function rolloutStatus(
 ): RolloutStatus {
   const { candidate, stages, passed, trying } = rollout;
   const stored = trying.length > 0 ? `tries it on ${someOf(trying)}` : 'waits for the hub to choose a stage';
-  const doing = rollout.state === 'paused' ? 'paused by the user' : (doingOf?.(rollout) ?? stored);
+  const doing = rollout.state === 'paused' ? PAUSED : (doingOf?.(rollout) ?? stored);
   return {
     name: candidate.name,
     revision: candidate.revision,
@@ -48,6 +48,7 @@ async function statusOf(editor: Editor, driver: Driver, signal?: AbortSignal): P
     fleet: editor.desired.store.name,
     revision: state?.revision ?? 0,
     key: signed?.key,
+    held: editor.isHeld ? heldReason(editor.desired.store.name) : undefined,
     declared: (state?.entries ?? [])
       .map(({ kind, name, revision, stopped }) => ({ kind, name, revision, ...(stopped && { stopped }) }))
       .toSorted(byName),
@@ -62,7 +63,7 @@ function editorOf(editor: Editor | undefined, fleet: string): Editor {
   if (editor !== undefined && own === fleet) return editor;
   const place = own === undefined ? 'operates no fleet' : `belongs to the fleet ${own}`;
   throw new Refused(
-    `this agent ${place}; name the hub of ${fleet} with --state-dir, or add --nats URL to reach it without an agent`,
+    `this agent ${place}. The hub of ${fleet} runs as "troupe fleet serve ${fleet}": name its folder with --state-dir, or add --nats URL to reach it without an agent`,
   );
 }
 

@@ -4,7 +4,7 @@ import type { DesiredState, FleetEntry, Rollout } from '../../../machines/fleet/
 import { crashOf, standingOf } from '../../../machines/fleet/reports.ts';
 import { rolloutOf } from '../../../machines/fleet/rollouts/stages.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
-import { type Editor, readToEdit } from '../../fleet/desired/editor.ts';
+import { type Editor, heldReason, readToEdit } from '../../fleet/desired/editor.ts';
 import { applicationKey, entryOf, takeBackRejected } from '../../fleet/desired/versions.ts';
 import type { DeviceStatus, FleetChange, FleetProgress } from '../../ports/fleet-control.ts';
 
@@ -66,7 +66,8 @@ export async function progressOf(
   describe: (state: DesiredState, rollout: Rollout) => string,
   signal?: AbortSignal,
 ): Promise<FleetProgress> {
-  const { roster } = editor;
+  const { roster, desired } = editor;
+  if (editor.isHeld) throw new Refused(`the change is stored, but ${heldReason(desired.store.name)}`);
   const { item: state, signed } = await readToEdit(editor, signal);
   await roster.refresh(signal);
   const found: Findings = { verdicts: [], failed: [], behind: [], warnings: [], offline: [], restarted: [] };

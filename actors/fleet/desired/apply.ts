@@ -3,13 +3,14 @@ import { keyOf, type Manifest, titleOf } from '../../../machines/desired/identit
 import { isMeant } from '../../../machines/fleet/assignment.ts';
 import { packManifest } from '../../../machines/fleet/files.ts';
 import type { DesiredState, FleetEntry } from '../../../machines/fleet/records.ts';
+import { someOf } from '../../../machines/fleet/rollouts/decide.ts';
 import { hasLabels } from '../../../machines/fleet/rollouts/stages.ts';
 import { toBase64 } from '../../../machines/kit/base64.ts';
 import type { ApplyOptions } from '../../ports/desired.ts';
 import type { DeviceStatus, FleetApplied, FleetChange } from '../../ports/fleet-control.ts';
 import { type ManifestDocument, type ManifestFile, type Problem, strictly } from '../../ports/manifests.ts';
 import { DELETED_HERE } from '../devices/presence.ts';
-import { ANY_DEVICE, change, type Drafting, type Editor } from './editor.ts';
+import { ANY_DEVICE, change, type Drafting, type Editor, heldReason } from './editor.ts';
 import { errorAt, newestOf, revise } from './revise.ts';
 import { entryOf } from './versions.ts';
 
@@ -157,6 +158,9 @@ export async function applyToFleet(
     ),
   );
 
+  // Devices refuse a state that is older than one they have seen, until it is signed anew.
+  const ahead = devices.flatMap(({ name, online, refusesState }) => (online && refusesState ? name : []));
+
   const { answer, remarks } = await change<FleetApplied>(
     editor,
     signal,
@@ -169,6 +173,8 @@ export async function applyToFleet(
         given: candidates,
         again,
         dropData,
+        // Devices outside a stage would get the backup's version.
+        isUnstaged: editor.isHeld === true,
       });
       const problems = judged([...found, ...revised.problems]);
       if (hasError(problems))
@@ -180,17 +186,26 @@ export async function applyToFleet(
           changes.push(await changeOf(drafting, state, entry, entry !== entryOf(next, key), diff));
       }
       const answer = { ok: true, changes, problems, revision: (dryRun ? state : next).revision };
-      // Devices refuse a state that is older than one they have seen, as after a restore, until it is signed anew.
-      const isRefused = devices.some(({ online, refusesState }) => online && refusesState);
-      return dryRun || (next === state && isSigned && !isRefused) ? { answer } : { next, opened, answer };
+      return dryRun || (next === state && isSigned && ahead.length === 0)
+        ? { answer }
+        : { next, opened, answer };
     },
   );
-  const file = `fleet:${editor.desired.store.name}`;
+  const fleet = editor.desired.store.name;
+  const warnings = [
+    ...remarks,
+    ...(editor.isHeld ? [`${heldReason(fleet)}. Then they get this without stages`] : []),
+    ...(ahead.length > 0
+      ? [
+          `a later desired state than this one was seen on ${someOf(ahead)}, so an apply changes there whatever differs, also what it calls unchanged`,
+        ]
+      : []),
+  ];
   return {
     ...answer,
     problems: [
       ...answer.problems,
-      ...remarks.map((message): Problem => ({ severity: 'warning', file, message })),
+      ...warnings.map((message): Problem => ({ severity: 'warning', file: `fleet:${fleet}`, message })),
     ],
   };
 }

@@ -32,7 +32,12 @@ export interface Editor {
   readonly environment: Pick<Environment, 'now' | 'sha256'>;
   /** The agent of one task signs with the common key, unless it has another. */
   readonly role?: 'hub' | 'task' | undefined;
+  /** Of a hub that was restored, and has not been resumed. */
+  readonly isHeld?: boolean;
 }
+
+export const heldReason = (fleet: string): string =>
+  `the hub was restored from a backup, and gives devices nothing until "troupe fleet resume ${fleet}"`;
 
 /** A version that is no longer wanted. */
 export interface PastEntry {

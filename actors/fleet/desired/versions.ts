@@ -140,6 +140,12 @@ export async function rollBackFleet(
         `${name} has ${to === undefined ? 'no earlier version that ran well' : `had no version ${to}`}; ` +
           `"troupe history --fleet ${before.fleet} ${name}" lists its versions`,
       );
+    const tries =
+      target.digest === current?.digest ? [] : past.filter((each) => each.entry.digest === target.digest);
+    if (tries.length > 0 && tries.every(({ outcome }) => outcome === 'failed'))
+      throw new Refused(
+        `revision ${target.revision} of ${name} failed (${tries[0]?.reason}), and a rollback has no stages. To try it again, apply it`,
+      );
     const revision = before.revision + 1;
     const entry = target.digest === current?.digest ? current : { ...target, revision, at: drafting.at };
     const next = await withEntry(drafting, { ...state, revision }, entry, { outcome: 'rolled-back' });

@@ -16,6 +16,7 @@ import { checkSerial, Trust } from '../trust.ts';
 import { deviceBranches } from './branches.ts';
 import { presence } from './presence.ts';
 import { fleetSource, type FleetUpstream } from './source.ts';
+import { taskTroubles } from './task-troubles.ts';
 
 /** The hub's answer to one device's question, and to no later one. */
 export interface SignedAssignment {
@@ -99,18 +100,20 @@ export function createEnrolledDevice(deps: EnrolledDeps, times: FleetSettings): 
   const about = { name: device, id, labels, key, heartbeatMs: times.heartbeatMs, tasks: [] };
   return {
     source,
-    branches: (controls, stopped) =>
-      deviceBranches({
+    branches(controls, stopped) {
+      const troubles = taskTroubles(controls.pipelines, () => environment.now(), times.heartbeatMs);
+      return deviceBranches({
         fleet,
         environment,
         times,
         line,
-        describe: presence(source, controls, () => about, stopped),
+        describe: presence(source, controls, () => ({ ...about, troubles: troubles() }), stopped),
         send: (report, signal) => ask({ verb: 'report', report }, signal),
         commands: deps.commands?.({
           revision: () => source.declared()?.revision ?? 0,
           verify: (signed) => verified(cipher, invitation, 'request', signed),
         }),
-      }),
+      });
+    },
   };
 }

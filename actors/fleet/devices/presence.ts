@@ -3,7 +3,7 @@ import { titleOf } from '../../../machines/desired/identity.ts';
 import { FLEET_FORMAT, type FleetEntry } from '../../../machines/fleet/records.ts';
 import { type ApplicationReport, type DeviceRecord, stampOf } from '../../../machines/fleet/reports.ts';
 import { Hopeless, NotFound, Refused } from '../../../machines/kit/errors.ts';
-import type { ApplicationControl, ApplicationStatus } from '../../ports/control.ts';
+import type { ApplicationControl, ApplicationStatus, PipelineControl } from '../../ports/control.ts';
 import type { DesiredControl } from '../../ports/desired.ts';
 import type { FleetSource } from './source.ts';
 
@@ -15,6 +15,7 @@ export const DELETED_HERE = 'was deleted on this device; "troupe apply --fleet" 
 export interface DeviceControls {
   readonly applications: Pick<ApplicationControl, 'status' | 'isUnseen' | 'settled' | 'why'>;
   readonly desired: Pick<DesiredControl, 'errors' | 'declared'>;
+  readonly pipelines: Pick<PipelineControl, 'reports'>;
 }
 
 /** How one entry has fared here. A version is keyed, so it says nothing to others. */
@@ -33,7 +34,7 @@ interface Pursuit {
 export function presence(
   source: FleetSource,
   { applications, desired }: DeviceControls,
-  about: () => Pick<DeviceRecord, 'name' | 'id' | 'labels' | 'key' | 'heartbeatMs' | 'tasks'>,
+  about: () => Pick<DeviceRecord, 'name' | 'id' | 'labels' | 'key' | 'heartbeatMs' | 'tasks' | 'troubles'>,
   left: AbortSignal,
 ): () => Promise<DeviceRecord> {
   const pursuits = new Map<string, Pursuit>();

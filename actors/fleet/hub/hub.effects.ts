@@ -8,10 +8,17 @@ import { takeBackRejected } from '../desired/versions.ts';
 import type { Hub } from './hub.ts';
 import { announce, answerDevice } from './serving.ts';
 
+export async function loadHub(hub: Hub): Promise<void> {
+  await hub.enrolments.load();
+  if (hub.isHeld !== undefined) return;
+  const hold = await hub.holds.get(hub.desired.store.name);
+  hub.isHeld ??= hold !== undefined;
+}
+
 export async function openHub(hub: Hub, signal: AbortSignal): Promise<void> {
   const { desired, environment } = hub;
   const { keyring } = desired;
-  await hub.enrolments.load();
+  await loadHub(hub);
   if (hub.keys === undefined)
     for (const [name, secret] of await hub.secretRecords.all()) hub.secrets.set(name, secret);
   const { remarks } = await change(hub, signal, async (state) => ({
@@ -57,12 +64,13 @@ export async function sendRevocations(hub: Hub, signal?: AbortSignal): Promise<v
   });
 }
 
-export async function survey(hub: Hub, signal: AbortSignal): Promise<RolloutInput[]> {
+export async function survey(hub: Hub, signal: AbortSignal): Promise<RolloutInput[] | 'held'> {
   const { desired, roster, environment, times } = hub;
   // The hub itself already ignores a revoked device, so rollouts need not wait for this.
   await sendRevocations(hub, signal).catch(() => {});
   const { item: state } = await desired.read(signal);
   await roster.refresh(signal);
+  if (hub.isHeld) return 'held';
   if (state === undefined) return [];
   for (const message of await takeBackRejected(hub, state, signal))
     environment.report({ type: 'rollout.failed', level: 'error', message });

@@ -21,6 +21,9 @@ export interface Hub extends Editor {
   readonly secretRecords: Records<StoredSecret>;
   /** The same, once the hub is open. */
   readonly secrets: Map<string, StoredSecret>;
+  /** Has the fleet's name from a restore until the hub is resumed. */
+  readonly holds: Records<object>;
+  isHeld?: boolean;
   /** Set once the hub is open. */
   keys?: { readonly secret: string; readonly signer: Signer };
   /** By device, what it was last told to come for. */

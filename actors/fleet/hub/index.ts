@@ -19,14 +19,22 @@ import type { Editor } from '../desired/editor.ts';
 import { Roster } from '../devices/roster.ts';
 import type { FleetPlace } from '../place.ts';
 import { type Enrolment, Enrolments } from './enrolments.ts';
-import { openHub, serveDevices, survey } from './hub.effects.ts';
+import { loadHub, openHub, serveDevices, survey } from './hub.effects.ts';
 import type { Hub } from './hub.ts';
 import { amendRollout, lookAtStage } from './rollout.effects.ts';
 
 export interface HubDeps
   extends Pick<
     Hub,
-    'environment' | 'links' | 'reader' | 'ownTypes' | 'accounts' | 'line' | 'secretRecords' | 'receive'
+    | 'environment'
+    | 'links'
+    | 'reader'
+    | 'ownTypes'
+    | 'accounts'
+    | 'line'
+    | 'secretRecords'
+    | 'holds'
+    | 'receive'
   > {
   readonly store: FleetStore;
   readonly keyring: Keyring;
@@ -84,7 +92,7 @@ export function createHub(
   }
 
   const control = fleetControl(hub, {
-    prepare: () => enrolments.load(),
+    prepare: () => loadHub(hub),
     doingOf({ candidate }) {
       const actor = childOf(current(), rolloutId({ key: candidate.key, stamp: stampOf(candidate) }));
       const context = (actor as ActorRefFrom<typeof rolloutMachine> | undefined)?.getSnapshot().context;

@@ -4,10 +4,11 @@ import { placedAssignment, secretsFor } from '../../../machines/fleet/assignment
 import type { DesiredState } from '../../../machines/fleet/records.ts';
 import { reportIn } from '../../../machines/fleet/reports.ts';
 import { fromBase64 } from '../../../machines/kit/base64.ts';
-import { Refused } from '../../../machines/kit/errors.ts';
+import { Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import { certain } from '../../../machines/kit/invariant.ts';
 import type { OutputAddress } from '../../../machines/pipelines/values/value.ts';
 import type { LineRequest } from '../../ports/fleet.ts';
+import { heldReason } from '../desired/editor.ts';
 import type { FilePiece, SignedAssignment } from '../devices/enrolled.ts';
 import { storeReport } from '../devices/roster.ts';
 import { sign } from '../signatures.ts';
@@ -109,6 +110,8 @@ function takeParcel(
 
 export async function answerDevice(hub: Hub, device: string, request: LineRequest): Promise<unknown> {
   const enrolment = hub.enrolments.get(device);
+  if (hub.isHeld && (request.verb === 'assignment' || request.verb === 'file'))
+    throw new Unavailable(heldReason(hub.desired.store.name));
   switch (request.verb) {
     case 'assignment':
       return assignmentFor(hub, enrolment, request.challenge);

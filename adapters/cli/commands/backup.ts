@@ -52,6 +52,8 @@ export function addBackupCommands({ command, tools, stateFolder }: Cli): void {
         const { bytes, line } = metered(upload.bytes, path, upload.size);
         await withProgress(line, tools.restore(stateFolder(), bytes));
       }
-      note(`Restored ${stateFolder()}. Start the agent with "troupe run".`);
+      note(
+        `Restored ${stateFolder()}. Start the agent with "troupe run", or a hub with "troupe fleet serve".`,
+      );
     });
 }

@@ -7,6 +7,7 @@ import type { Invitation } from '../../../actors/ports/fleet-keys.ts';
 import { AGENT_NAME, AGENT_NAME_RULE } from '../../../machines/fleet/settings.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
+import { hasCode } from '../../shared/disk/basics.ts';
 import { readUpTo } from '../arguments/input.ts';
 import { fleetKeyOption } from '../arguments/nats-flags.ts';
 import { hostAndPort, label, nonEmpty, several } from '../arguments/parse.ts';
@@ -30,6 +31,7 @@ interface EnrolFlags {
 /** The file is made first, since the hub cannot give the same invitation twice. */
 async function writeInvitation(path: string, enrol: () => Promise<Invitation>): Promise<Invitation> {
   const file = await open(path, 'wx', 0o600).catch((cause: unknown) => {
+    if (hasCode(cause, 'EEXIST')) throw new Refused(`${path} exists. Remove it, or name another with --out`);
     throw new Refused(`cannot write ${path}: ${messageOf(cause)}`, { cause });
   });
   try {
@@ -120,6 +122,13 @@ export function addFleetCommands(cli: Cli): void {
       await print(`device ${device} revoked`);
       if (secrets.length > 0)
         note(`It keeps what it was given. Change these secrets: ${secrets.join(', ')}.`);
+    });
+
+  command('resume', 'let a hub that was restored answer its devices', ['troupe fleet resume shops'], group)
+    .argument('<fleet>')
+    .action(async (fleet: string) => {
+      await agent().fleetResume({ fleet });
+      await print(`fleet ${fleet} resumed`);
     });
 
   command(

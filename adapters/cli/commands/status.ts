@@ -62,7 +62,9 @@ async function explain(cli: Cli, name: string, flags: DeviceFlags): Promise<Expl
   if (fleet === undefined || device !== undefined)
     return usingDevice(cli, flags, (control) => control.why({ name }));
   const status = await usingFleet(cli, fleet, flags, (control) => control.fleetStatus({ fleet }));
-  const troubles = fleetTroubles(status).filter((each) => each.application === name || each.device === name);
+  const troubles = fleetTroubles(status).filter(
+    (each) => each.application === name || each.device === name || each.state === 'held',
+  );
   if (troubles.length > 0) return troubles;
   if (![...status.declared, ...status.devices].some((each) => each.name === name))
     throw new NotFound(`the fleet has no application or device named "${name}"`);

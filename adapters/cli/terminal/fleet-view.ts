@@ -21,14 +21,19 @@ export function placementView({ starts, stops }: Pick<FleetChange, 'starts' | 's
   ];
 }
 
-export function fleetView({ fleet, revision, key, declared, rollouts, devices }: FleetStatus): string {
+export function fleetView({ fleet, revision, key, held, declared, rollouts, devices }: FleetStatus): string {
   const applications = devices.flatMap(({ name: device, applications }) =>
     applications.map((each) => ({ device, ...each })),
   );
-  const errors = devices.flatMap(({ name, errors }) => errors.map((message) => ({ name, message })));
+  const errors = devices.flatMap(({ name, errors, troubles = [] }) =>
+    [...errors, ...troubles.map((each) => `${each.name} is ${each.state}: ${each.reason}`)].map(
+      (message) => ({ name, message }),
+    ),
+  );
   const online = devices.filter((device) => device.online).length;
   const sections = [
     `Fleet ${fleet}, revision ${revision}: ${online} of ${devices.length} devices online${key ? `\nSigned by ${key}` : ''}`,
+    held && `Held: ${held}`,
     declared.length > 0 &&
       table(declared, {
         DECLARED: ({ name }) => name,

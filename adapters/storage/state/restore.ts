@@ -13,6 +13,7 @@ import { BACKUP_FORMAT, BACKUP_STAMP, STATE } from './backup.ts';
 import { codeOf } from '../../shared/disk/basics.ts';
 import { parseStamped } from './disk.ts';
 import { checkStateFolder, RESTORING, STAMP } from './folder.ts';
+import { holdHubsIn } from './holds.ts';
 import { lockFolder } from './lock.ts';
 
 const NOT_A_BACKUP = 'this is not a backup that "troupe backup" made';
@@ -35,6 +36,7 @@ export async function restore(given: string, bytes: AsyncIterable<Uint8Array>): 
       await unpack(bytes, staging);
       if (!existsSync(join(staging, STAMP))) throw new Refused(NOT_A_BACKUP);
       await checkStateFolder(staging);
+      await holdHubsIn(staging);
     } catch (error) {
       await removeTree(staging);
       throw error;

@@ -23,6 +23,8 @@ export interface StageView {
   readonly waitedMs: number;
 }
 
+export const PAUSED = 'paused by the user';
+
 export const NO_VIEW: StageView = {
   state: 'active',
   step: 0,
@@ -78,7 +80,7 @@ export const staging: Table<RolloutFacts, RolloutAction> = {
       when: 'it is paused',
       holds: ({ view }) => view.state === 'paused',
       action: 'pause',
-      reason: 'paused by the user',
+      reason: PAUSED,
     },
     {
       when: 'a device is behind at the deadline',

@@ -140,6 +140,9 @@ function routine(report: TaskReport): Finding {
   return { state: 'idle', reason, advice, routine: true };
 }
 
+export const isTrouble = ({ state }: { readonly state: string }): boolean =>
+  ['failing', 'blocked', 'superseded'].includes(state);
+
 /** All that there is to say of a task, the most pressing first. */
 export function findingsOf(report: TaskReport): Finding[] {
   const { plan, ledger, trouble, launchFailure, lowDisk, oldestSetAside } = report;

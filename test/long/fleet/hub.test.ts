@@ -17,13 +17,13 @@ import {
 } from '../../support/fleet/hub.ts';
 import { type Relay, startRelay } from '../../support/nats/relay.ts';
 import { fileDrop, pipeline, shell } from '../../support/pipelines.ts';
-import { startNats, startNatsCluster } from '../../support/rig.ts';
+import { runProgram, startNats, startNatsCluster } from '../../support/rig.ts';
 import { suite } from '../../support/suite.ts';
 import { tempDir } from '../../support/temp.ts';
 import { until } from '../../support/wait.ts';
 
 const CUT_MS = 1000 * Number(process.env.CUT_SECONDS ?? 5);
-const test = suite('a hub and its devices', { needs: ['nats'], timeoutMs: 120_000 + CUT_MS });
+const test = suite('a hub and its devices', { needs: ['nats'], timeoutMs: 120_000 + 2 * CUT_MS });
 
 let hub: TestAgent;
 let north: TestAgent;
@@ -188,6 +188,13 @@ test('a device that is cut off keeps collecting, and the hub then has each value
   assert.equal((await hub.json('values', 'plant/drop/out'))[0].keys, { shop: '7', fleet_device: 'south.1' });
   console.log(`${sent.length} values, ${CUT_MS / 1000} s cut off`);
 
+  await south.apply(sender('astray', 'nowhere/drop/out'), '--wait');
+  await south.drop('astray/drop', 'value');
+  await until(
+    async () => /astray\/up on south.1: blocked/.test((await onFleet(hub, ['why', 'south.1'])).stdout),
+    { timeoutMs: 70_000, intervalMs: 1000 },
+  );
+
   const refused = await hub.attempt(['apply', '-'], {
     input: JSON.stringify(sender('lost', 'plant/drop/out')),
   });
@@ -205,15 +212,41 @@ test('a file that is used twice is reported', async (context) => {
   );
 });
 
-test("a backup has the hub's keys, so its devices go on with the restored one", async (context) => {
+test('a restored hub undoes nothing on its devices until it is resumed', async (context) => {
+  const on = { devices: ['south.1'] };
+  await setSecret('rotated', 'before-the-backup');
+  await apply(using('kept', 'rotated', on));
   const backup = join(tempDir(context), 'hub.tar.gz');
   await hub.stop();
   await hub.run(['backup', backup]);
+  const copy = join(tempDir(context), 'copy');
+  await runProgram('cp', ['-a', hub.stateDir, copy]);
+  await hub.start();
+  await setSecret('rotated', 'after-the-backup');
+  await until(() => starts.latest('kept')['south.1'] === 'after-the-backup');
+  await hub.stop();
+  const untilSouthSays = (at: TestAgent, error: RegExp) =>
+    until(async () => (await deviceOf(at, 'south.1'))?.errors.some((each) => error.test(each)));
+
+  const copied = await startHub(context, undefined, copy);
+  await untilSouthSays(copied, /restored from a backup, or replayed/);
+  const preview = await onFleet(copied, ['apply', '--dry-run', '-'], using('kept', 'rotated', on));
+  assert.match(preview.stderr, /a later desired state .* south.1/);
+  await copied.stop();
+
   const stateDir = join(tempDir(context), 'restored');
   assert.is((await troupe(['restore', backup, '--state-dir', stateDir])).code, 0);
   const restored = await startHub(context, undefined, stateDir);
-  await onFleet(restored, ['apply', '-'], using('after', 'unused', { devices: ['south.1'] }));
-  await until(() => starts.latest('after')['south.1'] === 'for-nobody-at-all');
+  await untilSouthSays(restored, /gives devices nothing/);
+  const waiting = await onFleet(restored, ['apply', '--wait', '-'], using('after', 'rotated', on));
+  assert.equal([waiting.code, /is stored, but .*fleet resume/.test(waiting.stderr)], [1, true]);
+  await restored.restart();
+  assert.match((await onFleet(restored, ['why', 'kept'])).stdout, /held[^]*troupe fleet resume/);
+  await restored.run(['secret', 'set', '--fleet', FLEET, 'rotated'], { input: 'after-the-backup' });
+  assert.equal([starts.latest('kept'), starts.latest('after')], [{ 'south.1': 'after-the-backup' }, {}]);
+  await restored.run(['fleet', 'resume', FLEET]);
+  await until(() => starts.latest('after')['south.1'] === 'after-the-backup');
+  assert.match((await restored.attempt(['fleet', 'resume', FLEET])).stderr, /not held/);
 });
 
 test('bad files and flags are refused by name, and leave nothing', async (context) => {
@@ -223,6 +256,7 @@ test('bad files and flags are refused by name, and leave nothing', async (contex
   });
   const own = await startHub(context);
   const file = await enrol(context, own, 'one');
+  writeFileSync(join(folder, 'renamed.json'), JSON.stringify({ ...invitationIn(file), device: 'two' }));
   const port = new URL(invitationIn(file).urls[0]).port;
   const run = (...args: string[]) =>
     troupe([...args, '--state-dir', tempDir(context), '--listen', '127.0.0.1:0', '--runtime', 'process']);
@@ -235,7 +269,8 @@ test('bad files and flags are refused by name, and leave nothing', async (contex
     [await own.attempt(['fleet', 'enrol', FLEET, 'one', '--out', join(folder, 'again')]), /enrolled already/],
     [await own.attempt(['fleet', 'enrol', FLEET, '*', '--out', join(folder, 'again')]), /a device's name is/],
     [await own.attempt(['fleet', 'enrol', 'shosp', 'two', '--out', join(folder, 'again')]), /hub of shops/],
-    [await own.attempt(['fleet', 'enrol', FLEET, 'two', '--out', file]), /cannot write .*EEXIST/],
+    [await own.attempt(['fleet', 'enrol', FLEET, 'two', '--out', file]), /exists. Remove it/],
+    [await run('run', '--join', join(folder, 'renamed.json')), /renamed.json: .*not made for the device two/],
   ] as const;
   for (const [{ code, stderr }, expected] of outcomes) {
     assert.match(stderr, expected);

@@ -123,6 +123,10 @@ test('history, diff and rollback are for the whole fleet', async () => {
   );
   assert.is(diff.code, 1);
   assert.match(diff.stdout, /~ execs.main.args: .* two .* four [^]*replaces main\n {2}stops on a, b, d\n/);
+  const unsafe = await onFleet(hub, ['rollback', 'till', '--to', String(history[1].revision)]);
+  assert.match(unsafe.stderr, /failed .*exited with code 3.*no stages/);
+  const misspelt = await apply({ ...till('four'), rollout: undefined, rolout: rollout });
+  assert.equal([misspelt.code, /did you mean "rollout"/.test(misspelt.stderr)], [1, true]);
   const back = await onFleet(hub, ['rollback', 'till']);
   assert.is(back.stdout, `application till rolled back to version ${history[0].version}\n`, back.stderr);
   await untilAllRun('one');
