@@ -11,6 +11,7 @@ import { closeServer, controlServer, listenHttp } from '../adapters/http/index.t
 import { createMetrics } from '../adapters/metrics/index.ts';
 import { type KubernetesSettings, resourceSource } from '../adapters/runtimes/kubernetes/index.ts';
 import { openStateFolder, serveControlSocket, stateFolderPath } from '../adapters/storage/state/index.ts';
+import { concealing } from '../inspector/concealing.ts';
 import type { Catalog } from '../machines/desired/catalog.ts';
 import { PRIVILEGES } from '../machines/fleet/privileges.ts';
 import { AGENT_NAME, AGENT_NAME_RULE } from '../machines/fleet/settings.ts';
@@ -120,7 +121,7 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
       { otherSources: resources ? [resources] : [], invitation, agent: () => tree },
     );
     const report = (notice: Notice): void => parts.environment.report(notice);
-    const tree: AgentTree = createAgent(
+    const made = createAgent(
       {
         ...parts,
         nameMatcher,
@@ -129,6 +130,7 @@ export async function assembleAgent(options: AssemblyOptions): Promise<RunningAg
       },
       settings.agent,
     );
+    const tree: AgentTree = { ...made, control: concealing(inspector.redactor, made.control) };
     // Each call under way listens to it. Node would warn of a leak at the eleventh, in the middle of the log.
     setMaxListeners(0, tree.stopped);
     const site = inspector.attach({

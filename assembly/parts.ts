@@ -27,6 +27,7 @@ import { fileStore } from '../adapters/storage/files/index.ts';
 import { withPlainPaths } from '../adapters/storage/files/plain-paths.ts';
 import { partialStore } from '../adapters/storage/partials/index.ts';
 import { countPowerCuts, openEventLog, type StateFolder } from '../adapters/storage/state/index.ts';
+import { concealed } from '../inspector/concealing.ts';
 import { type Inspector, learningFromStore, learningFromUse, openInspector } from '../inspector/index.ts';
 import { isoTime } from '../machines/kit/iso-time.ts';
 import type { Notice } from '../machines/kit/events.ts';
@@ -69,7 +70,8 @@ export async function chooseParts(
 
   const events = await openEventLog(folder.path, settings.events);
   function report(notice: Notice): void {
-    const event = { time: isoTime(Date.now()), ...notice };
+    const said = notice.level === 'debug' ? notice : concealed(inspector.redactor, notice);
+    const event = { time: isoTime(Date.now()), ...said };
     inspector.note(event);
     if (event.level !== 'debug') {
       events.add(event);
@@ -179,6 +181,12 @@ export async function chooseParts(
     catalog: folder.records<Catalog>('catalog'),
     secrets: await learningFromStore(inspector.redactor, folder.records<StoredSecret>('secrets')),
   };
+  inspector.redactor.follow(async (news) =>
+    events.revise(
+      (event) => concealed(news, event),
+      (json) => news.mayBeIn(json),
+    ),
+  );
   const secrets = learningFromUse(inspector.redactor, createSecrets(stores));
   let applicationControl: ApplicationControl | undefined;
   const deps = {

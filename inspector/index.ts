@@ -120,10 +120,10 @@ export async function openInspector(options: InspectorOptions): Promise<Inspecto
         secretsLearnt: 0,
       };
       attached = live;
-      redactor.onNews = () => {
+      redactor.follow(() => {
         live.secretsLearnt += 1;
         return patiently(Promise.all(writers.map((writer) => writer.scrub(redactor))));
-      };
+      });
       let site: Promise<Site> | undefined;
       return {
         tokenFor,

@@ -25,10 +25,14 @@ export interface SampleLimits {
 export class Redactor {
   /** Longest first, so that a secret which contains another goes whole. */
   #secrets: string[] = [];
-  /** Removes a new secret from what was written before it was known. */
-  onNews: () => Promise<void> = () => Promise.resolve();
-  /** Resolves when that is done for all that it has learnt. */
-  scrubbed = Promise.resolve();
+  readonly #scrubbers: ((news: Redactor) => Promise<void>)[] = [];
+  /** Resolves when the scrubbers are done with all that it has learnt. */
+  scrubbed: Promise<unknown> = Promise.resolve();
+
+  /** `scrub` removes a new secret from what was written before it was known. `news` knows only that one. */
+  follow(scrub: (news: Redactor) => Promise<void>): void {
+    this.#scrubbers.push(scrub);
+  }
 
   /** A value is never forgotten, since a log may quote it long after it was changed. */
   learn(secret: Uint8Array | string): void {
@@ -42,7 +46,9 @@ export class Redactor {
     ];
     if (text.length < SHORTEST_SECRET || forms.every((form) => this.#secrets.includes(form))) return;
     this.#secrets = [...new Set([...this.#secrets, ...forms])].sort((a, b) => b.length - a.length);
-    this.scrubbed = this.onNews();
+    const news = new Redactor();
+    news.#secrets = this.#secrets.filter((secret) => forms.includes(secret));
+    this.scrubbed = Promise.all(this.#scrubbers.map((scrub) => scrub(news)));
   }
 
   /** One that knows the same, and can be taught more. */

@@ -1,5 +1,5 @@
 import { EventEmitter, once } from 'node:events';
-import { appendFileSync, renameSync } from 'node:fs';
+import { appendFileSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { EventLog } from '../../../actors/ports/state.ts';
@@ -17,10 +17,17 @@ export interface EventLogLimits {
   readonly fileBytes: number;
 }
 
+type Change = (event: AgentEvent) => AgentEvent;
+
+export interface FileEventLog extends EventLog {
+  /** Changes the events that it holds, also in each file whose text `concerns` it. Never throws. */
+  revise(change: Change, concerns: (json: string) => boolean): void;
+}
+
 export const defaultEventLogLimits: EventLogLimits = { keptEvents: 2000, fileBytes: 2 * 1024 * 1024 };
 
 /** The newest events, in memory and in two files that take turns. Without a disk, memory alone serves. */
-export async function openEventLog(folder: string, limits = defaultEventLogLimits): Promise<EventLog> {
+export async function openEventLog(folder: string, limits = defaultEventLogLimits): Promise<FileEventLog> {
   const [olderPath, newerPath] = [join(folder, 'events.old.jsonl'), join(folder, 'events.jsonl')];
   const [older, newer] = await Promise.all([load(olderPath), load(newerPath)]);
   const kept = [...older.events, ...newer.events].slice(-limits.keptEvents);
@@ -55,6 +62,10 @@ export async function openEventLog(folder: string, limits = defaultEventLogLimit
       }
       arrivals.emit('event');
     },
+    revise(change, concerns) {
+      kept.splice(0, kept.length, ...kept.map(change));
+      for (const path of [olderPath, newerPath]) reviseFile(path, change, concerns);
+    },
     async *read({ follow }, signal) {
       const end = follow ? Infinity : forgotten + kept.length;
       for (let next = forgotten; next < end && !signal.aborted; ) {
@@ -67,6 +78,22 @@ export async function openEventLog(folder: string, limits = defaultEventLogLimit
       }
     },
   };
+}
+
+/** Synchronous, so that no event is added in between. */
+function reviseFile(path: string, change: Change, concerns: (json: string) => boolean): void {
+  try {
+    const before = readFileSync(path, 'utf8');
+    if (!concerns(before)) return;
+    const lines = before.split('\n').map((line) => {
+      const entry: { version: number; event?: AgentEvent } | undefined = parseStamped(line);
+      return entry?.event ? JSON.stringify({ ...entry, event: change(entry.event) }) : line;
+    });
+    writeFileSync(`${path}.unfinished`, lines.join('\n'), { mode: 0o600, flush: true });
+    renameSync(`${path}.unfinished`, path);
+  } catch {
+    // There is no such file yet, or no room; readers are served from memory.
+  }
 }
 
 async function load(path: string): Promise<{ events: AgentEvent[]; bytes: number }> {

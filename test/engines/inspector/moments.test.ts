@@ -132,6 +132,17 @@ test('a secret that is stored after it was printed leaves an open page, at every
   await page.keyboard.press('1');
   await cardOf(page, 'Needs attention').getByText('[removed] run 1').waitFor();
   assert.not.match(await page.content(), 'hunter2');
+
+  const shown = await Promise.all([
+    agent.run(['events', '--json']),
+    agent.run(['logs', 'leaky']),
+    agent.run(['logs', '--previous', 'leaky']),
+    readFileSync(join(agent.stateDir, 'events.jsonl'), 'utf8'),
+  ]);
+  assert.equal(
+    shown.map((text) => [text.includes('[removed] run'), text.includes('hunter2')]),
+    shown.map(() => [true, false]),
+  );
 });
 
 test('eight tabs of one browser are all live', async (context) => {
