@@ -1,7 +1,7 @@
 // Times the page's searches among a million values, on a real agent. docs/inspector.md has the method.
-import { fileDrop, pipeline, range, startPipelineAgent, untilTask } from '../pipelines.ts';
-import { suite } from '../suite.ts';
-import { cardOf, launchChromium, openPage } from './browser.ts';
+import { fileDrop, pipeline, range, startPipelineAgent, untilTask } from '../support/pipelines.ts';
+import { suite } from '../support/suite.ts';
+import { cardOf, launchChromium, openPage } from '../support/inspector/browser.ts';
 
 const COUNT = Number(process.env.VALUES ?? 1_000_000);
 const test = suite('browsing', { needs: ['nats', 'chromium'], timeoutMs: 1_800_000 });
