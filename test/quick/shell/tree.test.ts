@@ -37,7 +37,14 @@ async function tree({ desired = {}, applications = {}, pipelines = {} } = {}) {
   const clock = new SimulatedClock();
   const parts: any = {
     clock,
-    sources: () => branch('sources', { loaded: async () => {}, errors: () => [], why: () => [], ...desired }),
+    sources: () =>
+      branch('sources', {
+        loaded: async () => {},
+        errors: () => [],
+        why: () => [],
+        declared: () => [],
+        ...desired,
+      }),
     applications: branch('applications', { status: () => [], has: () => false, ...applications }),
     pipelines: branch('pipelines', { status: async () => [], has: () => false, ...pipelines }),
     environment: { report: (notice) => notices.push(notice) },

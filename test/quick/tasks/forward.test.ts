@@ -51,7 +51,7 @@ test('validation refuses what would break the order, repeat a value or end a tra
   await refused(task({}, 'hub:8080'), /http:\/\/ or https:\/\//);
   await refused(task({}, 'http://me:pw@hub'), /no user, password/);
   await refused(task({ options: { to: 'a/b', url: 'http://hub', token: 't' } }), /PIPELINE\/TASK\/OUTPUT/);
-  await refused(task({ options: { to: 'a/b/c', url: 'http://hub' } }), /token: is required/);
+  await refused(task({ options: { to: 'a/b/c', url: 'http://hub' } }), /needs both "url" and "token"/);
 });
 
 test("whatever is not an agent's word on the value is an outage, and the token goes nowhere else", async (context) => {
