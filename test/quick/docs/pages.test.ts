@@ -163,4 +163,28 @@ test('every relative link leads to a file, and to a heading in it', () => {
   assert.equal(broken, []);
 });
 
+const linkedIn = (text: string) => [...text.matchAll(/\]\(([\w/-]+\.md)/g)].map(([, file]) => `docs/${file}`);
+const [forUsers, internals] = textOf('docs/README.md').split('## Internals').map(linkedIn);
+
+test('the index lists every page', () => {
+  assert.equal(
+    filesIn('docs', '.md').filter((path) => ![...forUsers, ...internals].includes(path)),
+    ['docs/README.md'],
+  );
+});
+
+test("users' pages name no source file and no internal setting", () => {
+  const internal = /TROUPE_SETTINGS|\.test\.ts|`(?:actors|adapters|assembly|inspector|machines|test)\/\S+/;
+  assert.ok(internals.some((path) => internal.test(textOf(path))));
+  assert.equal(
+    forUsers.flatMap(
+      (path) =>
+        textOf(path)
+          .match(internal)
+          ?.map((found) => `${path}: ${found}`) ?? [],
+    ),
+    [],
+  );
+});
+
 test.run();
