@@ -8,6 +8,7 @@ import type { AgentControl } from '../../actors/ports/agent.ts';
 import type { ShownValue } from '../../actors/ports/control.ts';
 import { messageOf, Refused } from '../../machines/kit/errors.ts';
 import { parseUri } from '../../machines/pipelines/values/uri.ts';
+import { makeFolders } from '../shared/disk/basics.ts';
 
 /** Leaves room for an id in the 255 bytes of a file's name. */
 const PART_BYTES = 200;
@@ -119,11 +120,11 @@ export async function* saveValues(
 
   async function folderFor(parts: readonly string[], id: string): Promise<string> {
     let folder = root;
-    await fs.mkdir(root, { recursive: true });
+    await makeFolders(root);
     for (const part of parts) {
       for (folder of placesFor(folder, part, id)) {
         const stats = await statsOf(folder);
-        if (stats === undefined) await fs.mkdir(folder, { recursive: true });
+        if (stats === undefined) await makeFolders(folder);
         if (stats === undefined || (stats.isDirectory() && !taken.has(folder))) break;
       }
     }

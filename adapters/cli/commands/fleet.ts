@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { mkdir, open, rm } from 'node:fs/promises';
+import { open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { NatsOptions } from '../../../actors/ports/agent.ts';
 import type { FleetExport } from '../../../actors/ports/fleet-control.ts';
@@ -7,7 +7,7 @@ import type { Invitation } from '../../../actors/ports/fleet-keys.ts';
 import { AGENT_NAME, AGENT_NAME_RULE } from '../../../machines/fleet/settings.ts';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
-import { hasCode } from '../../shared/disk/basics.ts';
+import { hasCode, makeFolders } from '../../shared/disk/basics.ts';
 import { readUpTo } from '../arguments/input.ts';
 import { fleetKeyOption } from '../arguments/nats-flags.ts';
 import { hostAndPort, label, nonEmpty, several } from '../arguments/parse.ts';
@@ -85,7 +85,7 @@ export function addFleetCommands(cli: Cli): void {
         const wrong = devices.find((device) => !AGENT_NAME.test(device));
         if (wrong !== undefined)
           throw new Refused(`${JSON.stringify(wrong)} cannot be used: a device's name is ${AGENT_NAME_RULE}`);
-        if (isFolder) await mkdir(out, { recursive: true, mode: 0o700 });
+        if (isFolder) await makeFolders(out, 0o700);
         let urls: readonly string[] = [];
         for (const device of devices) {
           const path = isFolder ? join(out, `${device}.json`) : out;

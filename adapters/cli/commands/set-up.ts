@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
-import { mkdir, realpath, writeFile } from 'node:fs/promises';
+import { realpath, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Argument, type Command, Option } from 'commander';
 import { SCHEMA_KINDS, type SchemaKind } from '../../../actors/ports/manifests.ts';
 import { Refused } from '../../../machines/kit/errors.ts';
+import { makeFolders } from '../../shared/disk/basics.ts';
 import { runSettings } from '../arguments/run-settings.ts';
 import type { Cli } from '../context.ts';
 import { note, print } from '../terminal/output.ts';
@@ -32,7 +33,7 @@ export function addSetUpCommands(cli: Cli): void {
       const manifests = Object.entries((await import('../set-up/starter.ts')).starter(runtime === 'process'));
       const taken = manifests.map(([name]) => join(folder, name)).find(existsSync);
       if (taken) throw new Refused(`${taken} exists, so nothing was written. Name another folder`);
-      await mkdir(join(folder, '.schemas'), { recursive: true });
+      await makeFolders(join(folder, '.schemas'));
       for (const kind of SCHEMA_KINDS)
         await writeFile(join(folder, '.schemas', `${kind}.json`), `${await schemaText(kind)}\n`);
       for (const [name, text] of manifests) {

@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
-import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { messageOf, Refused } from '../../../machines/kit/errors.ts';
 import type { Labels } from '../../../machines/workloads/workload.ts';
+import { makeFolders } from '../../shared/disk/basics.ts';
 
 export interface Service {
   readonly command: readonly string[];
@@ -29,7 +30,7 @@ export async function keepSecrets(stateFolder: string, secrets: Labels): Promise
     .map(([name, value]) => `${name}="${value.replace(/["\\`$]/g, '\\$&')}"\n`)
     .join('');
   try {
-    await mkdir(stateFolder, { recursive: true, mode: 0o700 });
+    await makeFolders(stateFolder, 0o700);
     for (let number = 1; ; number++) {
       const path = join(stateFolder, `systemd-${number}.env`);
       if (!existsSync(path)) await writeFile(path, text, { flag: 'wx', mode: 0o600, flush: true });

@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { access, chmod, mkdir, readFile } from 'node:fs/promises';
+import { access, chmod, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Refused } from '../../../machines/kit/errors.ts';
+import { makeFolders } from '../../shared/disk/basics.ts';
 import { flush, flushTree } from '../../shared/disk/flush.ts';
 import { writeWhole } from '../../shared/disk/write-whole.ts';
 import { codeOf } from '../client/dial.ts';
@@ -90,7 +91,7 @@ export function writeConfigText(folder: string, text: string): Promise<void> {
 }
 
 async function writePrivate(folder: string, name: string, text: string): Promise<void> {
-  await mkdir(folder, { recursive: true, mode: 0o700 });
+  await makeFolders(folder, 0o700);
   await chmod(folder, 0o700);
   await writeWhole(join(folder, name), text);
   await flush(dirname(folder));

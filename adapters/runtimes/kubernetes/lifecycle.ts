@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { chmod, mkdir } from 'node:fs/promises';
+import { chmod } from 'node:fs/promises';
 import type { CoreV1Event, V1Pod } from '@kubernetes/client-node';
 import { NotFound, Refused, Unavailable } from '../../../machines/kit/errors.ts';
 import type { Notice } from '../../../machines/kit/events.ts';
@@ -11,6 +11,7 @@ import {
   type WorkloadSpec,
 } from '../../../machines/workloads/workload.ts';
 import { Turns } from '../../../machines/kit/turns.ts';
+import { makeFolders } from '../../shared/disk/basics.ts';
 import type { AgentLocation } from './agent-location.ts';
 import { type Api, ApiRefusal, EVENTS, PODS, SECRETS, tolerate } from './api/api.ts';
 import { ANNOTATION, GATE, givenLabels, HELPER_LABEL } from './names.ts';
@@ -102,7 +103,7 @@ export class PodLifecycle {
     });
     for (const folder of volumes.folders) {
       // Whichever user the image runs as must be able to write to a new volume.
-      if (await mkdir(folder, { recursive: true })) await chmod(folder, 0o777);
+      if (await makeFolders(folder)) await chmod(folder, 0o777);
     }
     await services.ensureNetwork(spec, signal);
     const what = `create ${spec.name}`;
