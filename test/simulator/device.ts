@@ -113,6 +113,7 @@ export class Device {
     seen: fakeRecords<any>(),
     enrolments: fakeRecords<any>(),
     fleetSecrets: fakeRecords<any>(),
+    holds: fakeRecords<any>(),
   };
   invitation: Invitation | undefined;
   agent: Agent | undefined;
