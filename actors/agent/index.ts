@@ -110,6 +110,7 @@ export function createAgent(parts: AgentParts, settings: AgentSettings): AgentTr
     pipelines,
     fleet: { ...noHub(), ...fleetControl(), ...parts.fleet?.control },
     objectionToPurging: parts.fleet?.objectionToPurging,
+    hubOf: parts.fleet?.hubOf,
     remotes: parts.remotes,
     events,
     natsAccess,

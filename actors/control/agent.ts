@@ -17,6 +17,7 @@ export interface Controls {
   readonly pipelines: PipelineControl;
   readonly fleet: FleetControl & HubControl;
   readonly objectionToPurging?: ((pipeline: string) => string) | undefined;
+  readonly hubOf?: string | undefined;
   /** The devices of the fleet that this agent operates. */
   readonly remotes?: ((target: RemoteTarget) => RemoteControl) | undefined;
   readonly events: EventLog;
@@ -34,7 +35,7 @@ export interface Controls {
 
 /** A part that cannot be read becomes an error, and the rest is still given. */
 export async function statusOf<Pipeline>(
-  { desired, applications, faults, started }: Controls,
+  { desired, applications, faults, started, hubOf }: Controls,
   readPipelines: () => Promise<Pipeline[]>,
 ): Promise<Omit<AgentStatus, 'pipelines'> & { readonly pipelines: Pipeline[] }> {
   await started;
@@ -58,6 +59,7 @@ export async function statusOf<Pipeline>(
     applications: await attempt(withSharing),
     pipelines: await attempt(readPipelines),
     errors: [...(await attempt(() => desired.errors())), ...errors],
+    ...(hubOf !== undefined && { hubOf }),
   };
 }
 
@@ -93,12 +95,17 @@ export function agentControl(controls: Controls): AgentControl {
     };
   }
 
+  const whereToLook =
+    controls.hubOf === undefined
+      ? '"troupe status" lists them'
+      : `for one of the fleet's, add --fleet ${controls.hubOf}`;
+
   /** An application and a pipeline may share a name; a command then reaches both. */
   function ownersOf(name: string): (ApplicationControl | PipelineControl)[] {
     const isTask = name.includes('/') && pipelines.has(name);
     const owners = isTask ? [pipelines] : [applications, pipelines].filter((owner) => owner.has(name));
     if (owners.length > 0) return owners;
-    throw new NotFound(`no application or pipeline is named "${name}"; "troupe status" lists them`);
+    throw new NotFound(`no application or pipeline is named "${name}"; ${whereToLook}`);
   }
 
   const operate = (verb: 'stop' | 'start' | 'restart'): AgentControl['stop'] =>
@@ -110,7 +117,7 @@ export function agentControl(controls: Controls): AgentControl {
 
   function application(name: string): string {
     if (applications.has(name)) return name;
-    throw new NotFound(`no application is named "${name}"; "troupe status" lists them`);
+    throw new NotFound(`no application is named "${name}"; ${whereToLook}`);
   }
 
   async function gone({ kind, name }: Declared, signal: AbortSignal): Promise<void> {

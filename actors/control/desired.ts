@@ -104,13 +104,16 @@ export function desiredControl(
       ];
     },
     manifests: () => store.plan.catalog.entries.map(({ document }) => document),
-    why(only) {
+    why(asked) {
+      const only = asked?.split('/')[0];
       const problems = store.problems().filter(({ severity }) => severity !== 'note');
-      const namesIn = new Map(problems.map(({ file }) => [file, new Set<string>()]));
+      const finders = store.finders();
+      const files = new Map(problems.map((problem) => [problem, finders.get(problem) ?? problem.file]));
+      const namesIn = new Map([...files.values()].map((file) => [file, new Set<string>()]));
       for (const { document } of store.plan.catalog.entries)
         namesIn.get(document.file)?.add(document.spec.name);
-      return problems.flatMap((problem) =>
-        [...(namesIn.get(problem.file) ?? [])]
+      return [...files].flatMap(([problem, file]) =>
+        [...(namesIn.get(file) ?? [])]
           .filter((name) => name === (problem.document ?? name) && name === (only ?? name))
           .map((name) => explanationOf(name, problem)),
       );

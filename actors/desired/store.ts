@@ -140,6 +140,12 @@ export class DesiredStore {
     return [...new Map(all.map((problem) => [describeProblem(problem), problem])).values()];
   }
 
+  /** By problem, the manifest whose reading found it, as a Compose file's finds those of its override. */
+  finders(): Map<Problem, string> {
+    const files = [...this.#plan.survey.values()].flatMap((view) => [...view.files]);
+    return new Map(files.flatMap(([file, { problems }]) => problems.map((problem) => [problem, file])));
+  }
+
   #announce(again: ReadonlySet<string> | 'all'): void {
     const listener = this.#listener;
     if (!listener) return;

@@ -9,6 +9,8 @@ export type RemoteCommands = (guard: DeviceGuard) => (request: LineRequest) => P
 
 /** What an agent's place in a fleet adds to it: as one that shares its tasks, as an enrolled device, or as the hub. */
 export interface FleetPlace {
+  /** The fleet whose hub it is. */
+  readonly hubOf?: string;
   /** To be one of the agent's sources. */
   readonly source?: Source;
   readonly control?: FleetControl & Partial<HubControl>;

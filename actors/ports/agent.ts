@@ -31,6 +31,8 @@ export interface AgentStatus {
   readonly applications: readonly ApplicationStatus[];
   readonly pipelines: readonly PipelineStatus[];
   readonly errors: readonly SourceError[];
+  /** The fleet whose hub it is. */
+  readonly hubOf?: string;
 }
 
 export interface Named {

@@ -23,5 +23,7 @@ spec:
       executor: { image: busybox, script: 'sort "$samples"/* > "$out"' }
     - name: save
       type: FolderSink
-      inputs: [{ name: in, from: stats }, { name: summaries, from: summary, mergeInto: in }]
+      inputs: [{ name: in, from: stats }]
       options: { path: results, fileName: "{{.keys.run}}/{{.name}}", onConflict: replace }
+    # A late sample gets a summary of its own, which must not replace the run's.
+    - { name: report, type: FolderSink, inputs: [{ name: in, from: summary }], options: { path: results, fileName: "{{.keys.run}}/{{.name}}" } }

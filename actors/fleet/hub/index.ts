@@ -104,6 +104,7 @@ export function createHub(
   });
   return {
     editor: hub,
+    hubOf: store.name,
     control: { ...control, ...hubControl(hub, opened) },
     branches: () => ({
       hub: {

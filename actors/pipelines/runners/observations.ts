@@ -99,7 +99,8 @@ async function observe(
     reason,
     imageId,
     startedAt,
-    finishedAt,
+    // Docker can note the start of a very short run after its end.
+    finishedAt: Date.parse(finishedAt ?? '') < Date.parse(startedAt ?? '') ? startedAt : finishedAt,
     ranForMs: startedAt === undefined ? 0 : Math.max(0, end - Date.parse(startedAt)),
     outdated: labels[RUN_LABEL.spec] !== specHash(stage, order),
     predatesBoot: predatesBoot(stage, workload),

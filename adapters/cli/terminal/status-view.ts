@@ -1,7 +1,7 @@
 import type { AgentStatus } from '../../../actors/ports/agent.ts';
 import { table } from './output.ts';
 
-export function statusView({ applications, pipelines, errors }: AgentStatus): string {
+export function statusView({ applications, pipelines, errors, hubOf }: AgentStatus): string {
   const tasks = pipelines.flatMap(({ name, tasks }) => tasks.map((task) => ({ ...task, pipeline: name })));
   const sections = [
     applications.length > 0 &&
@@ -24,6 +24,7 @@ export function statusView({ applications, pipelines, errors }: AgentStatus): st
         REASON: ({ reason }) => reason,
       }),
     errors.length > 0 && table(errors, { FILE: ({ file }) => file, ERROR: ({ message }) => message }),
+    hubOf && `This is a hub. "troupe status --fleet ${hubOf}" shows its fleet.`,
   ];
   return sections.filter(Boolean).join('\n\n') || 'Nothing runs yet. Add something with "troupe apply FILE".';
 }

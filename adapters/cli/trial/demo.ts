@@ -44,7 +44,9 @@ export async function demo(tools: Toolbox, asked: RunOptions['runtime'], stay = 
   } finally {
     if (image?.pulled) await withDocker(tools, (docker) => docker.removeImage(image.id));
   }
-  await print('\nAll is cleaned up. Next: "troupe run FOLDER" runs manifests of your own.');
+  await print(
+    '\nAll is cleaned up. Next, docs/learn/tutorial.md installs Troupe and runs manifests of your own.',
+  );
 }
 
 async function takeTour(

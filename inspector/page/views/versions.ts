@@ -7,7 +7,13 @@ import { type Child, h } from '../ui/dom.ts';
 import { answered, badge, card, empty } from '../ui/parts.ts';
 import { dayAndTime } from '../ui/words.ts';
 
-const TONES = { current: 'good', superseded: 'quiet', failed: 'bad', 'rolled-back': 'warn' } as const;
+const TONES = {
+  current: 'good',
+  superseded: 'quiet',
+  unproven: 'quiet',
+  failed: 'bad',
+  'rolled-back': 'warn',
+} as const;
 
 function differenceView({ field, from, to }: Difference): Child {
   const shown = (value: unknown): string => (typeof value === 'string' ? value : JSON.stringify(value));

@@ -72,7 +72,10 @@ export function adviceFor(name: string, { kind, reason }: Ending): string {
     return `Or run \`docker compose down\`, and then \`troupe start ${name}\`.`;
   if (/no space/i.test(reason)) return 'Free some disk space.';
   const cause = reason.slice(reason.indexOf(':'));
-  return START_ADVICE.find(([sign]) => sign.test(cause))?.[1] ?? 'Correct the manifest, or the device.';
+  return (
+    START_ADVICE.find(([sign]) => sign.test(cause))?.[1] ??
+    'Correct the manifest, or provide on this machine what it asks for.'
+  );
 }
 
 function ofMember({ name }: Context, { role, phase, last, waitMs = 0 }: Member): Remark[] {

@@ -55,7 +55,14 @@ function ranWell(context: Context): boolean {
 }
 
 function fateOf(context: Context): PastRelease['outcome'] {
-  return ranWell(context) ? 'superseded' : 'failed';
+  if (ranWell(context)) return 'superseded';
+  const isFaultless = context.members.every(
+    ({ phase, last, failures }) =>
+      failures === 0 && (last === undefined || (phase === 'staying' && last.kind === 'exited')),
+  );
+  return context.launched && isFaultless && context.record.restarts === 0 && !hopeless(context)
+    ? 'unproven'
+    : 'failed';
 }
 
 /** The ids of the running workloads that `release` would make just as they are. */

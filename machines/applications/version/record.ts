@@ -38,7 +38,7 @@ export interface PastRelease extends Omit<Release, 'spec'> {
   readonly good: boolean;
   /** It was healthy once, so its jobs are done. */
   readonly proven?: boolean;
-  readonly outcome?: 'superseded' | 'failed' | 'rolled-back';
+  readonly outcome?: 'superseded' | 'unproven' | 'failed' | 'rolled-back';
   /** Only the newest few keep it. */
   readonly spec?: ApplicationSpec;
 }

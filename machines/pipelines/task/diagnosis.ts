@@ -1,6 +1,7 @@
 import { decide } from '../../kit/decide.ts';
 import { counted, type Holdings, unread } from '../changes.ts';
 import type { TaskPlan } from '../plan.ts';
+import { NO_KEY } from '../policies/held/keyed.ts';
 import { heldCount, NOTHING_HELD, nextQueued } from '../policies/held/held.ts';
 import { policyOf } from '../policies/index.ts';
 import { freshCount } from '../policies/slots.ts';
@@ -183,7 +184,9 @@ export function findingsOf(report: TaskReport): Finding[] {
     setAside > 0 && {
       state: 'failing',
       reason: `${counted(setAside, 'snapshot')} set aside${oldestSetAside ? `: ${oldestSetAside.reason}` : ''}`,
-      advice: `see "troupe failed", mend the cause, then "troupe retry ${oldestSetAside?.id ?? 'ID'}" or discard it`,
+      advice: oldestSetAside?.reason.startsWith(NO_KEY)
+        ? 'a value keeps its keys, so mend their source, send the input again (touch a watched file), and "troupe discard" these'
+        : `see "troupe failed", mend the cause, then "troupe retry ${oldestSetAside?.id ?? 'ID'}" or discard it`,
       logTail: oldestSetAside?.logTail ?? [],
     },
     report.pullFailure !== undefined &&

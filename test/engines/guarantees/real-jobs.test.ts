@@ -74,10 +74,16 @@ test('a lab: samples are paired, summed up by run, and made again when the scrip
     }
     return files;
   }
+  let later: unknown[] = [];
   const finished = async () => {
     await agent.control.drained({ name: 'lab', flush: true });
-    return filesIn(join(folder, 'results'));
+    const files = Object.entries(filesIn(join(folder, 'results')));
+    const isLater = ([path]) => path.includes('/summary-');
+    later = files.filter(isLater).map(([, text]) => text);
+    return Object.fromEntries(files.filter((file) => !isLater(file)));
   };
+  const summariesOf = (files: object) =>
+    Object.fromEntries(Object.entries(files).filter(([path]) => path.endsWith('/summary.tsv')));
 
   const early = [
     sampleOf('2026-03-01', 'A'),
@@ -102,12 +108,19 @@ test('a lab: samples are paired, summed up by run, and made again when the scrip
   deliver(late);
   assert.equal(await finished(), { ...expected(early, 8), ...expected(late, 12) });
   assert.match(await agent.run(['replay', 'lab/stats', '--stale']), /^4 snapshots/);
-  assert.equal(await finished(), expected([...early, ...late], 12));
+  const remade = { ...expected([...early, ...late], 12), ...summariesOf(expected(early, 8)) };
+  assert.equal(await finished(), remade);
+  assert.equal(later, Object.values(summariesOf(expected(early, 12))));
   assert.is((await valuesOf(agent, 'lab', 'stats')).length, 9);
   assert.is((await valuesOf(agent, 'lab', 'summary')).length, 5);
   for (const task of ['stats', 'summary'])
     assert.match(await agent.run(['replay', `lab/${task}`, '--stale']), 'no stale result');
   assert.not.match(agent.log() + JSON.stringify(await valuesOf(agent, 'lab', 'stats')), token);
+
+  const straggler = [sampleOf('2026-03-03', 'F')];
+  deliver(straggler);
+  assert.equal(await finished(), { ...expected(straggler, 12), ...remade });
+  assert.is(later.at(-1), expected(straggler, 12)['2026-03-03/summary.tsv']);
 });
 
 test('scatter and gather: each file gets its own chunks, through a filter and a failure', async (context) => {

@@ -133,6 +133,8 @@ test('logs, why, events and restart reach a device over its own connection', asy
 
   await hub.run(on('north', 'restart', 'chatty'));
   assert.match(await hub.run(on('north', 'events')), /operator asks for restart of chatty/);
+  assert.match(await hub.run(['status']), `troupe status --fleet ${FLEET}`);
+  assert.match((await hub.attempt(['why', 'chatty'])).stderr, `add --fleet ${FLEET}`);
   assert.not.match(await hub.run(on('south.1', 'events')), /operator asks/);
   const refusals = await Promise.all(
     [

@@ -76,6 +76,15 @@ test('one container is restarted alone, and that is no crash', async (context) =
   assert.match(await rejection(w.control.restart('web/cache')), /there are web\/main, web\/db/);
 });
 
+test('a version that is replaced before it has proved itself has not failed', async (context) => {
+  const w = world(context);
+  await w.boot([pair(1, {}, {}, { rollback: true })]);
+  await w.pass(10_000);
+  await w.declare(pair(2, {}, {}, { rollback: true }));
+  await w.declare(pair(3, {}, {}, { rollback: true }));
+  assert.equal(await outcomes(w), ['app:1 superseded', 'app:2 unproven', 'app:3 current']);
+});
+
 test('a rollback goes by image id, holds across agents, and yields to the next change', async (context) => {
   const w = world(context);
   await w.boot([pair(1)]);
@@ -104,6 +113,7 @@ test('a rollback goes by image id, holds across agents, and yields to the next c
 test('an update takes the images that the tags name now, and a bad one is rolled back', async (context) => {
   const w = world(context);
   await w.boot([pair(1, {}, {}, { rollback: true })]);
+  await w.pass(10_000);
   const update = async () => w.control.refresh('web', 'pulled');
   assert.equal(await replacedBy(w, update), []);
 

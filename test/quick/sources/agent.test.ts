@@ -44,4 +44,13 @@ test('a watched file runs, survives being broken and a kill, and is deleted with
   assert.is(starts(), 'one north\ntwo north\ntwo north\n');
 });
 
+test('"why" has a mistake in a Compose override, and for a part also those of its file', async (context) => {
+  const cwd = tempDir(context, { 'compose.yaml': 'name: shop\nservices: { web: { image: a } }' });
+  const agent = await startTestAgent(context, { args: ['.', '--runtime', 'process'], cwd });
+  writeFileSync(join(cwd, 'compose.override.yaml'), 'services: { web: { enviroment: [A=b] } }');
+  await agent.untilStatus(({ errors }) => errors.some(({ file }) => file.endsWith('override.yaml')));
+  for (const name of ['shop', 'shop/web'])
+    assert.match(await agent.run(['why', name]), /shop: invalid\n.*override\.yaml:1.*enviroment/);
+});
+
 test.run();

@@ -43,6 +43,8 @@ export interface GroupRules {
   flawOf?(members: readonly GroupMember[]): string | undefined;
 }
 
+export const NO_KEY = 'the value has no key';
+
 /** A value's keys as a group's id, or the name of the first that it lacks. */
 export function keyedId(
   { keys = {} }: ValueRef,
@@ -51,7 +53,7 @@ export function keyedId(
   const lacking = by.find((key) => own(keys, key) === undefined);
   if (lacking === undefined) return { id: JSON.stringify(by.map((key) => own(keys, key))) };
   const names = Object.keys(keys).join(', ');
-  return { refusal: `the value has no key ${lacking}${names ? `, only ${names}` : ''}` };
+  return { refusal: `${NO_KEY} ${lacking}${names ? `, only ${names}` : ''}` };
 }
 
 export function describeKeys(id: string, by: readonly string[]): string {
