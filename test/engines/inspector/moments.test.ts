@@ -137,8 +137,8 @@ test('a secret that is stored after it was printed leaves an open page, at every
     agent.run(['events', '--json']),
     agent.run(['logs', 'leaky']),
     agent.run(['logs', '--previous', 'leaky']),
-    readFileSync(join(agent.stateDir, 'events.jsonl'), 'utf8'),
   ]);
+  shown.push(readFileSync(join(agent.stateDir, 'events.jsonl'), 'utf8'));
   assert.equal(
     shown.map((text) => [text.includes('[removed] run'), text.includes('hunter2')]),
     shown.map(() => [true, false]),
