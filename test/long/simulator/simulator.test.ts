@@ -22,14 +22,7 @@ function seedWhere(holds: (scenario: Scenario) => unknown): number {
 const isStormy = ({ faultRate, faults }: Scenario) => faultRate > 0.1 && faults.length > 3;
 
 test('a short run breaks no invariant, and does put the agent through something', async () => {
-  const lines: string[] = [];
-  for (const scenario of SEEDS.map(scenarioOf)) {
-    const outcome = await simulate(scenario);
-    assert.not.ok(outcome.violation, describe({ scenario, outcome }));
-    lines.push(...outcome.trace);
-  }
-  const all = lines.join('\n');
-  for (const sign of [
+  let unseen = [
     'slow:',
     'failed:',
     'lost:',
@@ -44,8 +37,15 @@ test('a short run breaks no invariant, and does put the agent through something'
     'task.handed-over',
     'task.lost',
     'taken over from',
-  ])
-    assert.ok(all.includes(sign), `no run showed "${sign}"`);
+  ];
+  // A rare sign moves to another seed whenever the scenarios change.
+  for (let seed = 1; seed <= SEEDS.length || (unseen.length > 0 && seed <= 150); seed++) {
+    const scenario = scenarioOf(seed);
+    const outcome = await simulate(scenario);
+    assert.not.ok(outcome.violation, describe({ scenario, outcome }));
+    unseen = unseen.filter((sign) => !outcome.trace.some((line) => line.includes(sign)));
+  }
+  assert.equal(unseen, []);
 });
 
 test('a seed gives the same trace, call for call, in this process and in a new one', async () => {
