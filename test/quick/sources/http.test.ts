@@ -43,6 +43,8 @@ async function startApi(context, applications, secrets: any[] = []) {
       '/secrets': api.secrets.map(({ data, ...listed }) => listed),
       ...Object.fromEntries(api.secrets.map((each) => [`/secrets/${each.name}`, each])),
     };
+    // A fault that ends between two pages leaves a request for a page that never was.
+    if (!(path in bodies)) return void response.writeHead(404).end();
     const body = JSON.stringify(bodies[path]);
     const etag = `"${createHash('sha1').update(body).digest('hex')}"`;
     if (request.headers['if-none-match'] === etag) response.writeHead(304).end();
