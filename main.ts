@@ -82,6 +82,8 @@ await runCli(process.argv.slice(2), {
     const { TASK_TYPES } = await import('./assembly/task-types.ts');
     return (await import('./adapters/manifests/json-schema.ts')).jsonSchema(kind, [...TASK_TYPES.keys()]);
   },
+  dockerHost: async () =>
+    (await import('./adapters/runtimes/docker/client/endpoint.ts')).findEndpoint(undefined).host,
   withCompanions: async (...given) =>
     (await import('./adapters/manifests/index.ts')).withCompanions(...given),
   async validate(files, variables) {

@@ -182,6 +182,8 @@ export interface TaskTypeDefinition {
   readonly concurrency?: number;
   readonly options: Readonly<Record<string, OptionDefinition>>;
   readonly faultsOf?: (task: TaskSpec) => readonly TaskFault[];
+  /** Whether its values may have this key without inheriting it. Unless it says so, only a source's may. */
+  readonly mayGiveKey?: (task: TaskSpec, key: string) => boolean;
   /** Called once for each agent, at the first use. `sync` says whether to flush what is written. */
   readonly load?: (settings: {
     readonly sync: boolean;

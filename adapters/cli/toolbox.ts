@@ -77,6 +77,8 @@ export interface Toolbox {
   /** Reads manifests that belong together, as an agent with these variables would. */
   validate(files: readonly ManifestFile[], variables?: Labels): Promise<Reading>;
   manifestSchema(kind: SchemaKind): Promise<object>;
+  /** As in `DOCKER_HOST`, also where a context names it. Nothing for the usual socket. */
+  dockerHost(): Promise<string | undefined>;
   /** Refuses while anything writes to the folder. Ends `to`. */
   backUp(stateFolder: string, to: Writable): Promise<void>;
   restore(stateFolder: string, backup: AsyncIterable<Uint8Array>): Promise<void>;

@@ -39,12 +39,17 @@ export function troupeVariables(env: NodeJS.ProcessEnv): string[] {
 }
 
 /** `run` has parsed `given`. */
-export function runSettings(run: Command, given: readonly string[], env: NodeJS.ProcessEnv): RunSettings {
+export function runSettings(
+  run: Command,
+  given: readonly string[],
+  env: NodeJS.ProcessEnv,
+  dockerHost = '',
+): RunSettings {
   const all = new Map(
     [...PLAIN, ...troupeVariables(env)].flatMap((name) => (env[name] ? [[name, env[name]]] : [])),
   );
   // Every login has one, but the agent uses it only to reach such an engine.
-  if (!env.DOCKER_HOST?.startsWith('ssh://')) all.delete('SSH_AUTH_SOCK');
+  if (!dockerHost.startsWith('ssh://')) all.delete('SSH_AUTH_SOCK');
 
   const moved = new Set<Option>();
   for (const option of run.options) {

@@ -54,15 +54,21 @@ function changeView(change: Applied['changes'][number] & Partial<FleetChange>, r
 }
 
 /** Tells the user, and answers whether anything was stored. */
-async function show({ ok, changes, problems }: Applied, { json, dryRun }: ApplyFlags): Promise<boolean> {
+async function show(
+  { ok, changes, problems }: Applied,
+  { json, dryRun, takeOver }: ApplyFlags,
+): Promise<boolean> {
   reportProblems(problems);
   if (!ok) {
     note('Nothing was changed.');
     process.exitCode = 1;
     return false;
   }
-  for (const each of changes)
-    await (json ? printJson(each) : print(changeView(each, dryRun ? ' (dry run)' : '')));
+  for (const each of changes) {
+    const permission =
+      takeOver && each.kind === 'Application' ? ", and may replace Compose's containers" : '';
+    await (json ? printJson(each) : print(changeView(each, dryRun ? ' (dry run)' : permission)));
+  }
   return !dryRun;
 }
 

@@ -64,7 +64,9 @@ export function addSetUpCommands(cli: Cli): void {
     .argument('[run-argument...]', 'after "--": the paths and flags of "troupe run"')
     .option('--user', 'for "systemctl --user"')
     .action(async (given: string[], { user }: { user?: boolean }, self: Command) => {
-      const { args, variables, secrets } = runSettings(parsedRun(self, given), given, process.env);
+      // The agent itself says what is wrong with Docker's configuration, if it needs Docker.
+      const host = await tools.dockerHost().catch(() => undefined);
+      const { args, variables, secrets } = runSettings(parsedRun(self, given), given, process.env, host);
       const program = [process.execPath, await realpath(process.argv[1] ?? '')];
       const { keepSecrets, systemdUnit } = await import('../set-up/systemd.ts');
       const names = Object.keys(secrets).join(', ');

@@ -1,4 +1,5 @@
-/** Checks that a gather can know its parts, and points out the shapes that would mix values of different files. */
+/** Checks that a gather can know its parts, and points out the shapes that would mix files, or group none. */
+import type { TaskTypeDefinitions } from '../../../actors/ports/task-types.ts';
 import {
   drivingInputs,
   type Routes,
@@ -11,7 +12,7 @@ import { hint, quote } from '../../shared/suggest.ts';
 import type { Report } from '../report.ts';
 import type { Path } from '../tree.ts';
 
-export function checkAncestry(pipeline: PipelineSpec, report: Report): void {
+export function checkAncestry(pipeline: PipelineSpec, types: TaskTypeDefinitions, report: Report): void {
   if (report.failed) return;
   const routes = routesOf(pipeline);
   pipeline.tasks.forEach((task, index) => {
@@ -23,6 +24,9 @@ export function checkAncestry(pipeline: PipelineSpec, report: Report): void {
     } else if (task.grouping === undefined && task.snapshotPolicy === 'AllNew') {
       warnOfCounting(routes, task, path, report);
       warnOfArrival(routes, task, path, report);
+    } else if (task.grouping && 'by' in task.grouping) {
+      for (const message of lackingKeys(routes, task, task.grouping.by, types))
+        report.warn([...path, task.grouping.kind, 'by'], message);
     }
   });
 }
@@ -71,6 +75,29 @@ function gatherFault(routes: Routes, gather: TaskSpec, name: string): string | u
     for (const input of inputs) onTheWay.add(routes.feeder(step, input.name) ?? '');
   }
   return undefined;
+}
+
+/** No error, since `push --set` can give a value of any output a key. */
+function lackingKeys(
+  routes: Routes,
+  task: TaskSpec,
+  by: readonly string[],
+  types: TaskTypeDefinitions,
+): string[] {
+  const mayGive = (maker: TaskSpec, key: string): boolean =>
+    types.get(maker.executor ? '' : (maker.type ?? ''))?.mayGiveKey?.(maker, key) ??
+    maker.inputs.length === 0;
+  return drivingInputs(task).flatMap(({ name }) => {
+    const feeder = routes.feeder(task, name);
+    if (feeder === undefined) return [];
+    const makers = [...above(routes, feeder)].map((output) => routes.maker(output));
+    return by
+      .filter((key) => !makers.some((maker) => mayGive(maker, key)))
+      .map(
+        (key) =>
+          `no value of the input ${name} gets the key ${quote(key)}, so all would be set aside; capture it in a pattern, as {${key}}`,
+      );
+  });
 }
 
 function warnOfCounting(routes: Routes, task: TaskSpec, path: Path, report: Report): void {

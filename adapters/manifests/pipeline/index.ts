@@ -51,7 +51,7 @@ export function readPipeline(
     links: readLinks(spec, report),
     retention: readRetention(spec.retention),
   };
-  checkAncestry(pipeline, report);
+  checkAncestry(pipeline, types, report);
   return pipeline;
 }
 

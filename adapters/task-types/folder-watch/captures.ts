@@ -8,6 +8,10 @@ export function withCaptures(pattern: string, replacement: (name: string) => str
   return pattern.replace(TOKEN, (token, name?: string) => (name === undefined ? token : replacement(name)));
 }
 
+export function captures(pattern: string, key: string): boolean {
+  return [...pattern.matchAll(TOKEN)].some(([, name]) => name === key);
+}
+
 export function patternFault(pattern: string): string | undefined {
   if (/^\/|(^|\/)\.\.(\/|$)/.test(pattern)) return 'must stay inside the folder; put the rest into "path"';
   if (pattern.endsWith('/')) return `matches files, so it cannot end in "/"; write ${pattern}*`;

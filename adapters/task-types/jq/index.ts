@@ -23,5 +23,6 @@ export const jq: TaskTypeDefinition = {
     keys: expression,
     time: expression,
   },
+  mayGiveKey: ({ options }) => options.keys !== undefined,
   load: async () => (await import('./run.ts')).jq,
 };

@@ -49,7 +49,10 @@ test('a stack is taken over only when asked, with all its volumes, and is handed
   );
   assert.equal([refused.code, await idsIn('shop')], [1, theirs]);
 
-  await agent.run(['apply', '--wait', '--take-over', folder]);
+  assert.match(
+    await agent.run(['apply', '--wait', '--take-over', folder]),
+    /shop unchanged, and may replace Compose's containers/,
+  );
   assert.equal([await written(), (await idsIn('shop')).filter((id) => theirs.includes(id))], ['a a a', []]);
   assert.match(await shell('shop-web-1', 'ping -c 1 db'), /1 packets received/);
   await write('b');

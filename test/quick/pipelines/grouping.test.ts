@@ -216,4 +216,28 @@ test('shapes that would mix files are pointed to gather and join', async () => {
   assert.is(await problemsOf(tasksWith({}, BOTH)), '');
 });
 
+test('a key that nothing gives to an input is pointed out', async () => {
+  const watch = (name, pattern) => ({ name, type: 'FolderWatch', options: { path: name, pattern } });
+  const joined = (b) => [watch('a', '{sample}.txt'), ...b, step('both', BOTH, { join: { by: 'sample' } })];
+  const query = (options) => ({ name: 'b', type: 'JQ', inputs: [{ name: 'in', from: 'c' }], options });
+  const lacking = /^warning .*join.*: no value of the input b gets the key "sample".*\{sample\}[^\n]*$/;
+  for (const b of [
+    [watch('b', '{sampel}.csv')],
+    [watch('b', '*.{sample,csv}')],
+    [watch('b', undefined)],
+    [watch('c', '*'), query({ query: '.' })],
+    [watch('c', '*'), watch('d', '{sample}'), step('b', { c: 'c', d: { from: 'd', keep: 'latest' } })],
+  ])
+    assert.match(await problemsOf(joined(b)), lacking);
+  for (const b of [
+    [watch('b', '{run}/{sample}.csv')],
+    [drop('b')],
+    [watch('c', '{sample}.csv'), splitter('b', 'c')],
+    [watch('c', '*'), query({ query: '.', keys: '{sample: .id}' })],
+  ])
+    assert.is(await problemsOf(joined(b)), '');
+  for (const policy of [{ group: { by: 'k', size: 2 } }, { window: { by: 'k', size: '1m' } }])
+    assert.match(await problemsOf([watch('a', '*'), step('work', { a: 'a' }, policy)]), /gets the key "k"/);
+});
+
 test.run();

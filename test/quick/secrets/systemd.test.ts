@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
@@ -97,6 +98,20 @@ test('every variable that the agent reads is kept, and those with a password are
   const { env } = startOf(unit);
   for (const [name, value] of Object.entries({ ...open, ...closed })) assert.is(env[name], value, name);
   assert.is(env.UNRELATED, undefined);
+});
+
+test("the SSH agent is kept only for an engine that needs it, also one that Docker's context names", async (context) => {
+  const id = createHash('sha256').update('far').digest('hex');
+  const DOCKER_CONFIG = tempDir(context, {
+    'config.json': JSON.stringify({ currentContext: 'far' }),
+    [`contexts/meta/${id}/meta.json`]: JSON.stringify({ Endpoints: { docker: { Host: 'ssh://far' } } }),
+  });
+  const socketWith = async (env) =>
+    startOf(await unitFor(tempDir(context), [], { DOCKER_CONFIG, SSH_AUTH_SOCK: '/run/agent', ...env })).env
+      .SSH_AUTH_SOCK;
+  assert.is(await socketWith({ DOCKER_HOST: '' }), '/run/agent');
+  assert.is(await socketWith({ DOCKER_HOST: '', DOCKER_CONTEXT: 'gone' }), undefined);
+  assert.is(await socketWith({}), undefined);
 });
 
 test('a flag with a password becomes its variable, and every other word stays', async (context) => {
