@@ -4,8 +4,10 @@ import { setFlagsFromString } from 'node:v8';
 const LOOK_EVERY_MS = 5000;
 /** The share of its time for which an idle event loop may still work. */
 const IDLE_SHARE = 0.05;
-const HEADROOM_BYTES = 48 * 2 ** 20;
-const LEAST_GROWTH_PERCENT = 20;
+const HEADROOM_BYTES = 32 * 2 ** 20;
+const LEAST_GROWTH_PERCENT = 15;
+/** A share counts from the next collection on, when far more may be alive, as after a large ledger is read. */
+const MOST_GROWTH_PERCENT = 60;
 const WORTHWHILE_BYTES = 8 * 2 ** 20;
 
 /**
@@ -17,7 +19,8 @@ export function limitHeapGrowth(): void {
     const kinds = list.getEntries().map((entry) => (entry as { detail?: { kind: number } }).detail?.kind);
     if (!kinds.includes(constants.NODE_PERFORMANCE_GC_MAJOR)) return;
     const percent = Math.round((100 * HEADROOM_BYTES) / process.memoryUsage().heapUsed);
-    setFlagsFromString(`--heap-growing-percent=${Math.max(LEAST_GROWTH_PERCENT, percent)}`);
+    const bounded = Math.min(MOST_GROWTH_PERCENT, Math.max(LEAST_GROWTH_PERCENT, percent));
+    setFlagsFromString(`--heap-growing-percent=${bounded}`);
   }).observe({ type: 'gc' });
 }
 

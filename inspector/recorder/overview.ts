@@ -16,7 +16,8 @@ import type { Trends } from './trends.ts';
 
 /** A reading that takes long is made seldom, so that readings take about this share of the time. */
 const SHARE = { watched: 1 / 10, unwatched: 1 / 200 };
-const LONGEST_PAUSE_MS = { watched: 3000, unwatched: 30_000 };
+/** Until the next reading, the last one keeps a task's outdated ledger in memory. */
+const LONGEST_PAUSE_MS = { watched: 3000, unwatched: 10_000 };
 const DEADLINE_MS = 5000;
 /** A page counts as open for this long after it last asked for news. */
 const WATCHED_MS = 3000;
