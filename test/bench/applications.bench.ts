@@ -4,6 +4,7 @@ import { startTestAgent } from '../support/agent.ts';
 import { docker, runProgram } from '../support/rig.ts';
 import { suite } from '../support/suite.ts';
 import { tempDir } from '../support/temp.ts';
+import { healBare } from './bare/healing.ts';
 import { compare, elapsedMs, LONG, peerPath, record, ROUNDS } from './measure.ts';
 import { sleepers, untilRunning } from './sleepers.ts';
 
@@ -16,7 +17,7 @@ const crashes = suite('crashes', { needs: ['docker'], ...LONG });
 // Each container is killed once, since both sides wait longer after a second crash.
 crashes('healing', async (context) => {
   const count = 4 * ROUNDS - 1;
-  const [ours, theirs] = [sleepers(context, count), sleepers(context, count)];
+  const [ours, theirs, bare] = [0, 1, 2].map(() => sleepers(context, count));
   const agent = await startTestAgent(context);
   await agent.apply(ours.manifest);
   for (const name of theirs.names) {
@@ -24,8 +25,9 @@ crashes('healing', async (context) => {
     const id = await docker('run', ...flags, 'busybox', 'sh', '-c', theirs.script(name));
     context.defer(() => docker('rm', '--force', id));
   }
+  await healBare(context, bare);
   await untilRunning(agent, count);
-  await Promise.all([ours.started(count), theirs.started(count)]);
+  await Promise.all([ours, theirs, bare].map((group) => group.started(count)));
 
   const side = (group: typeof ours, label: string) => async (round: number) => {
     const selector = `${label}=${group.names[round]}`;
@@ -40,7 +42,11 @@ crashes('healing', async (context) => {
     assert.is((await running(selector)).length, 1);
     return ms;
   };
-  await compare('healing', { troupe: side(ours, 'troupe.application'), peer: side(theirs, 'peer') }, count);
+  await compare(
+    'healing',
+    { troupe: side(ours, 'troupe.application'), peer: side(theirs, 'peer'), bare: side(bare, 'bare') },
+    count,
+  );
 });
 
 crashes.run();

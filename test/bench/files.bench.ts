@@ -1,6 +1,7 @@
 import { docker, runProgram } from '../support/rig.ts';
 import { type Scope, suite } from '../support/suite.ts';
 import { tempDir } from '../support/temp.ts';
+import { countedBare, inFreshContainers, inWarmContainer, onHost } from './bare/files.ts';
 import { CONCURRENCY, countedByPeer, countedByTroupe, indexes } from './line-counts.ts';
 import { compare, LONG, sized } from './measure.ts';
 
@@ -48,12 +49,14 @@ const containers = suite('containers', { needs: ['docker', 'nats'], ...LONG });
 
 containers('docker-warm', async (context) => {
   const troupe = await countedByTroupe(context, sized(2000), 'docker', true);
-  await compare('docker-warm', { troupe, peer: dockerRun(context, sized(16), 2) });
+  const bare = await countedBare(context, sized(2000), inWarmContainer);
+  await compare('docker-warm', { troupe, bare, peer: dockerRun(context, sized(16), 2) });
 });
 
 containers('docker-fresh', async (context) => {
   const troupe = await countedByTroupe(context, sized(32), 'docker', false);
-  await compare('docker-fresh', { troupe, peer: dockerRun(context, sized(32), CONCURRENCY) });
+  const bare = await countedBare(context, sized(32), inFreshContainers);
+  await compare('docker-fresh', { troupe, bare, peer: dockerRun(context, sized(32), CONCURRENCY) });
 });
 
 containers.run();
@@ -63,7 +66,8 @@ const host = suite('host', { needs: ['nats', 'snakemake'], ...LONG });
 for (const row of ['process-warm', 'process-fresh'] as const) {
   host(row, async (context) => {
     const troupe = await countedByTroupe(context, sized(1000), 'process', row === 'process-warm');
-    await compare(row, { troupe, peer: snakemake(context, sized(1000)) });
+    const bare = await countedBare(context, sized(1000), onHost);
+    await compare(row, { troupe, bare, peer: snakemake(context, sized(1000)) });
   });
 }
 
@@ -73,7 +77,8 @@ const limit = suite('host', { needs: ['nats'], ...LONG });
 
 limit('process-limit', async (context) => {
   const troupe = await countedByTroupe(context, sized(1000), 'process', false);
-  await compare('process-limit', { troupe, peer: xargs(context, sized(1000)) });
+  const bare = await countedBare(context, sized(1000), onHost);
+  await compare('process-limit', { troupe, bare, peer: xargs(context, sized(1000)) });
 });
 
 limit.run();

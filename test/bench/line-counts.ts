@@ -10,7 +10,7 @@ import { awaitValues, checkValues, natsOf } from './publications.ts';
 
 export const CONCURRENCY = 4;
 
-const linesIn = (index: number): number => 50 + ((index * 37) % 200);
+export const linesIn = (index: number): number => 50 + ((index * 37) % 200);
 export const indexes = (count: number): number[] => Array.from({ length: count }, (_, index) => index);
 
 /** A folder of different text files, named from `0` up. */

@@ -19,18 +19,26 @@ export const sized = (count: number): number =>
 export function record(result: Result): void {
   const list = (samples: number[]) => samples.map(figure).join('  ');
   const against = result.peer.length > 0 ? `  against  ${list(result.peer)}` : '';
-  console.log(`\n${result.row} (${ROWS[result.row].unit}):  ${list(result.troupe)}${against}`);
+  const bare = result.bare ? `  bare  ${list(result.bare)}` : '';
+  console.log(`\n${result.row} (${ROWS[result.row].unit}):  ${list(result.troupe)}${against}${bare}`);
   if (process.env.BENCH_RESULTS) appendFileSync(process.env.BENCH_RESULTS, `${JSON.stringify(result)}\n`);
 }
 
 type Side = (round: number) => Promise<number>;
 
-/** Runs both sides in each round. They take turns to go first, so that neither always follows the other. */
-export async function compare(row: RowName, sides: { troupe: Side; peer: Side }, rounds = ROUNDS) {
+/** Runs every side in each round. The order turns round, so that none always follows the same one. */
+export async function compare(
+  row: RowName,
+  sides: { troupe: Side; peer: Side; bare?: Side },
+  rounds = ROUNDS,
+) {
   const result: Result = { row, troupe: [], peer: [] };
+  const order = ['troupe', 'peer', 'bare'] as const;
   for (let round = 0; round < rounds; round++) {
-    const order = round % 2 ? (['peer', 'troupe'] as const) : (['troupe', 'peer'] as const);
-    for (const side of order) result[side].push(await sides[side](round));
+    for (const name of round % 2 ? order.toReversed() : order) {
+      const side = sides[name];
+      if (side) (result[name] ??= []).push(await side(round));
+    }
   }
   record(result);
 }

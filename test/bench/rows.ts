@@ -216,4 +216,6 @@ export interface Result {
   row: RowName;
   troupe: number[];
   peer: number[];
+  /** Of a script that does only the work that the row cannot avoid. */
+  bare?: number[];
 }

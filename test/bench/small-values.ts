@@ -1,3 +1,4 @@
+import type { NatsConnection } from 'nats';
 import * as assert from 'uvu/assert';
 import type { AssemblyOptions } from '../../assembly/settings.ts';
 import { startTestAgent } from '../support/agent.ts';
@@ -14,6 +15,16 @@ const BATCH = 500;
 export async function inBatches(count: number, send: (numbers: number[]) => Promise<unknown>): Promise<void> {
   for (let first = 0; first < count; first += BATCH)
     await send(indexes(Math.min(BATCH, count - first)).map((index) => first + index));
+}
+
+/** As with BullMQ's addBulk, a batch has one answer. Its sequence shows that all before it are stored. */
+export function sendNumbers(client: NatsConnection, subject: string, count: number, before = 0) {
+  const stream = client.jetstream({ timeout: 60_000 });
+  return inBatches(count, async (batch) => {
+    const last = batch[batch.length - 1];
+    for (const n of batch.slice(0, -1)) client.publish(subject, JSON.stringify({ n }));
+    assert.is((await stream.publish(subject, JSON.stringify({ n: last }))).seq, before + last + 1);
+  });
 }
 
 export function queryPipeline(name: string) {
@@ -57,7 +68,6 @@ export async function startQueries(
   pipelineOf: (name: string) => object = queryPipeline,
 ) {
   const { agent, client } = await startAgent(scope, ground);
-  const stream = client.jetstream({ timeout: 60_000 });
   let made = 0;
 
   async function timeValues(count: number): Promise<number> {
@@ -65,13 +75,7 @@ export async function startQueries(
     await agent.apply(pipelineOf(name), '--wait');
     const { all } = await awaitValues(client, name, count);
     const subject = `troupe.in.${name}.drop.out`;
-    // As with BullMQ's addBulk, a batch has one answer. Its sequence shows that all before it are stored.
-    async function send(batch: number[]): Promise<void> {
-      const last = batch[batch.length - 1];
-      for (const n of batch.slice(0, -1)) client.publish(subject, JSON.stringify({ n }));
-      assert.is((await stream.publish(subject, JSON.stringify({ n: last }))).seq, last + 1);
-    }
-    const ms = await elapsedMs(() => Promise.all([inBatches(count, send), all]));
+    const ms = await elapsedMs(() => Promise.all([sendNumbers(client, subject, count), all]));
     await checkValues(agent, name, count, (index) => index);
     await agent.control.delete({ name, purge: true });
     return ms;

@@ -27,6 +27,7 @@ function cells(result: Result): string[] {
     ...(peer ? [`${figure(theirs)} ${unit}`, `${figure(ours / theirs)}×`] : ['', '']),
     bound(must, absolute ? ` ${unit}` : '×') + (holds(result) ? '' : ' (**missed**)'),
     bound(aim, '×'),
+    result.bare ? `${figure(median(result.bare) / theirs)}×` : '',
   ];
 }
 
@@ -34,7 +35,7 @@ function cells(result: Result): string[] {
 export function table(results: readonly Result[]): string {
   const order = Object.keys(ROWS);
   const rows = results.toSorted((a, b) => order.indexOf(a.row) - order.indexOf(b.row)).map(cells);
-  const head = ['Work', 'Troupe', 'Against', 'Its figure', 'Ratio', 'Must reach', 'Aim'];
+  const head = ['Work', 'Troupe', 'Against', 'Its figure', 'Ratio', 'Must reach', 'Aim', 'A bare script'];
   const used = (line: string[]) => line.filter((_, column) => rows.some((row) => row[column]));
   return [head, head.map(() => '---'), ...rows].map((line) => `| ${used(line).join(' | ')} |`).join('\n');
 }

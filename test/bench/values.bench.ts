@@ -7,6 +7,7 @@ import { Daemon } from '../support/rig-programs.ts';
 import { startNatsCluster } from '../support/rig-nats.ts';
 import { type Scope, suite } from '../support/suite.ts';
 import { tempDir } from '../support/temp.ts';
+import { bareValues } from './bare/values.ts';
 import { startLines } from './lines.ts';
 import { compare, LONG, peerPath, perSecond, sized } from './measure.ts';
 import { batchQuery, CONCURRENCY, inBatches, manifestOf, startQueries } from './small-values.ts';
@@ -81,19 +82,22 @@ test('small-values', async (context) => {
   await compare('small-values', {
     troupe: await queries(context, COUNT),
     peer: await bullMq(context, COUNT),
+    bare: await bareValues(context, COUNT, 'each'),
   });
 });
 
 test('durable-values', async (context) => {
   const troupe = await queries(context, COUNT, { sync: true });
-  await compare('durable-values', { troupe, peer: await bullMq(context, COUNT, 'always') });
+  const bare = await bareValues(context, COUNT, 'each', true);
+  await compare('durable-values', { troupe, bare, peer: await bullMq(context, COUNT, 'always') });
 });
 
 test('batched-values', async (context) => {
   const batched = (name: string) =>
     manifestOf(name, [{ name: 'drop', type: 'FileDrop' }, batchQuery('drop', '.n')]);
   const troupe = await queries(context, COUNT, {}, batched);
-  await compare('batched-values', { troupe, peer: await bullMq(context, COUNT) });
+  const bare = await bareValues(context, COUNT, 'batched');
+  await compare('batched-values', { troupe, bare, peer: await bullMq(context, COUNT) });
 });
 
 test('split-lines', async (context) => {
