@@ -69,7 +69,7 @@ kind: Pipeline
 metadata: { name: p }
 spec:
   tasks:
-    - { name: watch, type: FolderWatch, options: { path: in } }
+    - { name: watch, type: FolderWatch, options: { path: in, pattern: "{site}/{run}/{sample}.txt" } }
     - { name: other, type: FileDrop }
     - { name: split, type: FileSplit, inputs: [{ name: in, from: watch }] }
     - name: t
