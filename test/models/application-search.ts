@@ -2,7 +2,7 @@
 import type { ApplicationSpec } from '../../machines/applications/spec.ts';
 import { applicationModel, type Budget, startOf, type World } from './application-model.ts';
 import { type Model, type Scene, storyOf } from './harness/model.ts';
-import { search } from './harness/search.ts';
+import { search, withoutQueue } from './harness/search.ts';
 import { Stage } from './harness/stage.ts';
 
 /** What only words a status or lengthens a backoff under `restartPolicy: always`, and what `essence` restates. */
@@ -106,7 +106,7 @@ export function searchApplication(
   budget: Budget,
 ): { states: number; steps: number } {
   const start = startOf('exhaustive', specs, budget);
-  const { scenes, edges } = search(new Stage(searchModel()), start, 5_000_000);
+  const { scenes, edges } = search(new Stage(searchModel()), start, 5_000_000, withoutQueue);
 
   // A move that costs nothing is an answer, a timer or an event of the engine. A late call may never arrive.
   const sources = new Map<Scene<World>, Scene<World>[]>(scenes.map((scene) => [scene, []]));

@@ -33,8 +33,44 @@ export function whole({ snapshot, world, calls, timers }: Scene<any>): unknown[]
   ];
 }
 
+/** `found` numbers the scenes, and grows as `after` finds new ones. */
+type Walk = <World>(
+  first: Scene<World>,
+  moves: (scene: Scene<World>) => readonly Move<World>[],
+  after: (scene: Scene<World>, move: Move<World>) => Scene<World>,
+  found: ReadonlyMap<Scene<World>, number>,
+) => Graph<World>['edges'];
+
+const byLibrary: Walk = (fromState, events, transition, found) => {
+  const adjacency = getAdjacencyMap(
+    { transition } as any,
+    {
+      fromState,
+      events,
+      serializeState: (scene) => String(found.get(scene)),
+      serializeEvent: (move) => move.name,
+    } as any,
+  );
+  return Object.values<any>(adjacency).flatMap(({ state: from, transitions }) =>
+    Object.values<any>(transitions).map(({ event: move, state: to }) => ({ from, move, to })),
+  );
+};
+
+/** For very large graphs, where the library's queue takes time by the square of its length. */
+export const withoutQueue: Walk = (_first, moves, after, found) => {
+  const edges: any[] = [];
+  for (const from of found.keys())
+    for (const move of moves(from)) edges.push({ from, move, to: after(from, move) });
+  return edges;
+};
+
 /** Walks breadth first from a start through every move, and checks the rules on every step. */
-export function search<World>(stage: Stage<World>, start: Start<World>, limit = 30_000): Graph<World> {
+export function search<World>(
+  stage: Stage<World>,
+  start: Start<World>,
+  limit = 30_000,
+  walk: Walk = byLibrary,
+): Graph<World> {
   const driver = pureDriver(stage.machine);
   const { facets = (scene) => [roughly(whole(scene))] } = stage.model;
   const numbers = new Map<Scene<World>, number>();
@@ -56,16 +92,11 @@ export function search<World>(stage: Stage<World>, start: Start<World>, limit = 
     throw new Error(`Over ${limit} scenes: leave what keeps growing out of the facets.\n${storyOf(scene)}`);
   }
 
-  const logic: any = { transition: (scene, move) => representative(stage.advance(driver, scene, move)) };
-  const adjacency = getAdjacencyMap(logic, {
-    fromState: representative(stage.open(driver, start)),
-    events: (scene) => stage.moves(scene),
-    serializeState: (scene) => String(numbers.get(scene)),
-    serializeEvent: (move) => move.name,
-  } as any);
-
-  const edges = Object.values<any>(adjacency).flatMap(({ state: from, transitions }) =>
-    Object.values<any>(transitions).map(({ event: move, state: to }) => ({ from, move, to })),
+  const edges = walk(
+    representative(stage.open(driver, start)),
+    (scene) => stage.moves(scene),
+    (scene, move) => representative(stage.advance(driver, scene, move)),
+    numbers,
   );
   return { scenes: [...numbers.keys()], edges, witnesses };
 }
