@@ -84,9 +84,10 @@ function lackingKeys(
   by: readonly string[],
   types: TaskTypeDefinitions,
 ): string[] {
-  const mayGive = (maker: TaskSpec, key: string): boolean =>
-    types.get(maker.executor ? '' : (maker.type ?? ''))?.mayGiveKey?.(maker, key) ??
-    maker.inputs.length === 0;
+  const mayGive = (maker: TaskSpec, key: string): boolean => {
+    const builtIn = maker.executor ? undefined : types.get(maker.type ?? '');
+    return builtIn?.mayGiveKey?.(maker, key) ?? maker.inputs.length === 0;
+  };
   return drivingInputs(task).flatMap(({ name }) => {
     const feeder = routes.feeder(task, name);
     if (feeder === undefined) return [];
