@@ -94,6 +94,10 @@ export function suite(
 }
 
 function guardProcess(): void {
+  // Node prints the error only after the exit, where a long list of unfinished tests buries it.
+  process.on('uncaughtExceptionMonitor', (error) => {
+    if (process.listenerCount('uncaughtException') === 0) fault('the file', 'an uncaught error', error);
+  });
   process.on('exit', () => {
     for (const [test, plan] of unfinished) {
       fault(plan.name, test.name, plan.runCalled ? 'never finished' : 'never ran: run() was not called');

@@ -1,4 +1,5 @@
 import type { ResourceUse } from '../../../actors/ports/runtime.ts';
+import { findContainer } from './containers.ts';
 import { type Engine, tolerate } from './engine/engine.ts';
 
 interface Sample {
@@ -27,7 +28,11 @@ export async function usageOf(
           .getContainer(id)
           .stats({ stream: false, 'one-shot': true, abortSignal } as { stream: false }) as Promise<Sample>,
     )
-    .catch(tolerate(404, 409));
+    .catch(tolerate(404, 409))
+    .catch(async (error: unknown) => {
+      // Podman fails without a word if the container ends meanwhile.
+      if ((await findContainer(engine, id, signal))?.State.Running) throw error;
+    });
   const nanoseconds = sample?.cpu_stats?.cpu_usage?.total_usage;
   if (!nanoseconds) return undefined;
   const { usage = 0, limit = 0, stats } = sample.memory_stats ?? {};

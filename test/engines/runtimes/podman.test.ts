@@ -85,6 +85,31 @@ promise('an executor gets no memory limit, since a kill for memory would not sho
   assert.equal(await bench.output('echo limited', { memoryBytes }), ['limited']);
 });
 
+promise('a container that is being removed is there or gone, and never an outage', async (bench) => {
+  const runtime = bench.runtime as Required<typeof bench.runtime>;
+  const failures = new Set<string>();
+  for (let round = 0; round < 6; round++) {
+    const { id } = await bench.ready(SCRIPTS.stubborn);
+    const calls = [
+      () => runtime.inspect(id),
+      () => runtime.list(bench.labels),
+      () => runtime.wait(id),
+      () => runtime.usage(id),
+      () => runtime.scratchBytes(id),
+      () => runtime.probe(id, { kind: 'command', command: ['true'] }, 10_000),
+      () => bench.logs(id),
+    ];
+    let removed = false;
+    await Promise.all([
+      runtime.remove(id).finally(() => (removed = true)),
+      ...calls.map(async (call) => {
+        while (!removed) await call().catch((error) => failures.add(error.message));
+      }),
+    ]);
+  }
+  assert.equal([...failures], []);
+});
+
 test('doctor says what does not work on this version', async () => {
   const { stdout } = await troupe(['doctor'], { env: { DOCKER_HOST: podmanService.host } });
   assert.match(stdout, /docker +warn +the engine answers; Podman before version 5/);

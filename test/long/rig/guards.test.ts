@@ -59,8 +59,8 @@ const mistakes: Record<string, [source: string, message: RegExp]> = {
   'a timer is left': [withSuite(`test('t', () => { setInterval(() => {}, 1000) });`), /left open: .*Timeout/],
   'a test exits': [withSuite(`test('t', () => process.exit(0));`), /t: never finished/],
   'a rejection is dropped': [
-    withSuite(`test('t', () => { Promise.reject('boom') });`),
-    /ended with 1|never finished/,
+    withSuite(`test('t', () => { Promise.reject(Error('boom')) });`),
+    /uncaught.*: boom/,
   ],
   'run is forgotten': [`${withSuite(passing)}\nsuite('other')('t', () => {});`, /run\(\) was not called/],
   'only is left in': [withSuite(`${passing} test.only('t', () => {});`), /never ran/],

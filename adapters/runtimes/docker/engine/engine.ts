@@ -54,6 +54,12 @@ type Send<T> = (docker: Docker, abortSignal: AbortSignal) => Promise<T>;
 
 const ENGINE_TROUBLE = /context canceled|shutting down|containerd\.sock|transport is closing|no space left/i;
 
+/** What Podman says with status 500 of a container that ends or goes while it answers, and Docker's status for it. */
+const MEANWHILE: readonly [RegExp, number][] = [
+  [/: (?:no such container|container has already been removed)$/, 404],
+  [/: container state improper$/, 409],
+];
+
 /** From a proxy in front of the engine. */
 const PROXY_IS_BUSY = [408, 429];
 
@@ -244,6 +250,8 @@ export class Engine {
       return this.#unreachable(error);
     }
     this.#answers++;
+    const meant = statusCode === 500 && MEANWHILE.find(([words]) => words.test(said))?.[1];
+    if (meant) return new EngineRefusal(what, meant, said);
     // 501: it cannot do this at all, as with logs under the driver "none".
     const refused =
       (statusCode < 500 && !PROXY_IS_BUSY.includes(statusCode)) ||
