@@ -3,7 +3,8 @@ import type { Headers } from '../client/connection.ts';
 import { type Documents, partsOf, toJson } from '../streams/documents.ts';
 import { tokenOf } from '../streams/layout.ts';
 import type { Stored } from '../streams/stored.ts';
-import { afterOnSubject, type Stream, unlessConflict } from '../streams/stream.ts';
+import { afterOnSubject, unlessConflict } from '../streams/conditions.ts';
+import type { Stream } from '../streams/stream.ts';
 
 /** The header that other key-value clients put on a deletion. */
 const isDeleted = (message: Stored): boolean => message.headers.has('kv-operation');

@@ -6,7 +6,8 @@ import { Corrupt, Unavailable } from '../../../machines/kit/errors.ts';
 import { HEADER_BYTES } from '../streams/documents.ts';
 import { newKey } from '../streams/layout.ts';
 import type { Stored } from '../streams/stored.ts';
-import { afterOnSubject, contended, MOST_ATTEMPTS, type Stream, unlessConflict } from '../streams/stream.ts';
+import { afterOnSubject, contended, MOST_ATTEMPTS, unlessConflict } from '../streams/conditions.ts';
+import type { Stream } from '../streams/stream.ts';
 import { Pacer } from './pacer.ts';
 
 /** Half a second at 1 Mbit/s, for which it holds up all else on the connection. */

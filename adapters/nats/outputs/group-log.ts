@@ -7,14 +7,8 @@ import { HEADER_BYTES } from '../streams/documents.ts';
 import { groupSubject, grownSubject } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
 import type { Stored } from '../streams/stored.ts';
-import {
-  afterInStream,
-  Conflict,
-  contended,
-  MOST_ATTEMPTS,
-  Outgrown,
-  type Stream,
-} from '../streams/stream.ts';
+import { afterInStream, Conflict, contended, MOST_ATTEMPTS } from '../streams/conditions.ts';
+import { Outgrown, type Stream } from '../streams/stream.ts';
 import { type LogSupport, StreamLog } from '../streams/stream-log.ts';
 import { Announcer } from './announcer.ts';
 import {

@@ -8,7 +8,8 @@ import { type Documents, HEADER_BYTES, type Packed, partsOf, toJson } from '../s
 import { paddingSubject, storedSubject, tokenOf } from '../streams/layout.ts';
 import type { LogKind } from '../streams/mender.ts';
 import type { Stored } from '../streams/stored.ts';
-import { afterOnSubject, type Stream, unlessConflict } from '../streams/stream.ts';
+import { afterOnSubject, unlessConflict } from '../streams/conditions.ts';
+import type { Stream } from '../streams/stream.ts';
 import { type LogSupport, StreamLog } from '../streams/stream-log.ts';
 
 const RETRY_MS = 50;

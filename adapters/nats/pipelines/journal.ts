@@ -3,16 +3,8 @@ import type { Journal, JournalEntry } from '../../../actors/ports/links.ts';
 import { Corrupt, Fenced } from '../../../machines/kit/errors.ts';
 import { numbered } from '../../../machines/pipelines/values/extent.ts';
 import { type Documents, partsOf, toJson } from '../streams/documents.ts';
-import {
-  afterInStream,
-  contended,
-  Gone,
-  hasDropped,
-  MOST_ATTEMPTS,
-  type Stream,
-  type StreamState,
-  unlessConflict,
-} from '../streams/stream.ts';
+import { afterInStream, contended, MOST_ATTEMPTS, unlessConflict } from '../streams/conditions.ts';
+import { Gone, hasDropped, type Stream, type StreamState } from '../streams/stream.ts';
 
 /** A revision is the sequence of its message. */
 export class NatsJournal implements Journal {

@@ -1,6 +1,6 @@
 import type { Span } from '../../../machines/pipelines/values/extent.ts';
 import type { NatsKeyedStore } from './keyed-store.ts';
-import { contended, MOST_ATTEMPTS } from './stream.ts';
+import { contended, MOST_ATTEMPTS } from './conditions.ts';
 
 /** What is recorded of a log beside its stream. */
 export interface Bounds {

@@ -5,7 +5,8 @@
 import type { Session } from '../client/dial.ts';
 import { HEADER_BYTES } from './documents.ts';
 import type { Stored } from './stored.ts';
-import { afterOnSubject, contended, MOST_ATTEMPTS, type Stream, unlessConflict } from './stream.ts';
+import { afterOnSubject, contended, MOST_ATTEMPTS, unlessConflict } from './conditions.ts';
+import type { Stream } from './stream.ts';
 
 export const DELETED = { 'Troupe-Deleted': 'true' };
 /** A 2.9 server can forget a removal at several kills in a row, so it stays on record behind this many others. */

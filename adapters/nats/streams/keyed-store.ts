@@ -5,7 +5,8 @@ import { clear, DELETED, Deletions } from './deletions.ts';
 import { type Documents, partsOf, toJson } from './documents.ts';
 import { tokenOf } from './layout.ts';
 import type { Stored } from './stored.ts';
-import { afterOnSubject, contended, MOST_ATTEMPTS, orFull, type Stream, unlessConflict } from './stream.ts';
+import { afterOnSubject, contended, MOST_ATTEMPTS, unlessConflict } from './conditions.ts';
+import { orFull, type Stream } from './stream.ts';
 
 const DELETED_TOGETHER = 256;
 

@@ -135,6 +135,7 @@ function shared(kind: string, purpose: string): Omit<StreamLayout, 'config'> {
 export const PIPELINES = keyed(shared('pipelines', 'the record of each pipeline'));
 export const PIPELINE_PARTS = everything(shared('parts', 'parts of large pipeline records'));
 export const TRIMS = keyed(shared('trims', 'how far each log is trimmed'));
+export const LOCKS = keyed(shared('locks', 'who is changing the settings of a stream'));
 
 /** A device that has not reported for this long is forgotten. */
 const DEVICE_KEPT_MS = 30 * 24 * 3_600_000;

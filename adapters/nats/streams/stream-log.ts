@@ -6,7 +6,8 @@ import { type Bounds, changeBounds, readBounds, type Trims } from './bounds.ts';
 import { newKey, paddingSubject } from './layout.ts';
 import { type LogKind, Mender } from './mender.ts';
 import type { Stored } from './stored.ts';
-import { contended, MOST_ATTEMPTS, orFull, type Stream, type StreamState } from './stream.ts';
+import { contended, MOST_ATTEMPTS } from './conditions.ts';
+import { orFull, type Stream, type StreamState } from './stream.ts';
 
 /** A cluster can lose a notification while it changes leader, with no break in our connection. */
 const CLUSTER_POLL_MS = 15_000;

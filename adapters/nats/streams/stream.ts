@@ -5,13 +5,13 @@ import { Turns } from '../../../machines/kit/turns.ts';
 import { type Headers, type NatsConnection, NoResponders, TimedOut } from '../client/connection.ts';
 import type { Session } from '../client/dial.ts';
 import { throughElection } from '../client/election.ts';
-import { FORMAT, FORMAT_WITH_GROUPS, type StreamLayout } from './layout.ts';
+import { Conflict } from './conditions.ts';
+import { FORMAT, FORMAT_WITH_GROUPS, LOCKS, type StreamLayout } from './layout.ts';
+import { whileLocked } from './locks.ts';
 import { Ranges } from './ranges.ts';
-import { firstSize, hasRoom, isInbox, largerSizes } from './sizes.ts';
+import { type ApiError, ERROR, isOverSize, parseReply } from './replies.ts';
+import { firstSize, grows, hasRoom, isInbox, largerSizes } from './sizes.ts';
 import { parseHeaders, type Query, type Stored, storedOf } from './stored.ts';
-
-/** A conditional write found something other than it expected, and stored nothing. */
-export class Conflict extends Unavailable {}
 
 /** A write found its stream too small, and stored nothing. It has been made larger since. */
 export class Outgrown extends Unavailable {}
@@ -43,43 +43,11 @@ export function hasDropped({ messages, first_seq: first, last_seq: last }: Strea
   return messages < last - Math.max(1, first) + 1;
 }
 
-interface ApiError {
-  readonly code: number;
-  readonly err_code?: number;
-  readonly description: string;
-}
-
 const READ_AHEAD = 16;
 /** Fewer messages than this are quicker to ask for one by one. */
 const LEAST_RANGE = 16;
 const MOST_READ_BYTES = 8 * 1024 * 1024;
 const BEING_MADE_MS = 250;
-
-const ERROR = {
-  accountFull: 10002,
-  noPeersYet: 10005,
-  serverFull: 10023,
-  noMessage: 10037,
-  offForAccount: 10039,
-  sequenceNotFound: 10043,
-  noRoomToReserve: 10047,
-  badConfig: 10052,
-  cannotDelete: 10057,
-  nameInUse: 10058,
-  noStream: 10059,
-  subjectsOverlap: 10065,
-  wrongLastId: 10070,
-  wrongLastSequence: 10071,
-  noReplicas: 10074,
-  off: 10076,
-  notStored: 10077,
-  idInFlight: 10158,
-  writeInFlight: 10164,
-  tooManyRequests: 10167,
-} as const;
-
-/** By stream. A size that was worked out from an older one could shrink it, and the server would drop messages. */
-const resizings = new Turns();
 
 export interface StreamOptions {
   readonly replicas: number;
@@ -98,6 +66,8 @@ export class Stream {
   readonly layout: StreamLayout;
   readonly #options: StreamOptions;
   readonly #ranges: Ranges;
+  /** So that one resize serves all the writes that found it too small. */
+  readonly #resizings = new Turns();
   /** The session in which it was last seen to exist, in a format that we know. */
   #seenIn?: Session;
   /** The session in which its last write went unanswered. */
@@ -123,8 +93,7 @@ export class Stream {
     this.#seenIn = info && this.connection.current;
     // Whoever made it may not have known how many copies are wanted. After an outage the next look tries again.
     if (info && info.config.num_replicas < this.#options.replicas) {
-      const more = { ...info.config, num_replicas: this.#options.replicas };
-      await this.#call('UPDATE', more, [ERROR.noStream], signal).catch(unlessUnavailable);
+      await this.#update(() => [{}], [], signal).catch(unlessUnavailable);
     }
     // An inbox grows ahead of need, since a sender to `troupe.in` cannot do it.
     const { max_bytes: size = 0 } = info?.config ?? {};
@@ -155,14 +124,13 @@ export class Stream {
           if (!(error instanceof Refused && (await this.info(signal)))) throw error;
         },
       );
-      const made = await this.info(signal);
-      if (made === undefined) throw new Unavailable(`NATS has not yet made the stream ${name}`);
+      if (!(await this.info(signal))) throw new Unavailable(`NATS has not yet made the stream ${name}`);
       // A 2.9 server keeps the torn settings file of a making that a kill or a full disk cut off, and then
       // loses the stream at its next start. An update writes that file anew.
-      await this.#call('UPDATE', made.config, [], signal);
+      if (!(await this.#update(() => [{}], [], signal))) throw this.gone();
     } else if (found.subjects.join(' ') !== config.subjects.join(' ')) {
-      const changes = { subjects: config.subjects, num_replicas: Math.max(replicas, found.num_replicas) };
-      await this.#call('UPDATE', { ...found, ...changes, description }, [], signal);
+      const change = { subjects: config.subjects, description };
+      if (!(await this.#update(() => [change], [], signal))) throw this.gone();
     }
   }
 
@@ -328,18 +296,43 @@ export class Stream {
    */
   async #makeRoom(more: number, signal?: AbortSignal): Promise<boolean> {
     const session = await this.connection.session(signal);
-    if (!session.account.needsSizes || this.layout.config.max_msgs) return false;
-    return resizings.take(this.layout.name, async () => {
-      const info = await this.#call<StreamInfo>('INFO', undefined, [ERROR.noStream], signal);
-      if (info === undefined) return false;
-      const { config, state } = info;
-      if (hasRoom(config.max_bytes, state.bytes, more)) return true;
-      for (const bytes of largerSizes(config.max_bytes, state.bytes, more, session)) {
-        const harmless = [ERROR.noRoomToReserve, ERROR.noStream];
-        if (await this.#call('UPDATE', { ...config, max_bytes: bytes }, harmless, signal)) return true;
-      }
-      return false;
+    if (!grows(this.layout, session)) return false;
+    const sizes = ({ config, state }: StreamInfo): object[] =>
+      largerSizes(config.max_bytes, state.bytes, more, session).map((bytes) => ({ max_bytes: bytes }));
+    return this.#resizings.take(this.layout.name, async () => {
+      let info = await this.#call<StreamInfo>('INFO', undefined, [ERROR.noStream], signal);
+      if (info && sizes(info).length > 0) info = await this.#update(sizes, [ERROR.noRoomToReserve], signal);
+      return info !== undefined && hasRoom(info.config.max_bytes, info.state.bytes, more);
     });
+  }
+
+  /**
+   * Makes the first of these changes that the server accepts, and adds any copies that are missing. An update
+   * states every setting and cannot be conditional. A late one would bring back a smaller size, to which the server
+   * drops messages, so a stream that grows is changed under a lock.
+   */
+  async #update(
+    choices: (info: StreamInfo) => object[],
+    harmless: readonly number[],
+    signal?: AbortSignal,
+  ): Promise<StreamInfo | undefined> {
+    const session = await this.connection.session(signal);
+    const { replicas } = this.#options;
+    const call = (verb: string, request?: object): Promise<StreamInfo | undefined> =>
+      this.#callOn(session, verb, request, [ERROR.noStream, ...harmless], signal);
+    const change = async (): Promise<StreamInfo | undefined> => {
+      const info = await call('INFO');
+      if (info === undefined) return undefined;
+      const config = { ...info.config, num_replicas: Math.max(replicas, info.config.num_replicas) };
+      for (const choice of choices(info)) {
+        const changed = await call('UPDATE', { ...config, ...choice });
+        if (changed) return { ...info, config: changed.config };
+      }
+      return info;
+    };
+    if (!grows(this.layout, session)) return change();
+    const locks = new Stream(this.connection, LOCKS, { replicas, onFirstUse: true });
+    return whileLocked(locks, this.layout.name, session, change, signal);
   }
 
   #orAbsent(...codes: number[]): number[] {
@@ -353,7 +346,16 @@ export class Stream {
     harmless: readonly number[],
     signal?: AbortSignal,
   ): Promise<T | undefined> {
-    const session = await this.connection.session(signal);
+    return this.#callOn(await this.connection.session(signal), verb, request, harmless, signal);
+  }
+
+  async #callOn<T>(
+    session: Session,
+    verb: string,
+    request: object | undefined,
+    harmless: readonly number[],
+    signal?: AbortSignal,
+  ): Promise<T | undefined> {
     const subject = `$JS.API.STREAM.${verb}.${this.layout.name}`;
     const body = Buffer.from(request ? JSON.stringify(request) : '');
     const ask = (): Promise<Msg> => this.connection.request(session, subject, body, undefined, signal);
@@ -407,40 +409,9 @@ export function checkFormat(format: number, what: string, newest: number = FORMA
   }
 }
 
-/** The header that stores a message only if the newest on its subject has this sequence (0 for none). */
-export function afterOnSubject(sequence: number): Headers {
-  return { 'Nats-Expected-Last-Subject-Sequence': String(sequence) };
-}
-
-/** The same for the stream as a whole, which is cheaper to check. */
-export function afterInStream(sequence: number): Headers {
-  return { 'Nats-Expected-Last-Sequence': String(sequence) };
-}
-
-/** Gives nothing if the write met a `Conflict`. */
-export async function unlessConflict<T>(write: Promise<T>): Promise<T | undefined> {
-  try {
-    return await write;
-  } catch (error) {
-    if (error instanceof Conflict) return undefined;
-    throw error;
-  }
-}
-
-/** How often a call starts again because another agent was quicker, before it gives up as `contended`. */
-export const MOST_ATTEMPTS = 100;
-
-export function contended(what: string): Unavailable {
-  return new Unavailable(`${what} keeps changing`);
-}
-
 /** The length of the answer to `MSG.GET` for a message of so many bytes, which it holds in base64. */
 function inAnswer(bytes: number): number {
   return Math.ceil((bytes * 4) / 3) + 1024;
-}
-
-function isOverSize({ err_code: kind, description }: Omit<ApiError, 'code'>): boolean {
-  return kind === ERROR.notStored && /maximum bytes|message too? large/.test(description);
 }
 
 function unlessUnavailable(error: unknown): void {
@@ -454,13 +425,5 @@ export async function orFull<T>(write: Promise<T>): Promise<T | 'full'> {
   } catch (error) {
     if (error instanceof DiskFull) return 'full';
     throw error;
-  }
-}
-
-function parseReply<T>(reply: Msg): T & { error?: ApiError } {
-  try {
-    return { ...reply.json<T & object>() };
-  } catch {
-    throw new Unavailable('Something other than JetStream answered a request to it');
   }
 }

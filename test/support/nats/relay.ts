@@ -9,6 +9,8 @@ export interface Relay {
   readonly bytes: { up: number; down: number };
   /** Once the client has sent this text so many times, breaks the connection in place of the next answer. */
   cutAfter(text: string | undefined, times?: number): void;
+  /** Holds back what a client sends from this text on. Resolves when it does, with a way to let it through. */
+  stallAt(text: string): Promise<() => void>;
   /** While it is blocked, no connection lasts. */
   block(isBlocked: boolean): void;
 }
@@ -20,6 +22,7 @@ export async function startRelay(scope: Scope, port: number, upBytesPerSecond = 
   let left = 0;
   let cuts = 0;
   let blocked = false;
+  let stall: { text: string; begin: (release: () => void) => void } | undefined;
   const clients = new Set<Socket>();
   const listener = createServer({ noDelay: true }, (client) => {
     if (blocked) return void client.destroy();
@@ -28,6 +31,11 @@ export async function startRelay(scope: Scope, port: number, upBytesPerSecond = 
     let isDoomed = false;
     client.on('data', (data) => {
       bytes.up += data.length;
+      if (stall && data.includes(stall.text)) {
+        server.cork();
+        stall.begin(() => server.uncork());
+        stall = undefined;
+      }
       if (upBytesPerSecond === Infinity) server.write(data);
       else {
         client.pause();
@@ -55,6 +63,7 @@ export async function startRelay(scope: Scope, port: number, upBytesPerSecond = 
     get cuts() {
       return cuts;
     },
+    stallAt: (text) => new Promise((begin) => (stall = { text, begin })),
     block(isBlocked) {
       blocked = isBlocked;
       if (blocked) for (const client of clients) client.destroy();
