@@ -104,6 +104,14 @@ test("the engine's own trouble is Unavailable, never an empty list or a refusal"
   await rejection(bench.runtime.remove(id), Unavailable, /cannot reach Docker/);
 });
 
+test('a check of a container that ends meanwhile fails, and is no outage', async (context) => {
+  const { bench, proxy } = await proxiedBench(context);
+  const { id } = await bench.ready(SCRIPTS.idle);
+  const message = `Container ${id} is not running: Exited (137) Less than a second ago`;
+  proxy.answer(/^POST \/exec\/\w+\/start$/, 500, { message });
+  assert.is(await bench.runtime.probe(id, { kind: 'command', command: ['true'] }, 10_000), message);
+});
+
 test('the pool is bounded, and its queue does not wait out a silent engine call by call', async (context) => {
   const { proxy, runtime } = await fresh(context, { concurrentCalls: 2, callTimeoutMs: 1500 });
   await until(() => runtime.list({}));

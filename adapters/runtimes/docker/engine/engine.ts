@@ -54,10 +54,10 @@ type Send<T> = (docker: Docker, abortSignal: AbortSignal) => Promise<T>;
 
 const ENGINE_TROUBLE = /context canceled|shutting down|containerd\.sock|transport is closing|no space left/i;
 
-/** What Podman says with status 500 of a container that ends or goes while it answers, and Docker's status for it. */
+/** What an engine says with status 500 of a container that ends or goes while it answers, and the status that fits. */
 const MEANWHILE: readonly [RegExp, number][] = [
   [/: (?:no such container|container has already been removed)$/, 404],
-  [/: container state improper$/, 409],
+  [/: container state improper$|^Container \w+ is not running/, 409],
 ];
 
 /** From a proxy in front of the engine. */
