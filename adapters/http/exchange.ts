@@ -1,9 +1,11 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { finished } from 'node:stream/promises';
 import { Refused } from '../../machines/kit/errors.ts';
 
-/** How long a client that is still sending has to read a refusal before it is cut off. */
-const LINGER_MS = 5000;
+/** How long a client may go on sending a request that has been answered, and how long it may be silent. */
+const LINGER_MS = 30_000;
+const LINGER_SILENCE_MS = 5000;
 /** How long answers under way have to finish when a server closes. */
 const CLOSING_MS = 1000;
 
@@ -25,12 +27,7 @@ export function patientServer(handle: (exchange: Exchange) => Promise<void>, max
   function accept(request: IncomingMessage, response: ServerResponse): void {
     const left = new AbortController();
     response.on('close', () => left.abort(new Error('the client has gone')));
-    response.on('finish', () => {
-      if (request.complete) return;
-      // With a listener it flows also if its reader lets go only later, so the connection can serve again.
-      request.on('data', () => {}).resume();
-      setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
-    });
+    response.on('finish', () => void discardRest(request));
     handle({ request, response, signal: left.signal }).catch(() => response.destroy());
   }
   const server = createServer(
@@ -44,6 +41,19 @@ export function patientServer(handle: (exchange: Exchange) => Promise<void>, max
     accept,
   );
   return server.on('checkContinue', accept);
+}
+
+/** Many clients read an answer only when they have sent everything, and see a broken pipe if they are cut off. */
+export async function discardRest(request: IncomingMessage): Promise<void> {
+  if (request.complete) return;
+  const cutOff = (): unknown => request.complete || request.destroy();
+  const [silence, whole] = [
+    setTimeout(cutOff, LINGER_SILENCE_MS).unref(),
+    setTimeout(cutOff, LINGER_MS).unref(),
+  ];
+  // With a listener it flows also if its reader lets go only later, so the connection can serve again.
+  await finished(request.on('data', () => silence.refresh()).resume()).catch(() => {});
+  for (const timer of [silence, whole]) clearTimeout(timer);
 }
 
 export async function closeServer(server: Server): Promise<void> {

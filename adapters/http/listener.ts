@@ -9,7 +9,7 @@ import { messageOf, NotFound, Refused, Unavailable } from '../../machines/kit/er
 import type { OutputAddress, TaskAddress } from '../../machines/pipelines/values/value.ts';
 import { foreignness, hasToken, isLoopback } from './access.ts';
 import { takeDrop } from './drop.ts';
-import { closeServer, type Exchange, patientServer, Stalled, TooLarge } from './exchange.ts';
+import { closeServer, discardRest, type Exchange, patientServer, Stalled, TooLarge } from './exchange.ts';
 import { forwardToken } from './forward/token.ts';
 import { BadGateway, proxyRequest, proxyWebSocket, type Upstream, upstreamPath } from './proxy.ts';
 import { serveSite } from './site.ts';
@@ -99,7 +99,10 @@ function sendJson(
     'cache-control': 'no-store',
     ...headers,
   });
-  response.end(text);
+  if (response.req.complete) return void response.end(text);
+  // The answer is whole without its end, at which Node would close a connection that is not to be kept.
+  response.write(text);
+  void discardRest(response.req).then(() => response.end());
 }
 
 /** For a person who has opened the address in a browser. */

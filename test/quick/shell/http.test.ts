@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
+import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as assert from 'uvu/assert';
 import { foreignness } from '../../../adapters/http/access.ts';
 import { listenHttp } from '../../../adapters/http/index.ts';
@@ -253,6 +255,25 @@ test('a sender that falls silent is cut off, but not one that the agent keeps wa
   }
   const patient = await listen(context, { drop }, { stallMs: 100 });
   assert.is((await patient.send('POST', '/drop/p/t', {}, 'abc')).status, 200);
+});
+
+test('a slow sender that reads only when it is done still gets its refusal, and a silent one is let go', async (context) => {
+  const { port } = await listen(context);
+  const piece = Buffer.alloc(100_000);
+  async function send(connection, pieces) {
+    const socket = connect({ port, host: '127.0.0.1', allowHalfOpen: true }).on('error', () => {});
+    context.defer(() => socket.destroy());
+    const headers = `host: localhost\r\nconnection: ${connection}\r\ncontent-length: ${60 * piece.length}`;
+    socket.write(`POST /drop/p/t HTTP/1.1\r\n${headers}\r\n\r\n`);
+    for (let sent = 0; sent < pieces; sent++) {
+      await sleep(100);
+      socket.write(piece);
+    }
+    if (pieces === 60) socket.end();
+    return text(socket);
+  }
+  const answers = await Promise.all(['keep-alive', 'close'].flatMap((way) => [send(way, 60), send(way, 1)]));
+  for (const answer of answers) assert.match(answer, /^HTTP\/1.1 413 .*upload limit/s);
 });
 
 test('past 256 open uploads the next is refused, until one ends', async (context) => {
