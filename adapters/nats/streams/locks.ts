@@ -4,18 +4,26 @@
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Unavailable } from '../../../machines/kit/errors.ts';
-import { NoResponders } from '../client/connection.ts';
+import { type Headers, type NatsConnection, NoResponders } from '../client/connection.ts';
 import type { Session } from '../client/dial.ts';
 import { afterOnSubject, unlessConflict } from './conditions.ts';
-import { newKey, tokenOf } from './layout.ts';
-import type { Stored } from './stored.ts';
-import type { Stream } from './stream.ts';
+import { newKey, type StreamLayout, tokenOf } from './layout.ts';
+import type { Query, Stored } from './stored.ts';
 
 const PAUSE_MS = 20;
 
+/** The stream in which the locks are kept. */
+interface Locks {
+  readonly connection: NatsConnection;
+  readonly layout: StreamLayout;
+  publish(subject: string, body: Uint8Array, headers: Headers, signal?: AbortSignal): Promise<number>;
+  get(query: Query, signal?: AbortSignal): Promise<Stored | undefined>;
+  remove(sequence: number): Promise<void>;
+}
+
 /** The job must send its requests on this session. */
 export async function whileLocked<T>(
-  locks: Stream,
+  locks: Locks,
   name: string,
   session: Session,
   job: () => Promise<T>,
@@ -51,7 +59,7 @@ function holderSubject(holder: string): string {
   return `troupe.holder.${holder}`;
 }
 
-async function removeIfAbandoned(locks: Stream, lock: Stored, session: Session): Promise<void> {
+async function removeIfAbandoned(locks: Locks, lock: Stored, session: Session): Promise<void> {
   try {
     await locks.connection.request(session, holderSubject(lock.body.toString()), new Uint8Array());
   } catch (error) {
