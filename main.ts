@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { runCli } from './adapters/cli/index.ts';
-import { limitHeapGrowth, trimHeapWhenIdle } from './adapters/heap/index.ts';
+import { allocateYoung, limitHeapGrowth, trimHeapWhenIdle } from './adapters/heap/index.ts';
 import { controlClient } from './adapters/http/control-client.ts';
 import { dialControlSocket } from './adapters/storage/state/control-socket.ts';
 import { stateFolderPath } from './adapters/storage/state/location.ts';
@@ -33,6 +33,7 @@ await runCli(process.argv.slice(2), {
   },
   async startAgent(options) {
     const { assembleAgent } = await import('./assembly/index.ts');
+    allocateYoung();
     limitHeapGrowth();
     const agent = await assembleAgent({ ...options, settings: settingsFromEnvironment() });
     trimHeapWhenIdle(agent.stopped);

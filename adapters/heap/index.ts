@@ -4,8 +4,8 @@ import { setFlagsFromString } from 'node:v8';
 const LOOK_EVERY_MS = 5000;
 /** The share of its time for which an idle event loop may still work. */
 const IDLE_SHARE = 0.05;
-const HEADROOM_BYTES = 32 * 2 ** 20;
-const LEAST_GROWTH_PERCENT = 15;
+const HEADROOM_BYTES = 24 * 2 ** 20;
+const LEAST_GROWTH_PERCENT = 10;
 /** A share counts from the next collection on, when far more may be alive, as after a large ledger is read. */
 const MOST_GROWTH_PERCENT = 60;
 const WORTHWHILE_BYTES = 8 * 2 ** 20;
@@ -22,6 +22,14 @@ export function limitHeapGrowth(): void {
     const bounded = Math.min(MOST_GROWTH_PERCENT, Math.max(LEAST_GROWTH_PERCENT, percent));
     setFlagsFromString(`--heap-growing-percent=${bounded}`);
   }).observe({ type: 'gc' });
+}
+
+/**
+ * Once many objects of one place in the code have lasted a while, as a group's snapshots do, V8 makes the later ones
+ * in the old generation. There they keep all that they refer to alive until the next full collection.
+ */
+export function allocateYoung(): void {
+  setFlagsFromString('--no-allocation-site-pretenuring');
 }
 
 /** Only V8's inspector offers the collection that also shrinks the heap. A session within the process opens no port. */

@@ -4,5 +4,6 @@ export function own<T>(record: Readonly<Record<string, T>>, key: string): T | un
 }
 
 export function without<T>(record: Readonly<Record<string, T>>, ...keys: string[]): Record<string, T> {
-  return Object.fromEntries(Object.entries(record).filter(([key]) => !keys.includes(key)));
+  const dropped = new Set(keys);
+  return Object.fromEntries(Object.entries(record).filter(([key]) => !dropped.has(key)));
 }

@@ -28,10 +28,18 @@ export function inputId(link: string): string {
   return `input:${link}`;
 }
 
-/** The ids that no snapshot has, lowest first. */
+/**
+ * The ids that no snapshot has, lowest first. They are bare numbers because XState copies the task's children for
+ * each call that it makes, and V8 copies hundreds of named keys in quadratic time.
+ */
 export function* freeSnapshotIds(taken: Iterable<string | undefined>): Generator<string, never> {
   const used = new Set(taken);
-  for (let index = 0; ; index += 1) if (!used.has(`snapshot:${index}`)) yield `snapshot:${index}`;
+  for (let index = 0; ; index += 1) if (!used.has(String(index))) yield String(index);
+}
+
+/** What a notice calls a child. */
+export function childName({ actors, collecting }: TaskContext, id: string): string {
+  return id === collecting || Object.values(actors).includes(id) ? 'snapshot' : id;
 }
 
 /** A child that is down misses nothing, since it starts again from the ledger. */

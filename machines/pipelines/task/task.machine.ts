@@ -22,6 +22,7 @@ import { snapshotMachine } from '../snapshot/snapshot.machine.ts';
 import { caughtUp, lostWork } from './catching-up.ts';
 import {
   adoptLedger,
+  childName,
   COLLECTOR,
   freeSnapshotIds,
   INTAKE,
@@ -131,11 +132,11 @@ export const taskMachine = setup({
     }),
 
     spawnChildren: enqueueActions(({ context, enqueue }) => {
+      const freeIds = freeSnapshotIds([]);
       const actors = Object.fromEntries(
-        context.ledger.open.map(({ number }, index) => [number, `snapshot:${index}`]),
+        context.ledger.open.map(({ number }) => [number, freeIds.next().value]),
       );
-      const collecting =
-        context.plan.incoming.length > 0 ? freeSnapshotIds(Object.values(actors)).next().value : undefined;
+      const collecting = context.plan.incoming.length > 0 ? freeIds.next().value : undefined;
       enqueue.assign({ actors, collecting });
       const cast = { ...context, actors, collecting };
       for (const id of spawnedIds(cast)) spawnFromLedger(enqueue, cast, id);
@@ -416,11 +417,11 @@ export const taskMachine = setup({
       exit: 'stopChildren',
       on: supervise({
         timing: (context: TaskContext) => restartTiming(context),
-        notice: ({ plan }, id, reason) =>
-          taskNotice(plan, {
+        notice: (context, id, reason) =>
+          taskNotice(context.plan, {
             type: 'task.error',
             level: 'error',
-            message: `its ${id} actor failed, and will be started again: ${reason}`,
+            message: `its ${childName(context, id)} actor failed, and will be started again: ${reason}`,
           }),
         onDue: { actions: 'restartChild' },
       }),
